@@ -1,0 +1,129 @@
+"""The interface between an architecture and everything else."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..options import Options as CommonOptions
+from .inputs import Inputs
+from .layers import Dense, FreeLogStdHead
+
+State = dict[str, dict[str, Tensor]]
+
+_HEAD_GAIN = 0.01
+
+
+class Network(nn.Module):
+    """An actor tower and a critic tower, or one shared tower, under two heads.
+
+    A subclass writes `make_actor`, and may extend the nested dataclass `Options`. A tower is
+    any module that turns `x` (see `Inputs`) into one vector of features a row:
+
+    - without memory, `forward(x)` returns the features;
+    - with memory, `initial_state()` returns a dict of tensors without a batch axis, and
+      `forward(x, state)` returns the features and the next state.
+
+    The towers become `actor` and `critic`, or `shared`. The heads are sized to fit them.
+    """
+
+    @dataclass(kw_only=True)
+    class Options(CommonOptions):
+        pass
+
+    def __init__(self, inputs: Inputs, num_outputs: int, options: CommonOptions) -> None:
+        super().__init__()
+        self.inputs = inputs
+        self.options: Any = options
+        if options.vf_share_layers:
+            self.shared = self.make_actor(inputs)
+        else:
+            self.actor = self.make_actor(inputs)
+            self.critic = self.make_critic(inputs)
+        self._recurrent_towers = [
+            name for name, tower in self.named_children() if hasattr(tower, "initial_state")
+        ]
+
+        actor_size, critic_size = self._measure_towers()
+        policy_head = FreeLogStdHead if options.free_log_std else Dense
+        self.policy_head = policy_head(actor_size, num_outputs, _HEAD_GAIN)
+        self.value_head = Dense(critic_size, 1, _HEAD_GAIN)
+
+    def make_actor(self, inputs: Inputs) -> nn.Module:
+        """A new tower for the policy. `self.options` is set by now."""
+        raise NotImplementedError(f"{type(self).__name__} must define make_actor(self, inputs).")
+
+    def make_critic(self, inputs: Inputs) -> nn.Module:
+        """A new tower for the value: by default, a second one like the actor's."""
+        return self.make_actor(inputs)
+
+    @property
+    def is_recurrent(self) -> bool:
+        return bool(self._recurrent_towers)
+
+    def initial_state(self) -> State:
+        """The state at the start of an episode, by tower, without a batch axis."""
+        return {name: getattr(self, name).initial_state() for name in self._recurrent_towers}
+
+    def forward(self, x: dict[str, Tensor], state: State) -> tuple[Tensor, Tensor, State]:
+        """The logits before any mask, the values, and the next state."""
+        run = Pass(self, x, state)
+        return run.logits(), run.values(), run.next_state()
+
+    @torch.no_grad()
+    def _measure_towers(self) -> list[int]:
+        rows = (2, 3) if self.is_recurrent else (2,)
+        x = {part.name: torch.zeros(*rows, *part.shape) for part in self.inputs}
+        state = {
+            tower: {key: torch.stack([value] * rows[0]) for key, value in tensors.items()}
+            for tower, tensors in self.initial_state().items()
+        }
+        # Evaluation mode keeps this trial out of batch norm's statistics.
+        run = Pass(self.eval(), x, state)
+        sizes = []
+        for role in ("actor", "critic"):
+            features = run.features(role)
+            if not isinstance(features, Tensor) or features.shape[:-1] != rows:
+                seen = list(features.shape) if isinstance(features, Tensor) else type(features)
+                raise ValueError(
+                    f"The {role} tower of {type(self).__name__} must give one vector a row: for "
+                    f"inputs with the leading axes {list(rows)} it gave {seen}. A tower that "
+                    "also returns a state needs an initial_state() method."
+                )
+            sizes.append(features.shape[-1])
+        self.train()
+        return sizes
+
+
+class Pass:
+    """One pass over a batch. A tower runs at most once, and only if something asks for it."""
+
+    def __init__(self, network: Network, x: dict[str, Tensor], state: State) -> None:
+        self._network = network
+        self._x = x
+        self._state = state
+        self._features: dict[str, Tensor] = {}
+        self._next_state: State = {}
+
+    def logits(self) -> Tensor:
+        return self._network.policy_head(self.features("actor"))
+
+    def values(self) -> Tensor:
+        return self._network.value_head(self.features("critic")).squeeze(-1)
+
+    def next_state(self) -> State:
+        """Advances the critic too: else each training chunk would start from a stale state."""
+        for name in self._network._recurrent_towers:
+            self.features(name)
+        return {name: self._next_state[name] for name in self._network._recurrent_towers}
+
+    def features(self, role: str) -> Tensor:
+        name = "shared" if self._network.options.vf_share_layers else role
+        if name not in self._features:
+            tower = getattr(self._network, name)
+            if name in self._network._recurrent_towers:
+                self._features[name], self._next_state[name] = tower(self._x, self._state[name])
+            else:
+                self._features[name] = tower(self._x)
+        return self._features[name]

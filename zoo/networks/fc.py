@@ -1,0 +1,32 @@
+"""RLlib's default PPO network, layer for layer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import PositiveInt
+from torch import nn
+
+from ..spaces.masks import DEFAULT_MASK_KEY
+from .base import Network
+from .inputs import Inputs
+from .layers import MLP, Activation
+
+
+class FreezableFC(Network):
+    """RLlib's default fully connected network, with freezing."""
+
+    @dataclass(kw_only=True)
+    class Options(Network.Options):
+        fcnet_hiddens: Sequence[PositiveInt] = (256, 256)
+        fcnet_activation: Activation = "tanh"
+
+    def make_actor(self, inputs: Inputs) -> nn.Module:
+        return MLP(inputs, self.options.fcnet_hiddens, self.options.fcnet_activation)
+
+
+class ActionMasked(FreezableFC):
+    """The fully connected network, with a required action mask."""
+
+    @dataclass(kw_only=True)
+    class Options(FreezableFC.Options):
+        mask_key: str = DEFAULT_MASK_KEY

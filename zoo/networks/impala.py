@@ -1,0 +1,120 @@
+"""The IMPALA ResNet (Espeholt et al., 2018, figure 3)."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from ..spaces.images import Image, Layouts, as_images
+from .base import Network
+from .inputs import Inputs, join
+
+logger = logging.getLogger(__name__)
+
+Pooling = Literal["flatten", "average"]
+
+
+@dataclass(kw_only=True)
+class ImpalaOptions(Network.Options):
+    """The options of a network that has an `ImpalaEncoder`."""
+
+    channels: Annotated[Sequence[PositiveInt], Field(min_length=1)] = (16, 32, 32)
+    pooling: Pooling = "flatten"
+    layout: Layouts = None
+
+
+class ImpalaCNN(Network):
+    """The IMPALA ResNet, for images of any size and layout."""
+
+    @dataclass(kw_only=True)
+    class Options(ImpalaOptions):
+        vf_share_layers: bool = True
+
+    def make_actor(self, inputs: Inputs) -> nn.Module:
+        options = self.options
+        return ImpalaEncoder(inputs, options.channels, options.pooling, options.layout)
+
+
+class ImpalaEncoder(nn.Module):
+    """A ResNet for each input of two or more axes, then one dense layer over all inputs."""
+
+    size = 256
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        channels: Sequence[int] = ImpalaOptions.channels,
+        pooling: Pooling = ImpalaOptions.pooling,
+        layout: Layouts = ImpalaOptions.layout,
+    ) -> None:
+        super().__init__()
+        images, self.vectors = inputs.split(lambda part: len(part.shape) >= 2)
+        if not images:
+            logger.warning(
+                "The observation has no image (a Box of two or more axes), so the IMPALA "
+                "network is a single dense layer. zoo_fc suits this observation better."
+            )
+        resnets = [ResNet(image, channels, pooling) for image in as_images(images, layout)]
+        self.resnets = nn.ModuleList(resnets)
+        self.dense = nn.Linear(sum(net.size for net in resnets) + self.vectors.size, self.size)
+
+    def forward(self, x: dict[str, Tensor]) -> Tensor:
+        features = [resnet(x) for resnet in self.resnets]
+        if self.vectors:
+            features.append(self.vectors.flatten(x))
+        return self.dense(join(features)).relu()
+
+
+class ResNet(nn.Module):
+    """One image to one vector."""
+
+    def __init__(self, image: Image, channels: Sequence[int], pooling: Pooling) -> None:
+        super().__init__()
+        self.image = image
+        self.pooling = pooling
+        self.stages = nn.Sequential()
+        depth, (height, width) = image.channels, image.plane
+        for out_channels in channels:
+            self.stages.append(Stage(depth, out_channels, height, width))
+            depth, height, width = out_channels, (height + 1) // 2, (width + 1) // 2
+        self.size = depth if pooling == "average" else depth * height * width
+
+    def forward(self, x: dict[str, Tensor]) -> Tensor:
+        image = self.image
+        pixels = x[image.part.name]
+        rows = pixels.shape[: -len(image.part.shape)]
+        if image.has_trailing_channels:
+            pixels = pixels.movedim(-1, -3)
+        pixels = pixels.reshape(-1, image.channels, *image.plane) / image.scale
+        maps = self.stages(pixels.contiguous(memory_format=torch.channels_last)).relu()
+        # Channels go last, as in TensorFlow, so that dense weights mean the same in both.
+        features = maps.mean((2, 3)) if self.pooling == "average" else maps.permute(0, 2, 3, 1)
+        return features.reshape(*rows, self.size)
+
+
+class Stage(nn.Module):
+    """A convolution, a max-pool that halves the image, and two residual blocks."""
+
+    def __init__(self, in_channels: int, channels: int, height: int, width: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(in_channels, channels, 3, padding=1)
+        # The paper's SAME padding. The usual `padding=1` pools other windows on even sizes.
+        self.pool = nn.MaxPool2d(3, stride=2, padding=(height % 2, width % 2), ceil_mode=True)
+        self.blocks = nn.Sequential(ResidualBlock(channels), ResidualBlock(channels))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.blocks(self.pool(self.conv(maps)))
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(channels, channels, 3, padding=1)
+        self.conv2 = nn.Conv2d(channels, channels, 3, padding=1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps + self.conv2(self.conv1(maps.relu()).relu())

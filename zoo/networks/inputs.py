@@ -1,0 +1,74 @@
+"""What a network is told about its inputs, and how observations become those inputs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..spaces.parts import Part
+
+
+class Inputs:
+    """The parts that a network reads, each with a `name`, a `shape` and its `space`.
+
+    A tower gets them as `x`, a dict of float32 tensors by name. Their leading axes are
+    `[batch]`, or `[batch, time]` in a network with state.
+    """
+
+    def __init__(self, parts: Iterable[Part]) -> None:
+        self._parts = tuple(parts)
+        self.size = sum(part.size for part in self._parts)
+
+    def __iter__(self) -> Iterator[Part]:
+        return iter(self._parts)
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def split(self, test: Callable[[Part], bool]) -> tuple["Inputs", "Inputs"]:
+        """The parts that pass the test, and the others."""
+        return Inputs(filter(test, self)), Inputs(part for part in self if not test(part))
+
+    def flatten(self, x: dict[str, Tensor]) -> Tensor:
+        """These parts of `x`, joined into one vector of `size` numbers a row."""
+        return join([as_vector(part, x[part.name]) for part in self])
+
+
+def join(vectors: list[Tensor]) -> Tensor:
+    return vectors[0] if len(vectors) == 1 else torch.cat(vectors, dim=-1)
+
+
+def as_vector(part: Part, encoded: Tensor) -> Tensor:
+    return _flatten(encoded, len(part.shape))
+
+
+def encode(part: Part, batch: Any, batch_axes: int) -> Tensor:
+    """One part of a nested batch as float32, one-hot if it is categorical."""
+    tensor = torch.as_tensor(part.pick(batch))
+    shape = tuple(tensor.shape[batch_axes:])
+    # The old stack's preprocessor hands over categorical parts that are one-hot already.
+    if shape == part.shape and (tensor.is_floating_point() or not part.is_categorical):
+        return tensor.float()
+    if shape != part.raw_shape:
+        expected = ", ".join(map(str, [*["batch", "time"][:batch_axes], *part.raw_shape]))
+        raise ValueError(
+            f"The input {part.name!r} has the shape {list(tensor.shape)}, but its space "
+            f"{part.space} calls for [{expected}]."
+        )
+    return _one_hot(part, _flatten(tensor.long(), len(shape)))
+
+
+def _one_hot(part: Part, components: Tensor) -> Tensor:
+    # Compared, not scattered: RLlib pads with zeros, which a space with an offset lacks.
+    counts = part.counts
+    owners = np.repeat(np.arange(len(counts)), counts)
+    values = np.arange(len(owners)) + (part.starts - (counts.cumsum() - counts))[owners]
+    device = components.device
+    spread = components[..., torch.as_tensor(owners, device=device)]
+    return (spread == torch.as_tensor(values, device=device)).float()
+
+
+def _flatten(tensor: Tensor, axes: int) -> Tensor:
+    return tensor.flatten(-axes) if axes else tensor.unsqueeze(-1)

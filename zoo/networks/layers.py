@@ -1,0 +1,82 @@
+"""Dense layers, initialised as on RLlib's old stack."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated
+
+import torch
+from pydantic import AfterValidator
+from torch import Tensor, nn
+
+from ..suggestions import suggest
+from .inputs import Inputs
+
+_ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "tanh": nn.Tanh,
+    "relu": nn.ReLU,
+    "leakyrelu": nn.LeakyReLU,
+    "elu": nn.ELU,
+    "selu": nn.SELU,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "swish": nn.SiLU,
+    "mish": nn.Mish,
+    "sigmoid": nn.Sigmoid,
+    "softplus": nn.Softplus,
+    "linear": nn.Identity,
+}
+
+
+def _activation_class(name: str | None) -> type[nn.Module]:
+    # RLlib takes "relu" and "ReLU" alike, and None for no activation.
+    key = "linear" if name is None else name.lower().replace("_", "")
+    if key not in _ACTIVATIONS:
+        raise ValueError(suggest(name, _ACTIVATIONS))
+    return _ACTIVATIONS[key]
+
+
+Activation = Annotated[str | None, AfterValidator(_activation_class)]
+
+
+class Dense(nn.Linear):
+    """A linear layer with normc initialisation: each unit's weights have the length `gain`."""
+
+    def __init__(self, in_features: int, out_features: int, gain: float = 1.0) -> None:
+        self.gain = gain
+        super().__init__(in_features, out_features)
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        self.weight.normal_()
+        self.weight *= self.gain / self.weight.norm(dim=1, keepdim=True)
+        self.bias.zero_()
+
+
+class FreeLogStdHead(Dense):
+    """A Gaussian's means from the features, then log-stds that no input affects."""
+
+    def __init__(self, in_features: int, num_outputs: int, gain: float) -> None:
+        super().__init__(in_features, num_outputs // 2, gain)
+        self.log_std = nn.Parameter(torch.zeros(num_outputs // 2))
+
+    def forward(self, features: Tensor) -> Tensor:
+        means = super().forward(features)
+        return torch.cat([means, self.log_std.expand_as(means)], dim=-1)
+
+
+class MLP(nn.Module):
+    """Flattens its inputs, then applies dense layers, each followed by the activation."""
+
+    def __init__(self, inputs: Inputs, hiddens: Sequence[int], activation: str | None) -> None:
+        super().__init__()
+        sizes = [inputs.size, *hiddens]
+        self.inputs = inputs
+        self.size = sizes[-1]
+        self.layers = nn.ModuleList(Dense(*pair) for pair in pairwise(sizes))
+        self.activation = _activation_class(activation)()
+
+    def forward(self, x: dict[str, Tensor]) -> Tensor:
+        features = self.inputs.flatten(x)
+        for layer in self.layers:
+            features = self.activation(layer(features))
+        return features

@@ -1,0 +1,45 @@
+"""Takes illegal actions out of the logits."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..spaces.actions import Actions
+from ..spaces.masks import Mask
+from .inputs import as_vector, encode, join
+
+# Low enough for a probability of exactly 0. With -inf the entropy and KL terms are 0 * inf,
+# and the lowest float overflows once RLlib adds log-probabilities or scales them.
+ILLEGAL_LOGIT = -1e9
+
+
+def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
+    """The mask's flags as one boolean vector a row."""
+    vectors = []
+    for part in mask.parts:
+        vector = as_vector(part, encode(part, observation, batch_axes))
+        # One-hot, each flag is a pair: "is 0", then "is 1".
+        vectors.append(vector[..., 1::2] if part.is_categorical else vector)
+    values = join(vectors)
+    flags = values == 1
+    if not torch.equal(values, flags.float()):
+        mask.refuse_value(values[values != flags][0].item())
+    return flags
+
+
+def apply_mask(logits: Tensor, flags: Tensor, actions: Actions) -> Tensor:
+    """Mask each discrete choice. One with no legal action keeps them all.
+
+    Empty masks come from padding, terminal observations and RLlib's dummy batch, and have to
+    give finite numbers. The connectors report one from a live step.
+    """
+    choices = iter(torch.split(flags, [choice.size for choice in actions.choices], dim=-1))
+    illegal = []
+    for factor in actions.factors:
+        if factor.is_choice:
+            legal = next(choices)
+            illegal.append(~legal & legal.any(dim=-1, keepdim=True))
+        else:
+            illegal.append(flags.new_zeros(*flags.shape[:-1], factor.size))
+    return logits.masked_fill(join(illegal), ILLEGAL_LOGIT)

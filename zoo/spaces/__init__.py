@@ -1,0 +1,1 @@
+"""What the zoo reads from gymnasium spaces. No tensors and no Ray."""

@@ -1,0 +1,63 @@
+"""Where each piece of an action lies among a policy's outputs."""
+
+from dataclasses import dataclass
+
+from gymnasium import spaces
+
+from .parts import Part, Space, parts_of
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One independent draw: a choice among `size` logits, or a Gaussian's means and log-stds."""
+
+    start: int
+    size: int
+    is_choice: bool
+
+    @property
+    def outputs(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+
+class Actions:
+    """The layout that RLlib's action distributions expect, on both stacks."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.parts = parts_of(space)
+        self.factors: list[Factor] = []
+        self.num_outputs = 0
+        for part in self.parts:
+            _require_samplable(part)
+            for size in part.counts.tolist() if part.is_categorical else [2 * part.size]:
+                self.factors.append(Factor(self.num_outputs, size, part.is_categorical))
+                self.num_outputs += size
+        self.choices = [factor for factor in self.factors if factor.is_choice]
+        self.gaussians = [factor for factor in self.factors if not factor.is_choice]
+
+
+def _require_samplable(part: Part) -> None:
+    space = part.space
+    if part.is_categorical:
+        if part.starts.any():
+            fix = "start it at 0, and add the offset in the wrapper"
+        elif len(part.raw_shape) > 1:
+            fix = "offer a 1-D MultiDiscrete, and reshape the action in the wrapper"
+        else:
+            return
+    elif isinstance(space, spaces.MultiBinary):
+        fix = f"offer MultiDiscrete([2] * {part.size})"
+    elif not isinstance(space, spaces.Box):
+        fix = "offer a Discrete, a MultiDiscrete or a 1-D Box"
+    elif space.dtype is None or space.dtype.kind != "f":
+        fix = "offer a MultiDiscrete in place of a Box of integers"
+    elif len(part.raw_shape) != 1:
+        fix = f"offer a Box of shape ({part.size},), and reshape the action in the wrapper"
+    else:
+        return
+    where = f" at {part.name!r}" if part.path else ""
+    raise ValueError(
+        f"RLlib cannot sample the action space {space}{where} rightly. Convert it with the "
+        f"wrapper gymnasium.wrappers.TransformAction(env, convert, new_space): {fix}."
+    )

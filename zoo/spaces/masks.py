@@ -1,0 +1,127 @@
+"""Where the action mask lies in an observation, and whether it fits the actions."""
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .actions import Actions
+from .parts import Part, Path, Space, parts_of, path_name, unsorted_keys, walk
+
+DEFAULT_MASK_KEY = "action_mask"
+
+FILTER_ADVICE = (
+    "An observation filter such as MeanStdFilter normalises the mask with the rest, and so "
+    "destroys it. Remove the filter, and normalise the other entries in an environment wrapper."
+)
+
+
+class Mask:
+    """One flag for each logit of a discrete choice, in the order of the logits."""
+
+    def __init__(self, path: Path, space: Space, actions: Actions) -> None:
+        self.path = path
+        self.name = path_name(path)
+        self.parts = parts_of(space, path)
+        sizes = [choice.size for choice in actions.choices]
+        self._choice_starts = np.cumsum([0, *sizes[:-1]])
+        self._require_flags()
+        self._require_fit(actions)
+
+    def holds(self, path: Path) -> bool:
+        """Whether the observation's part at this path belongs to the mask."""
+        return path[: len(self.path)] == self.path
+
+    def require_legal_action(self, observation: Any) -> None:
+        """Raise unless one observation, on which the agent must act, leaves it an action."""
+        flags = np.concatenate([np.ravel(part.pick(observation)) for part in self.parts])
+        has_action = np.logical_or.reduceat(flags, self._choice_starts)
+        if not has_action.all():
+            where = f" for action component {has_action.argmin()}" if len(has_action) > 1 else ""
+            raise ValueError(
+                f"The environment produced an empty mask: {self.name!r} allows no action{where}, "
+                "and the episode is not over. Keep one action legal, such as a no-op, or end "
+                "the episode on that step."
+            )
+
+    def refuse_value(self, value: float) -> NoReturn:
+        raise ValueError(
+            f"The mask {self.name!r} holds {value:g}, but must hold only 0 (illegal) and "
+            f"1 (legal). If the environment's own mask is right, look for a filter. {FILTER_ADVICE}"
+        )
+
+    def _require_flags(self) -> None:
+        for part in self.parts:
+            if (part.counts != 2).any() or part.starts.any():
+                raise ValueError(
+                    f"The mask {part.name!r} is {part.space}, but must be one flag, 0 or 1, for "
+                    "each action. Declare it as a MultiBinary or a Box."
+                )
+
+    def _require_fit(self, actions: Actions) -> None:
+        if not actions.choices:
+            raise ValueError(
+                f"The observation has the mask {self.name!r}, but masks need discrete actions "
+                f"and the action space is {actions.space}. Rename or remove that entry."
+            )
+        discrete = [part for part in actions.parts if part.is_categorical]
+        size = sum(map(_flag_count, self.parts))
+        needed = sum(action.size for action in discrete)
+        if size != needed:
+            raise ValueError(
+                f"The mask {self.name!r} has {size} flags, but the action space "
+                f"{actions.space} needs {needed}: one for each value of each discrete "
+                "component."
+            )
+        if len(self.parts) == 1:
+            if len(discrete) > 1 and (keys := unsorted_keys(actions.space)):
+                raise ValueError(
+                    f"The mask {self.name!r} is flat, but RLlib lays out the actions {keys} in "
+                    f"the order {sorted(keys)}. Make the mask a Dict with the actions' keys, or "
+                    "put both the action space and the mask in sorted order."
+                )
+            return
+        # The right total can hide parts that are misnamed or swapped.
+        for action in discrete:
+            path = (*self.path, *action.path)
+            given = [_flag_count(part) for part in self.parts if part.path[: len(path)] == path]
+            if given not in ([action.size], action.counts.tolist()):
+                raise ValueError(
+                    f"The mask {self.name!r} is not shaped like the action space "
+                    f"{actions.space}: {path_name(path)!r} should hold {action.size} flags for "
+                    f"{action.space}, but holds {given or 'none'}."
+                )
+
+
+def _flag_count(part: Part) -> int:
+    return math.prod(part.raw_shape)
+
+
+def mask_entries(space: Space, key: str | None) -> dict[Path, Space]:
+    """The entries, at any depth, whose key or whole path is the mask's."""
+    key = key or DEFAULT_MASK_KEY
+    return {
+        path: child for path, child in walk(space) if path and key in (path[-1], path_name(path))
+    }
+
+
+def find_mask(space: Space, key: str | None, actions: Actions) -> Mask | None:
+    """The observation's mask. With a `key` it must be there; without, `action_mask` may be."""
+    entries = mask_entries(space, key)
+    if not entries:
+        if key is None:
+            return None
+        keys = [path_name(path) for path, _ in walk(space) if path]
+        has = f"its keys are {keys}" if keys else f"it is {space}, not a Dict"
+        raise ValueError(
+            f"The observation has no mask {key!r}: {has}. Add that entry to a Dict observation, "
+            "or set `mask_key` to the key that holds the mask."
+        )
+    depth = min(map(len, entries))
+    outermost = [path for path in entries if len(path) == depth]
+    if len(outermost) > 1:
+        raise ValueError(
+            f"The observation has several masks: {[path_name(path) for path in outermost]}. "
+            "Set `mask_key` to the one that limits this agent's actions."
+        )
+    return Mask(outermost[0], entries[outermost[0]], actions)

@@ -1,0 +1,110 @@
+"""A nested space as a flat list of parts."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+Space = spaces.Space[Any]
+Path = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One array of a nested value: a Box, a MultiBinary, a Discrete or a MultiDiscrete."""
+
+    path: Path
+    space: Space
+    is_previous: bool = False
+    """Whether it is of the previous action or reward, and not of the observation."""
+
+    @property
+    def name(self) -> str:
+        # The mark keeps it apart from an observation entry that is called `prev_actions`.
+        return "@" * self.is_previous + path_name(self.path)
+
+    @property
+    def is_categorical(self) -> bool:
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        """How many values each component can take. Empty unless the part is categorical."""
+        if isinstance(self.space, spaces.Discrete):
+            return np.array([self.space.n], np.int64)
+        if isinstance(self.space, spaces.MultiDiscrete):
+            return self.space.nvec.ravel().astype(np.int64)
+        return np.array([], np.int64)
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        """The lowest value of each component. Empty unless the part is categorical."""
+        return np.ravel(getattr(self.space, "start", [])).astype(np.int64)
+
+    @property
+    def raw_shape(self) -> tuple[int, ...]:
+        """The shape in which the environment gives it."""
+        return tuple(self.space.shape or ())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape in which a network gets it: categorical parts are one-hot."""
+        return (int(self.counts.sum()),) if self.is_categorical else self.raw_shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def pick(self, value: Any) -> Any:
+        """This part of a nested value."""
+        for key in self.path:
+            value = value[key]
+        return value
+
+
+def path_name(path: Path) -> str:
+    return "/".join(map(str, path)) if path else "observation"
+
+
+def walk(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
+    """The space and every space inside it. Dict keys are sorted, as RLlib sorts them."""
+    yield path, space
+    if isinstance(space, spaces.Dict):
+        for key in sorted(space.keys()):
+            yield from walk(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, child in enumerate(space):
+            yield from walk(child, (*path, index))
+
+
+def parts_of(space: Space, path: Path = ()) -> list[Part]:
+    return [
+        Part(child_path, child)
+        for child_path, child in walk(space, path)
+        if not isinstance(child, spaces.Dict | spaces.Tuple)
+    ]
+
+
+def unsorted_keys(space: Space) -> list[Any]:
+    """The keys of the first Dict in the space that is not in sorted order, if there is one."""
+    for _, child in walk(space):
+        if isinstance(child, spaces.Dict) and list(child.keys()) != sorted(child.keys()):
+            return list(child.keys())
+    return []
+
+
+def observation_parts(space: Space) -> list[Part]:
+    """The parts of an observation space, with a ValueError for one that no network can read."""
+    parts = parts_of(space)
+    for part in parts:
+        if not (part.is_categorical or isinstance(part.space, spaces.Box | spaces.MultiBinary)):
+            raise ValueError(
+                f"The observation entry {part.name!r} is a {type(part.space).__name__} space, "
+                "which has no fixed size. Pad or encode it as a Box, with "
+                "gymnasium.wrappers.TransformObservation, or drop it with FilterObservation."
+            )
+    return parts

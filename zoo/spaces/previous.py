@@ -1,0 +1,27 @@
+"""The previous action and reward, as inputs of a network."""
+
+from dataclasses import replace
+
+import numpy as np
+from gymnasium import spaces
+
+from ..options import Options
+from .parts import Part, Space, parts_of
+
+# RLlib's names for these columns of a batch.
+PREV_ACTIONS = "prev_actions"
+PREV_REWARDS = "prev_rewards"
+
+
+def previous_columns(options: Options, action_space: Space) -> dict[str, Space]:
+    """The columns that a network asks for, by having RLlib's options of these names."""
+    columns = {}
+    if getattr(options, "lstm_use_prev_action", False):
+        columns[PREV_ACTIONS] = action_space
+    if getattr(options, "lstm_use_prev_reward", False):
+        columns[PREV_REWARDS] = spaces.Box(-np.inf, np.inf, ())
+    return columns
+
+
+def previous_parts(columns: dict[str, Space]) -> list[Part]:
+    return [replace(part, is_previous=True) for part in parts_of(spaces.Dict(columns))]

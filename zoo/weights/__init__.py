@@ -1,0 +1,1 @@
+"""Work on the weights of a built network."""
