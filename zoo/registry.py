@@ -1,0 +1,114 @@
+"""The models by name."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.catalog import MODEL_DEFAULTS
+
+from .networks.base import Network
+from .rllib import classes
+from .rllib.model_config import ZOO_OPTIONS
+from .rllib.modelv2 import ZooModel
+from .rllib.rlmodule import ZooModule
+from .spaces.actions import Actions
+from .spaces.parts import Space
+from .suggestions import suggest
+
+
+@dataclass(frozen=True)
+class Entry:
+    module_class: type[ZooModule]
+    model_class: type[ZooModel]
+
+    @property
+    def network_class(self) -> type[Network]:
+        return self.module_class.network_class
+
+
+_BUILT_IN = {
+    "zoo_fc": Entry(classes.FreezableFCModule, classes.FreezableFCModel),
+    "zoo_lstm": Entry(classes.SeparateLSTMModule, classes.SeparateLSTMModel),
+    "zoo_impala": Entry(classes.ImpalaCNNModule, classes.ImpalaCNNModel),
+    "zoo_masked": Entry(classes.ActionMaskedModule, classes.ActionMaskedModel),
+}
+_entries = dict(_BUILT_IN)
+
+
+def list_models() -> list[str]:
+    """The names of all models, the user's own too."""
+    return sorted(_entries)
+
+
+def lookup(name: str) -> Entry:
+    if name not in _entries:
+        raise ValueError(f"Unknown model {name!r}. {suggest(name, list_models())}")
+    return _entries[name]
+
+
+def register_models() -> None:
+    """Tell RLlib the `custom_model` strings. `import zoo` does; repeat it after ray.shutdown()."""
+    for name, entry in _entries.items():
+        ModelCatalog.register_custom_model(name, entry.model_class)
+
+
+def register(name: str, network_class: type[Network], *, replace: bool = False) -> None:
+    """Make a `zoo.Network` subclass a model like the zoo's own, on both stacks.
+
+    `replace=True` redefines one of your own names, as a notebook cell that runs again does.
+    """
+    if not isinstance(name, str) or not name or "." in name:
+        raise ValueError(
+            f"{name!r} cannot name a model. Give a string without a dot, which RLlib would take "
+            "for an import path."
+        )
+    if name in _BUILT_IN or (name in _entries and not replace):
+        fix = "" if name in _BUILT_IN else ", or pass replace=True"
+        raise ValueError(
+            f"The name {name!r} is taken by {_entries[name].network_class.__name__}. "
+            f"Choose another{fix}."
+        )
+    if not (isinstance(network_class, type) and issubclass(network_class, Network)):
+        raise TypeError(f"zoo.register takes a subclass of zoo.Network, not {network_class!r}.")
+    _require_options_dataclass(network_class)
+
+    # No module exports these, so Ray pickles them whole: an adapter, and the network's path.
+    members = {"network_class": network_class, "__module__": network_class.__module__}
+    _entries[name] = Entry(
+        type(f"{network_class.__name__}Module", (ZooModule,), members),
+        type(f"{network_class.__name__}Model", (ZooModel,), members),
+    )
+    ModelCatalog.register_custom_model(name, _entries[name].model_class)
+
+
+def build(
+    name: str,
+    observation_space: Space,
+    action_space: Space,
+    api: Literal["rlmodule", "modelv2"] = "rlmodule",
+    **options: Any,
+) -> Any:
+    """Build a model as an RLModule or a torch ModelV2, with no algorithm and no Ray."""
+    entry = lookup(name)
+    if api == "rlmodule":
+        return entry.module_class(
+            observation_space=observation_space,
+            action_space=action_space,
+            model_config={ZOO_OPTIONS: options},
+        )
+    if api == "modelv2":
+        num_outputs = Actions(action_space).num_outputs
+        model_config = MODEL_DEFAULTS | {ZOO_OPTIONS: options}
+        return entry.model_class(observation_space, action_space, num_outputs, model_config, name)
+    raise ValueError(f"Unknown api {api!r}. {suggest(api, ['rlmodule', 'modelv2'])}")
+
+
+def _require_options_dataclass(network_class: type[Network]) -> None:
+    options = network_class.Options
+    if issubclass(options, Network.Options) and "__dataclass_fields__" in vars(options):
+        options.types()  # Resolved here, where the annotations' imports are known.
+        return
+    raise TypeError(
+        f"{network_class.__name__}.Options must be decorated with @dataclass, and extend "
+        "zoo.Network.Options."
+    )

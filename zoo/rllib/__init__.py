@@ -1,0 +1,1 @@
+"""The adapters to RLlib. All knowledge of its internals is here."""

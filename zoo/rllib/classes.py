@@ -1,0 +1,55 @@
+"""The ready-made RLlib classes. Checkpoints store their import paths, so they stay here."""
+
+from ..networks.fc import ActionMasked, FreezableFC
+from ..networks.impala import ImpalaCNN
+from ..networks.lstm import SeparateLSTM
+from .modelv2 import ZooModel
+from .rlmodule import ZooModule
+
+
+class FreezableFCModule(ZooModule):
+    """`zoo_fc` as an RLModule."""
+
+    network_class = FreezableFC
+
+
+class FreezableFCModel(ZooModel):
+    """`zoo_fc` as a torch ModelV2."""
+
+    network_class = FreezableFC
+
+
+class SeparateLSTMModule(ZooModule):
+    """`zoo_lstm` as an RLModule."""
+
+    network_class = SeparateLSTM
+
+
+class SeparateLSTMModel(ZooModel):
+    """`zoo_lstm` as a torch ModelV2."""
+
+    network_class = SeparateLSTM
+
+
+class ImpalaCNNModule(ZooModule):
+    """`zoo_impala` as an RLModule."""
+
+    network_class = ImpalaCNN
+
+
+class ImpalaCNNModel(ZooModel):
+    """`zoo_impala` as a torch ModelV2."""
+
+    network_class = ImpalaCNN
+
+
+class ActionMaskedModule(ZooModule):
+    """`zoo_masked` as an RLModule."""
+
+    network_class = ActionMasked
+
+
+class ActionMaskedModel(ZooModel):
+    """`zoo_masked` as a torch ModelV2."""
+
+    network_class = ActionMasked

@@ -1,0 +1,169 @@
+"""The settings that a zoo model needs in a config, on each stack."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
+from ray.rllib.policy.policy import PolicySpec
+
+from ..suggestions import suggest
+from .callbacks import Callbacks
+from .connectors import EnvToModuleConnectors, LearnerConnectors
+from .guard import Record, record_of
+from .model_config import SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
+from .modelv2 import ZooModel
+from .rlmodule import ZooModule
+
+OLD_STACK_LINE = (
+    "config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)"
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    module_class: type[ZooModule]
+    model_class: type[ZooModel]
+    options: dict[str, Any]
+
+
+def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> None:
+    """Set up the choice for one module, or for all. An error leaves the config as it was."""
+    _require_supported(config, module_id)
+    for settings in (config.model, config.model_config, choice.options):
+        refuse_memory_wrappers(settings)
+    options = _asked_of_rllib(config, choice) | choice.options
+    parsed = choice.module_class.network_class.Options.parse(options)
+    choice = replace(choice, options={name: getattr(parsed, name) for name in options})
+
+    record = record_of(config)
+    record.undo(config)
+    if module_id is None:
+        record.choices.clear()
+    record.choices[module_id] = choice
+    record.keep(config, "enable_rl_module_and_learner")
+    record.keep(config, "framework_str")
+    if config.enable_rl_module_and_learner:
+        _install_modules(config, record)
+    else:
+        _install_models(config, record)
+
+
+def _require_supported(config: AlgorithmConfig, module_id: str | None) -> None:
+    if not isinstance(config, AlgorithmConfig):
+        raise TypeError(
+            f"zoo.configure takes an AlgorithmConfig, such as PPOConfig(), not a "
+            f"{type(config).__name__}. For a dict, use PPOConfig().update_from_dict(...)."
+        )
+    if config._is_frozen:
+        raise ValueError(
+            "This config belongs to a built algorithm, and cannot change. Configure "
+            "config.copy(copy_frozen=False), and build that."
+        )
+    # APPO's config is a kind of IMPALA's.
+    if not isinstance(config, PPOConfig | IMPALAConfig):
+        raise ValueError(
+            f"Zoo models do not work with {type(config).__name__}. They work with PPO, APPO and "
+            "IMPALA, on both stacks."
+        )
+    if config.framework_str != "torch":
+        stack = ""
+        if config.enable_rl_module_and_learner:
+            stack = f" RLlib runs TensorFlow only on its old stack: {OLD_STACK_LINE}."
+        raise ValueError(
+            f"The config's framework is {config.framework_str!r}, but zoo models are torch "
+            f"models: use config.framework('torch').{stack}"
+        )
+    if module_id is not None and module_id not in config.policies:
+        raise ValueError(
+            f"module_id={module_id!r} is not among config.multi_agent(policies=...). "
+            f"{suggest(module_id, config.policies)}"
+        )
+
+
+def _asked_of_rllib(config: AlgorithmConfig, choice: Choice) -> dict[str, Any]:
+    """What the user set in RLlib's places, where the model itself could not tell that."""
+    defaults = config.algo_class.get_default_config().model
+    changed = {key: value for key, value in config.model.items() if value != defaults.get(key)}
+    if not config.enable_rl_module_and_learner:
+        return {SHARE_LAYERS: changed[SHARE_LAYERS]} if SHARE_LAYERS in changed else {}
+
+    # A module never sees `config.model`, and cannot tell who set `vf_share_layers`.
+    names = choice.module_class.network_class.Options.types()
+    seen = config._model_config if isinstance(config._model_config, dict) else {}
+    asked = {name: changed[name] for name in names if name in changed and name not in seen}
+    return asked | ({SHARE_LAYERS: seen[SHARE_LAYERS]} if SHARE_LAYERS in seen else {})
+
+
+def _install_modules(config: AlgorithmConfig, record: Record) -> None:
+    given = config._rl_module_spec
+    if list(record.choices) == [None] and not isinstance(given, MultiRLModuleSpec):
+        record.set(config, "_rl_module_spec", _module_spec(given, record.choices[None]))
+    else:
+        record.set(config, "_rl_module_spec", _multi_module_spec(config, record.choices))
+        record.keep(config, "policies")
+
+    mask_keys = [choice.options.get("mask_key") for choice in record.choices.values()]
+    connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys)
+    record.set(config, "_env_to_module_connector", connectors)
+    record.set(config, "_learner_connector", LearnerConnectors(config._learner_connector))
+
+
+def _multi_module_spec(
+    config: AlgorithmConfig, choices: dict[str | None, Choice]
+) -> MultiRLModuleSpec:
+    multi = copy.deepcopy(config._rl_module_spec) or RLModuleSpec()
+    if not isinstance(multi, MultiRLModuleSpec):
+        multi = MultiRLModuleSpec(rl_module_specs={key: replace(multi) for key in config.policies})
+    specs = multi.rl_module_specs
+    for module_id in config.policies:
+        if choice := choices.get(module_id, choices.get(None)):
+            specs[module_id] = _module_spec(specs.get(module_id), choice)
+    return multi
+
+
+def _module_spec(given: RLModuleSpec | None, choice: Choice) -> RLModuleSpec:
+    """Keeps the given spec's spaces, and its model config unless that is another class's."""
+    spec = given or RLModuleSpec()
+    model_config = {} if spec.module_class else spec._get_model_config()
+    return replace(
+        spec,
+        module_class=choice.module_class,
+        model_config=model_config | {ZOO_OPTIONS: choice.options},
+    )
+
+
+def _install_models(config: AlgorithmConfig, record: Record) -> None:
+    models = {
+        module_id: {"custom_model": choice.model_class, ZOO_OPTIONS: choice.options}
+        for module_id, choice in record.choices.items()
+    }
+    for key, value in models.pop(None, {}).items():
+        record.set(config, f"model.{key}", value)
+    # The preprocessor mixes up unsorted keys, rescales some shapes, and turns bytes into floats.
+    # It stays on only for RLlib's filter, which cannot read nested observations without it.
+    record.keep(config, "observation_filter")
+    if config.observation_filter == "NoFilter":
+        record.set(config, "_disable_preprocessor_api", True)
+    if models:
+        record.set(config, "policies", _policies_with(config, models))
+    record.set(config, "callbacks_class", Callbacks.around(config.callbacks_class))
+
+
+def _policies_with(config: AlgorithmConfig, models: dict[Any, Any]) -> dict[str, PolicySpec]:
+    policies = config.policies
+    specs = dict(policies) if isinstance(policies, dict) else {p: PolicySpec() for p in policies}
+    for policy_id, model in models.items():
+        spec = specs[policy_id]
+        spec = copy.deepcopy(spec) if isinstance(spec, PolicySpec) else PolicySpec(*spec)
+        if isinstance(spec.config, AlgorithmConfig):
+            spec.config = spec.config.copy(copy_frozen=False).training(model=model)
+            spec.config.experimental(_disable_preprocessor_api=config._disable_preprocessor_api)
+        else:
+            overrides = spec.config or {}
+            spec.config = overrides | {"model": overrides.get("model", {}) | model}
+        specs[policy_id] = spec
+    return specs

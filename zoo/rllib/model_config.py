@@ -1,0 +1,98 @@
+"""Finds a network's options in RLlib's model config.
+
+A zoo option wins. Next comes a value in RLlib's own place, if the user and not RLlib put it
+there. The network's default is last.
+"""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from ray.rllib.models.catalog import MODEL_DEFAULTS
+
+from ..options import Options, plain
+
+logger = logging.getLogger(__name__)
+
+ZOO_OPTIONS = "custom_model_config"
+SHARE_LAYERS = "vf_share_layers"
+
+_MODULE_DEFAULTS = asdict(DefaultModelConfig())
+_RLLIB_DEFAULTS = MODEL_DEFAULTS | _MODULE_DEFAULTS
+# RLlib acts on these itself, outside the model.
+_NOT_ABOUT_LAYERS = {"custom_model", "custom_action_dist", "framestack", "dim", ZOO_OPTIONS}
+
+
+def modelv2_options(
+    options_class: type[Options], model_config: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> Options:
+    """The options of an old-stack model."""
+    asked = _changed(model_config, MODEL_DEFAULTS)
+    # PPO sets this to False and APPO to True, and a model cannot see its algorithm.
+    asked.pop(SHARE_LAYERS, None)
+    return _merge(options_class, asked, {**(model_config.get(ZOO_OPTIONS) or {}), **keywords})
+
+
+def module_options(
+    options_class: type[Options], model_config: Mapping[str, Any], from_spec: bool
+) -> Options:
+    """The options of an RLModule."""
+    asked = dict(model_config)
+    if _MODULE_DEFAULTS.keys() <= asked.keys():
+        # A DefaultModelConfig has every key, asked for or not.
+        asked = _changed(asked, _MODULE_DEFAULTS)
+    elif from_spec and asked.get(SHARE_LAYERS) is False:
+        # PPO and APPO add this to every spec, and it looks the same as if the user had.
+        del asked[SHARE_LAYERS]
+        if options_class.vf_share_layers and ZOO_OPTIONS not in asked:
+            logger.warning(
+                "This model keeps its shared layers: vf_share_layers=False in a spec may be PPO's "
+                "or APPO's own. To choose, and to end this warning, use zoo.configure, or "
+                "model_config={'custom_model_config': {'vf_share_layers': ...}}."
+            )
+    return _merge(options_class, asked, model_config.get(ZOO_OPTIONS) or {})
+
+
+def refuse_memory_wrappers(settings: Mapping[str, Any]) -> None:
+    for key in ("use_lstm", "use_attention"):
+        if settings.get(key):
+            raise ValueError(
+                f"{key}=True would put RLlib's own memory on top of a zoo model, where it loses "
+                f"the model's state and its mask. Remove {key}, and get memory from zoo_lstm, "
+                "with its own options lstm_cell_size, max_seq_len, lstm_use_prev_action and "
+                "lstm_use_prev_reward."
+            )
+
+
+def _merge(
+    options_class: type[Options], asked: dict[str, Any], zoo_options: Mapping[str, Any]
+) -> Options:
+    refuse_memory_wrappers(asked | dict(zoo_options))
+    for_rllib = {
+        key: asked.pop(key)
+        for key in list(asked)
+        if key in _RLLIB_DEFAULTS and key not in options_class.types()
+    }
+    options = options_class.parse(asked | dict(zoo_options))
+    ignored = [
+        key
+        for key in _changed(for_rllib, _RLLIB_DEFAULTS)
+        if key not in _NOT_ABOUT_LAYERS and not key.startswith("_")
+    ]
+    if ignored:
+        logger.warning(
+            "The model config sets %s, which this zoo model does not use. Its options are: %s.",
+            ", ".join(ignored),
+            ", ".join(options_class.types()),
+        )
+    return options
+
+
+def _changed(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in values.items()
+        if key not in defaults or plain(value) != defaults[key]
+    }
