@@ -1,0 +1,33 @@
+"""Kinds of command-line values."""
+
+import ast
+import json
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from typing import Any
+
+
+class UsageError(Exception):
+    """A mistake in the command, shown without a traceback."""
+
+
+def assignment(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where the value is a Python or JSON literal, or else a string."""
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
+    for parse in (ast.literal_eval, json.loads):
+        try:
+            return key, parse(value)
+        except (ValueError, SyntaxError):
+            continue
+    return key, value
+
+
+def whole_number(minimum: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.replace("_", "").isdecimal() or int(text) < minimum:
+            raise ArgumentTypeError(f"expected a whole number from {minimum} up, got {text!r}")
+        return int(text)
+
+    return parse

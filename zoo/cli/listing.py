@@ -1,0 +1,25 @@
+"""`zoo list`."""
+
+import inspect
+import textwrap
+from argparse import Namespace
+from dataclasses import fields
+from typing import Any
+
+from ..registry import list_models, lookup
+
+
+def add_command(commands: Any) -> None:
+    commands.add_parser("list", help="show the models and their options").set_defaults(run=run)
+
+
+def run(_: Namespace) -> int:
+    for name in list_models():
+        network = lookup(name).network_class
+        summary = (inspect.getdoc(network) or "").partition("\n")[0]
+        defaults = "  ".join(
+            f"{field.name}={field.default!r}".replace(" ", "") for field in fields(network.Options)
+        )
+        print(f"{name}: {summary}")
+        print(textwrap.indent(textwrap.fill(defaults, 84), "    "), end="\n\n")
+    return 0

@@ -1,0 +1,82 @@
+"""Turns the arguments of `zoo train` into an RLlib config, and finds their mistakes early."""
+
+from argparse import Namespace
+from typing import Any
+
+import gymnasium
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+
+from ..configuration import configure
+from ..registry import build
+from ..suggestions import suggest
+from .arguments import UsageError
+
+ALGORITHMS = {"PPO": PPOConfig, "APPO": APPOConfig, "IMPALA": IMPALAConfig}
+
+STEPS_AN_ITERATION = 2000
+
+# RLlib's own defaults take minutes to show any learning on a small machine.
+_PPO_SETTINGS = {
+    "lr": 3e-4,
+    "num_epochs": 8,
+    "lambda_": 0.95,
+    "vf_clip_param": float("inf"),
+    "vf_loss_coeff": 0.5,
+}
+
+
+def make_config(arguments: Namespace) -> AlgorithmConfig:
+    if arguments.stack == "old" and arguments.learners:
+        raise UsageError("The old stack has no learners: drop --learners, or --stack old.")
+    config = _algorithm_config(arguments)
+    settings = dict(arguments.set)
+    known = [key for key in vars(config) if not key.startswith("_")]
+    for key in settings:
+        if key not in vars(config):
+            raise UsageError(f"Unknown setting {key!r}. {suggest(key, known)}")
+    options = dict(arguments.option)
+    try:
+        config.update_from_dict(settings)
+        env_arguments = {"id": arguments.env, **config.env_config}
+        if "." in arguments.env:
+            config.environment(ImportedEnv, env_config=env_arguments)
+        configure(config, arguments.model, **options)
+        config.validate()
+        # Here the error is one line; from inside an env runner it would be several screens.
+        with gymnasium.make(**env_arguments) as env:
+            build(arguments.model, env.observation_space, env.action_space, **options)
+    except (ValueError, TypeError, ImportError, gymnasium.error.Error) as error:
+        raise UsageError(error) from error
+    return config
+
+
+class ImportedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Makes "package.module:Env-v0", which RLlib would take for the path of a class."""
+
+    def __init__(self, env_config: dict[str, Any]) -> None:
+        super().__init__(gymnasium.make(**env_config))
+
+
+def _algorithm_config(arguments: Namespace) -> AlgorithmConfig:
+    is_new = arguments.stack == "new"
+    steps = min(arguments.steps, STEPS_AN_ITERATION)
+    config = (
+        ALGORITHMS[arguments.algo]()
+        .api_stack(enable_rl_module_and_learner=is_new, enable_env_runner_and_connector_v2=is_new)
+        .environment(arguments.env)
+        .env_runners(num_env_runners=arguments.env_runners)
+        .learners(num_learners=arguments.learners)
+        .resources(num_gpus=0)
+        .debugging(seed=arguments.seed)
+        # A fault in the environment should end the run with its message, not restart for ever.
+        .fault_tolerance(restart_failed_env_runners=False)
+    )
+    if arguments.algo != "PPO":
+        return config.reporting(
+            min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=steps
+        )
+    batch = max(steps // max(arguments.learners, 1), 1)
+    return config.training(train_batch_size=batch, minibatch_size=min(batch, 128), **_PPO_SETTINGS)
