@@ -1,0 +1,1 @@
+"""The contract that every model keeps, as one small function a rule."""

@@ -1,0 +1,111 @@
+"""Feeds a model as RLlib does, so that one rule serves every interface."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import tree
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module import RLModule
+from ray.rllib.models.preprocessors import get_preprocessor
+from ray.rllib.utils.numpy import convert_to_numpy
+from ray.rllib.utils.spaces.space_utils import unbatch
+from ray.rllib.utils.torch_utils import convert_to_torch_tensor
+from torch import Tensor
+
+from ..spaces.actions import Actions
+from ..spaces.masks import find_mask
+from ..spaces.parts import Space
+from .samples import Steps, sample_steps
+
+
+class Outputs(NamedTuple):
+    logits: Tensor
+    values: Tensor
+    state: Any
+
+
+class Subject(ABC):
+    """A model under test."""
+
+    def __init__(self, model: Any, observation_space: Space, mask_key: str | None) -> None:
+        self.model = model
+        self.observation_space = observation_space
+        self.actions = Actions(model.action_space)
+        self.mask = find_mask(observation_space, mask_key, self.actions)
+
+    def sample(self, rows: int, time: int, seed: int = 0) -> Steps:
+        spaces = self.observation_space, self.actions.space
+        return sample_steps(*spaces, self.mask, (rows, time), seed)
+
+    def initial_state(self, rows: int) -> Any:
+        state = convert_to_torch_tensor(self.model.get_initial_state())
+        return tree.map_structure(lambda tensor: torch.stack([tensor] * rows), state)
+
+    def run(self, steps: Steps, state: Any = None, training: bool = False) -> Outputs:
+        """The outputs for `[rows, time]` steps, with those two axes restored."""
+        outputs = self.call(self.batch(steps, state), training)
+        shape = _shape(steps)
+        return Outputs(outputs.logits.view(*shape, -1), outputs.values.view(shape), outputs.state)
+
+    def batch(self, steps: Steps, state: Any = None) -> dict[str, Any]:
+        """The batch that RLlib would make of these steps."""
+        rows, time = _shape(steps)
+        shape = self.batch_shape(rows, time)
+        batch = tree.map_structure(lambda tensor: tensor.reshape(shape + tensor.shape[2:]), steps)
+        if self.model.get_initial_state():
+            batch[Columns.STATE_IN] = state or self.initial_state(rows)
+            batch[Columns.SEQ_LENS] = torch.full([rows], time)
+        return batch
+
+    def batch_shape(self, rows: int, time: int) -> tuple[int, ...]:
+        """The leading axes of the model's inputs and outputs."""
+        return (rows * time,)
+
+    @abstractmethod
+    def call(self, batch: dict[str, Any], training: bool) -> Outputs:
+        """The outputs, as the model gives them."""
+
+
+class ModuleSubject(Subject):
+    def batch_shape(self, rows: int, time: int) -> tuple[int, ...]:
+        return (rows, time) if self.model.is_stateful() else super().batch_shape(rows, time)
+
+    def call(self, batch: dict[str, Any], training: bool) -> Outputs:
+        module = self.model.train(training)
+        with torch.set_grad_enabled(training):
+            outputs = (module.forward_train if training else module.forward_exploration)(batch)
+            values = module.compute_values(batch, embeddings=outputs.get(Columns.EMBEDDINGS))
+        state = outputs.get(Columns.STATE_OUT, {})
+        return Outputs(outputs[Columns.ACTION_DIST_INPUTS], values, state)
+
+
+class ModelV2Subject(Subject):
+    def batch(self, steps: Steps, state: Any = None) -> dict[str, Any]:
+        batch = super().batch(steps, state)
+        if hasattr(self.model.obs_space, "original_space"):
+            preprocessor = get_preprocessor(self.observation_space)(self.observation_space)
+            rows = unbatch(convert_to_numpy(batch[Columns.OBS], reduce_type=False))
+            flat = np.stack(
+                [preprocessor.transform(tree.map_structure(np.asarray, r)) for r in rows]
+            )
+            batch[Columns.OBS] = convert_to_torch_tensor(flat)
+        return batch
+
+    def call(self, batch: dict[str, Any], training: bool) -> Outputs:
+        model = self.model.train(training)
+        with torch.set_grad_enabled(training):
+            logits, state = model(batch, batch.get(Columns.STATE_IN), batch.get(Columns.SEQ_LENS))
+            return Outputs(logits, model.value_function(), state)
+
+
+def subject_for(model: Any, mask_key: str | None = None) -> Subject:
+    if isinstance(model, RLModule):
+        return ModuleSubject(model, model.observation_space, mask_key)
+    space = getattr(model.obs_space, "original_space", model.obs_space)
+    return ModelV2Subject(model, space, mask_key)
+
+
+def _shape(steps: Steps) -> tuple[int, ...]:
+    return tuple(tree.flatten(steps)[0].shape[:2])

@@ -1,0 +1,83 @@
+"""Every registered model keeps the contract, on every interface and every kind of space."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from hypothesis import given
+from hypothesis import strategies as st
+
+import zoo
+from zoo.checks.rules import RULES
+from zoo.checks.subjects import subject_for
+from zoo.registry import lookup
+from zoo.spaces.actions import Actions
+from zoo.spaces.masks import mask_entries
+
+from ..cases import CASES, flags, floats, masked
+from ..helpers import INTERFACES, build_as, small
+
+
+def assert_contract(interface, name, observation_space, action_space, **options):
+    if lookup(name).network_class.Options.mask_key and not mask_entries(observation_space, None):
+        if not Actions(action_space).choices:
+            action_space = Tuple([action_space, Discrete(3)])
+        size = sum(choice.size for choice in Actions(action_space).choices)
+        observation_space = masked(observation_space, flags(size))
+    model = build_as(interface, name, observation_space, action_space, **small(name) | options)
+    subject = subject_for(model)
+    for rule in RULES:
+        rule(subject)
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("interface", INTERFACES)
+@pytest.mark.parametrize("name", zoo.list_models())
+def test_every_model(name, interface, case):
+    assert_contract(interface, name, CASES[case].observation_space, CASES[case].action_space)
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+@pytest.mark.parametrize(
+    ("name", "case", "options"),
+    [
+        ("zoo_fc", "matrix", {"vf_share_layers": True}),
+        ("zoo_fc", "matrix", {"fcnet_hiddens": []}),
+        ("zoo_fc", "scalar", {"free_log_std": True, "freeze": "hidden"}),
+        ("zoo_impala", "several images", {"vf_share_layers": False, "pooling": "average"}),
+        ("zoo_impala", "narrow image", {"channels": [2] * 6, "layout": "channels_first"}),
+        ("zoo_lstm", "offset", {"free_log_std": True, "lstm_use_prev_action": True}),
+        ("zoo_lstm", "memory and image", {"lstm_use_prev_reward": True, "freeze": "*.cnn"}),
+        ("zoo_lstm", "memory and mixed actions", {"lstm_use_prev_action": True}),
+    ],
+)
+def test_options(name, case, options, interface):
+    case = CASES[case]
+    assert_contract(interface, name, case.observation_space, case.action_space, **options)
+
+
+def nested(leaves):
+    def containers(children):
+        return st.lists(children, min_size=1, max_size=3).map(Tuple) | st.dictionaries(
+            st.sampled_from("abc"), children, min_size=1
+        ).map(lambda spaces: Dict(sorted(spaces.items())))
+
+    return st.recursive(leaves, containers, max_leaves=4)
+
+
+sizes = st.integers(1, 6)
+shapes = st.lists(sizes, max_size=4).map(tuple)
+counts = st.lists(st.integers(2, 5), min_size=1, max_size=3)
+dtypes = st.sampled_from([np.float32, np.float64, np.uint8, np.int32])
+observation_spaces = nested(
+    st.builds(Box, st.just(0), st.just(9), shapes, dtypes)
+    | st.builds(Discrete, sizes, start=st.integers(-3, 3))
+    | counts.map(lambda nvec: MultiDiscrete(nvec, start=[-1] * len(nvec)))
+    | counts.map(MultiBinary)
+)
+action_spaces = nested(sizes.map(Discrete) | counts.map(MultiDiscrete) | sizes.map(floats))
+
+
+@pytest.mark.parametrize("name", zoo.list_models())
+@given(st.sampled_from(INTERFACES), observation_spaces, action_spaces)
+def test_any_nested_spaces(name, interface, observation_space, action_space):
+    assert_contract(interface, name, observation_space, action_space)

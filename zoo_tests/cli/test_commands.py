@@ -1,0 +1,115 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from matplotlib.image import imread
+from ray.rllib.algorithms.algorithm import Algorithm
+
+import zoo
+from zoo.cli import main
+from zoo.cli.arguments import assignment
+
+from ..helpers import model_of
+
+ZOO = Path(sys.executable).with_name("zoo")
+TRAIN = ["train", "--env", "CartPole-v1", "--model", "zoo_fc", "--steps", "100"]
+
+
+def test_list(capsys):
+    assert main(["list"]) == 0
+    shown = capsys.readouterr().out
+    assert all(f"{name}: " in shown for name in zoo.list_models())
+    assert "lstm_cell_size=256" in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("a=[64, 64]", [64, 64]),
+        ("a=3e-4", 3e-4),
+        ("a=true", True),
+        ("a=False", False),
+        ("a=hidden", "hidden"),
+        ("a=actor.*", "actor.*"),
+        ("a=b=c", "b=c"),
+    ],
+)
+def test_values(text, value):
+    assert assignment(text) == ("a", value)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--model", "zoo_lsmt"], "Did you mean 'zoo_lstm'"),
+        (["--model", "zoo_masked"], "has no mask"),
+        (["--env", "CartPol-v1"], "Did you mean: `CartPole`"),
+        (["--env", "no_such_module:Env-v0"], "No module named 'no_such_module'"),
+        (["-o", "fcnet_hidden=[8]"], "Did you mean 'fcnet_hiddens'"),
+        (["-o", "freeze=trunk"], "matches no layer"),
+        (["--set", "gama=0.9"], "Did you mean 'gamma'"),
+        (["--stack", "old", "--learners", "2"], "no learners"),
+        (["--out", "earlier"], "earlier run's checkpoint"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(
+    arguments, message, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "earlier/checkpoint").mkdir(parents=True)
+    assert main([*TRAIN, *arguments]) == 2
+    assert message in capsys.readouterr().err.splitlines()[-1]
+    assert [path.name for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("arguments", [["--steps", "0"], ["--steps", "many"], ["-o", "freeze"]])
+def test_a_malformed_value(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([*TRAIN, *arguments])
+    assert "expected" in capsys.readouterr().err
+
+
+def open_run(out):
+    """The run's network and its number of iterations."""
+    assert imread(out / "learning_curve.png").std() > 0
+    algorithm = Algorithm.from_checkpoint(str(out / "checkpoint"))
+    try:
+        return model_of(algorithm).wiring.network, algorithm.iteration
+    finally:
+        algorithm.stop()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--env", "zoo_tests.envs:Highest-v0", "--seed", "1", "--set", "lr=0.01"],
+        ["--stack", "old", "--algo", "appo", "--env-runners", "1"],
+    ],
+    ids=" ".join,
+)
+def test_train(ray_cluster, tmp_path, arguments):
+    command = [ZOO, *TRAIN, "--model", "zoo_lstm", "-o", "lstm_cell_size=7", *arguments]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert "100/100" in done.stderr
+    assert "mean return" in done.stderr
+    [out] = (tmp_path / "runs").iterdir()
+    assert out.name in done.stdout
+    assert open_run(out)[0].actor.lstm.hidden_size == 7
+
+
+def test_ctrl_c_leaves_a_checkpoint(ray_cluster, tmp_path):
+    command = [ZOO, *TRAIN, "--steps", "10_000_000", "--env-runners", "1", "--out", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process:
+        try:
+            next(line for line in process.stderr if "mean return" in line)
+            # A terminal sends it to the whole group, Ray's processes included.
+            os.killpg(process.pid, signal.SIGINT)
+            process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert open_run(tmp_path)[1] >= 1

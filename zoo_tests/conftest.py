@@ -1,0 +1,53 @@
+import logging
+from contextlib import ExitStack
+
+import pytest
+import ray
+import torch
+from hypothesis import settings
+
+import zoo
+from zoo import registry
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "ray_cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def ray_cluster():
+    # More CPUs than a small machine has, so that two runners and two learners fit.
+    ray.init("local", num_cpus=6, include_dashboard=False, logging_level=logging.WARNING)
+    zoo.register_models()
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture
+def build_algo(ray_cluster):
+    """Builds algorithms, and stops them when the test ends."""
+    with ExitStack() as cleanup:
+
+        def build(config):
+            algorithm = config.build_algo()
+            cleanup.callback(algorithm.stop)
+            return algorithm
+
+        yield build
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """What the test registers is forgotten afterwards."""
+    monkeypatch.setattr(registry, "_entries", dict(registry._entries))

@@ -1,0 +1,123 @@
+"""Small environments, each of which needs one thing from a model."""
+
+import copy
+
+import gymnasium
+import numpy as np
+import tree
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
+
+from zoo.spaces.parts import parts_of
+
+
+class Noise(gymnasium.Env):
+    """Random observations from any space. If `strict`, it raises on an illegal action.
+
+    Episodes differ in length, end both ways, and end on an empty mask. `empty_at` is a step
+    that gets an empty mask although the episode goes on.
+    """
+
+    def __init__(self, config):
+        self.observation_space = copy.deepcopy(config["observation_space"])
+        self.action_space = copy.deepcopy(config["action_space"])
+        self.empty_at = config.get("empty_at")
+        self.strict = config.get("strict", True)
+        self.mask_parts = [p for p in parts_of(self.observation_space) if "action_mask" in p.path]
+        self.counts = [n for part in parts_of(self.action_space) for n in part.counts]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.time, self.length = 0, self.np_random.integers(3, 14)
+        return self.observe(), {}
+
+    def step(self, action):
+        if self.mask_parts and self.strict:
+            parts = [part for part in parts_of(self.action_space) if part.is_categorical]
+            chosen = np.concatenate([np.ravel(part.pick(action)) for part in parts])
+            if not all(legal[index] for legal, index in zip(self.legal, chosen, strict=True)):
+                raise AssertionError(f"illegal action {action}")
+        self.time += 1
+        over, odd = bool(self.time == self.length), bool(self.length % 2)
+        return self.observe(), self.np_random.normal(), over and odd, over and not odd, {}
+
+    def observe(self):
+        observation = self.observation_space.sample()
+        if not self.mask_parts:
+            return observation
+        self.legal = [np.zeros(count, bool) for count in self.counts]
+        if self.time not in (self.length, self.empty_at):
+            for legal in self.legal:
+                legal[self.np_random.integers(len(legal), size=min(3, len(legal) - 1))] = True
+        flags = np.concatenate(self.legal)
+        for part in self.mask_parts:
+            array = part.pick(observation)
+            array.flat, flags = flags[: array.size], flags[array.size :]
+        return observation
+
+
+class Recall(gymnasium.Env):
+    """Shows a cue, then blanks, and pays 1 for naming the cue at the end. Guessing earns 0.5."""
+
+    observation_space = Discrete(3)
+    action_space = Discrete(2)
+    BLANK = 2
+
+    def __init__(self, config=None):
+        pass
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.time = int(self.np_random.integers(2)), 0
+        return self.cue, {}
+
+    def step(self, action):
+        self.time += 1
+        over = self.time == 4
+        return self.BLANK, float(over and action == self.cue), over, False, {}
+
+
+class Quadrants(gymnasium.Env):
+    """Pays 1 for naming the bright quadrant of a noisy image. Guessing earns 0.25."""
+
+    observation_space = Box(0, 255, (12, 14, 3), np.uint8)
+    action_space = Discrete(4)
+
+    def __init__(self, config=None):
+        pass
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.answer = int(self.np_random.integers(4))
+        self.image = self.np_random.integers(64, size=(12, 14, 3), dtype=np.uint8)
+        row, column = divmod(self.answer, 2)
+        self.image[6 * row : 6 * row + 6, 7 * column : 7 * column + 7] += 190
+        return self.image, {}
+
+    def step(self, action):
+        return self.image.copy(), float(action == self.answer), True, False, {}
+
+
+class Highest(gymnasium.Env):
+    """Pays 1 for the highest of three legal actions, and raises on an illegal one."""
+
+    observation_space = Dict({"action_mask": MultiBinary(6), "hint": Box(0, 1, (6,))})
+    action_space = Discrete(6)
+
+    def __init__(self, config=None):
+        pass
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.legal = self.np_random.permutation([1, 1, 1, 0, 0, 0]).astype(np.int8)
+        self.observation = {"action_mask": self.legal, "hint": np.ones(6, np.float32)}
+        return self.observation, {}
+
+    def step(self, action):
+        if not self.legal[action]:
+            raise AssertionError(f"illegal action {action}")
+        reward = float(action == np.flatnonzero(self.legal)[-1])
+        return tree.map_structure(np.copy, self.observation), reward, True, False, {}
+
+
+gymnasium.register("Highest-v0", Highest)

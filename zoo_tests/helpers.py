@@ -1,0 +1,112 @@
+"""Small configs, and the same view of a model on every interface."""
+
+import subprocess
+import sys
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.catalog import MODEL_DEFAULTS
+
+import zoo
+from zoo.checks.subjects import subject_for
+from zoo.registry import lookup
+
+from .envs import Noise
+
+STACKS = ["new", "old"]
+# "string" is the old stack with a plain `custom_model`, and so with RLlib's preprocessor.
+ROUTES = [*STACKS, "string"]
+INTERFACES = ["rlmodule", "modelv2", "preprocessed"]
+
+_SMALL = {"fcnet_hiddens": [16], "lstm_cell_size": 8, "channels": [4, 4]}
+
+
+def small(name):
+    """Options that make a model quick to test."""
+    known = lookup(name).network_class.Options.types()
+    return {option: value for option, value in _SMALL.items() if option in known}
+
+
+def build_as(interface, name, observation_space, action_space, **options):
+    if interface != "preprocessed":
+        return zoo.build(name, observation_space, action_space, api=interface, **options)
+    flat_space = ModelCatalog.get_preprocessor_for_space(observation_space).observation_space
+    _, num_outputs = ModelCatalog.get_action_dist(action_space, None, framework="torch")
+    config = MODEL_DEFAULTS | {
+        "custom_model": lookup(name).model_class,
+        "custom_model_config": options,
+    }
+    return ModelCatalog.get_model_v2(flat_space, action_space, num_outputs, config, "torch")
+
+
+def outputs_of(model):
+    """A model's logits, values and state on one fixed batch."""
+    subject = subject_for(model)
+    return subject.run(subject.sample(3, 4))
+
+
+def count_parameters(model, trainable=False):
+    return sum(p.numel() for p in model.parameters() if p.requires_grad or not trainable)
+
+
+def base_config(route, env="CartPole-v1", algorithm=PPOConfig, **env_config):
+    is_new = route == "new"
+    config = (
+        algorithm()
+        .api_stack(enable_rl_module_and_learner=is_new, enable_env_runner_and_connector_v2=is_new)
+        .environment(env, env_config=env_config)
+        .env_runners(num_env_runners=0)
+        .learners(num_learners=0)
+        .resources(num_gpus=0)
+        .debugging(seed=0)
+        .reporting(min_time_s_per_iteration=0)
+    )
+    if algorithm is PPOConfig:
+        return config.training(train_batch_size=64, minibatch_size=32, num_epochs=2, lr=1e-3)
+    return config.training(train_batch_size=64).env_runners(rollout_fragment_length=16)
+
+
+def noise_config(route, case, algorithm=PPOConfig, **env_config):
+    spaces = {"observation_space": case.observation_space, "action_space": case.action_space}
+    return base_config(route, Noise, algorithm, **spaces, **env_config)
+
+
+def use(config, route, name, **options):
+    if route == "string":
+        return config.training(model={"custom_model": name, "custom_model_config": options})
+    return zoo.configure(config, name, **options)
+
+
+def model_of(algorithm, policy_id="default_policy"):
+    """The model that the algorithm acts with."""
+    if algorithm.config.enable_rl_module_and_learner:
+        return algorithm.get_module(policy_id)
+    return algorithm.get_policy(policy_id).model
+
+
+def weights_of(algorithm):
+    """A copy of the weights that the algorithm trains."""
+    weights = algorithm.get_weights()["default_policy"]
+    return {name: np.array(value) for name, value in weights.items()}
+
+
+def assert_trained(before, after):
+    """Every weight is finite, and has moved. APPO's target network moves only now and then."""
+    for name in before:
+        assert np.isfinite(after[name]).all(), name
+        assert name.startswith("target.") or not np.array_equal(before[name], after[name]), name
+
+
+def assert_close(first, second):
+    torch.testing.assert_close(first, second, rtol=1e-4, atol=1e-5)
+
+
+def run_python(*arguments, cwd=None):
+    """The standard output of a fresh interpreter."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout

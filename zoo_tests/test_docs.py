@@ -1,0 +1,45 @@
+"""The manual's samples run, and its option tables are complete."""
+
+import re
+from pathlib import Path
+
+import pytest
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.ppo import PPOConfig
+
+import zoo
+from zoo.registry import lookup
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = {
+    f"{page.name} {number}": sample
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for number, sample in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S), 1)
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_sample_runs(ray_cluster, own_registry, monkeypatch, name):
+    defaults, train = PPOConfig.__init__, Algorithm.train
+    results = []
+
+    def short_defaults(config, *arguments):
+        defaults(config, *arguments)
+        config.env_runners(num_env_runners=0).training(train_batch_size=256, num_epochs=1)
+
+    def train_and_stop(algorithm):
+        results.append(train(algorithm))
+        algorithm.stop()
+
+    # Tune's trials run in other processes, where these do not reach.
+    if "Tuner" not in SAMPLES[name]:
+        monkeypatch.setattr(PPOConfig, "__init__", short_defaults)
+        monkeypatch.setattr(Algorithm, "train", train_and_stop)
+    exec(compile(SAMPLES[name], name, "exec"), {"__name__": "__main__"})
+    assert len(results) == SAMPLES[name].count(".train()")
+
+
+def test_the_option_tables_have_every_option_and_no_other():
+    documented = re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/models.md").read_text(), re.M)
+    options = [lookup(name).network_class.Options.types() for name in zoo.list_models()]
+    assert set(documented) == set().union(*options)

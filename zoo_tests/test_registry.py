@@ -1,0 +1,163 @@
+import pickle
+from dataclasses import dataclass
+
+import pytest
+import torch
+from gymnasium.spaces import Discrete
+from torch import nn
+
+import zoo
+from zoo.checks.rules import RULES
+from zoo.checks.subjects import subject_for
+from zoo.registry import lookup
+
+from .cases import CASES, floats
+from .helpers import (
+    INTERFACES,
+    ROUTES,
+    assert_trained,
+    build_as,
+    noise_config,
+    run_python,
+    use,
+    weights_of,
+)
+from .own_network import Lopsided, Plain
+
+pytestmark = pytest.mark.usefixtures("own_registry")
+
+
+def test_list_models():
+    assert zoo.list_models() == ["zoo_fc", "zoo_impala", "zoo_lstm", "zoo_masked"]
+
+
+@pytest.mark.parametrize("name", zoo.list_models())
+def test_the_classes_are_public_and_pickle(name):
+    entry = lookup(name)
+    for cls in (entry.network_class, entry.module_class, entry.model_class):
+        assert getattr(zoo, cls.__name__) is cls
+        assert pickle.loads(pickle.dumps(cls)) is cls
+
+
+def test_unknown_api():
+    with pytest.raises(ValueError, match="Did you mean 'modelv2'"):
+        zoo.build("zoo_fc", floats(1), Discrete(2), api="ModelV2")
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_a_users_network_keeps_the_contract(interface):
+    zoo.register("mine", Lopsided)
+    assert "mine" in zoo.list_models()
+    model = build_as(interface, "mine", *CASES["nested"][1:], size=5, freeze="critic")
+    assert (model.policy_head.in_features, model.value_head.in_features) == (5, 11)
+    for rule in RULES:
+        rule(subject_for(model))
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_users_network_trains(build_algo, route):
+    zoo.register("mine", Lopsided)
+    algorithm = build_algo(use(noise_config(route, CASES["nested"]), route, "mine", size=5))
+    before = weights_of(algorithm)
+    algorithm.train()
+    assert_trained(before, weights_of(algorithm))
+
+
+def test_a_taken_name():
+    zoo.register("mine", Lopsided)
+    with pytest.raises(ValueError, match=r"taken by Lopsided.*replace=True"):
+        zoo.register("mine", zoo.FreezableFC)
+    with pytest.raises(ValueError, match="taken by FreezableFC"):
+        zoo.register("zoo_fc", Lopsided, replace=True)
+    zoo.register("mine", zoo.FreezableFC, replace=True)
+    assert lookup("mine").network_class is zoo.FreezableFC
+
+
+class Undecorated(Lopsided):
+    class Options(Lopsided.Options):
+        depth: int = 2
+
+
+@pytest.mark.parametrize(
+    ("name", "network", "error", "message"),
+    [
+        ("my.net", Lopsided, ValueError, "without a dot"),
+        ("mine", nn.Linear, TypeError, "subclass of zoo.Network"),
+        ("mine", zoo.FreezableFCModule, TypeError, "subclass of zoo.Network"),
+        ("mine", Undecorated, TypeError, "@dataclass"),
+    ],
+)
+def test_what_cannot_be_registered(name, network, error, message):
+    with pytest.raises(error, match=message):
+        zoo.register(name, network)
+    assert name not in zoo.list_models()
+
+
+class Unflattened(zoo.Network):
+    def make_actor(self, inputs):
+        tower = Plain(inputs, 4)
+        tower.register_forward_hook(lambda _, __, features: features[..., None])
+        return tower
+
+
+class StrayParameter(zoo.FreezableFC):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.temperature = nn.Parameter(torch.ones(1))
+
+
+class NeedsSize(Lopsided):
+    @dataclass(kw_only=True)
+    class Options(zoo.Network.Options):
+        size: int
+
+
+@pytest.mark.parametrize(
+    ("network", "message"),
+    [
+        (Unflattened, r"one vector a row.* gave \[2, 4, 1\]"),
+        (StrayParameter, r"\['temperature'\].* into a tower"),
+        (NeedsSize, "'size' has no default"),
+    ],
+)
+def test_a_faulty_network_fails_at_build(network, message):
+    zoo.register("mine", network)
+    with pytest.raises(ValueError, match=message):
+        zoo.build("mine", floats(3), Discrete(2))
+
+
+SCRIPT = """
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import ray
+
+import zoo
+from zoo_tests.helpers import base_config, use
+
+
+class Mine(zoo.FreezableFC):
+    @dataclass
+    class Options(zoo.FreezableFC.Options):
+        fcnet_hiddens: Sequence[int] = (5,)
+
+
+zoo.register("mine", Mine)
+configured = use(base_config("new").env_runners(num_env_runners=1), "new", "mine")
+assert not ray.is_initialized()
+use(base_config("string"), "string", "mine").build_algo().stop()
+ray.shutdown()
+
+configured.build_algo().train()
+zoo.register_models()
+zoo.register_models()
+for name in ("mine", "zoo_lstm"):
+    print(type(use(base_config("string"), "string", name).build_algo().get_policy().model).__name__)
+"""
+
+
+@pytest.mark.slow
+def test_a_scripts_network_reaches_workers_and_outlives_ray_shutdown():
+    assert run_python("-c", SCRIPT).split()[-2:] == ["MineModel", "SeparateLSTMModel"]
