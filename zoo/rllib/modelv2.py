@@ -104,6 +104,15 @@ class ZooModel(TorchModelV2, nn.Module):
         # RLlib's version pairs names with the wrong tensors once a layer has a buffer.
         return dict(self.named_parameters()) if as_dict else list(self.parameters())
 
+    def __getattr__(self, name: str) -> Any:
+        # The one sign of the framework that a model gets: RLlib asks TensorFlow models for this.
+        if name == "var_list":
+            raise ValueError(
+                f"{type(self).__name__} is a torch model, but the config's framework is "
+                "TensorFlow. Use config.framework('torch')."
+            )
+        return super().__getattr__(name)
+
     def _previous(self, input_dict: Mapping[str, Any]) -> dict[str, Any]:
         previous = {}
         for column in self.wiring.previous_columns:
