@@ -41,6 +41,11 @@ def list_models() -> list[str]:
 
 
 def lookup(name: str) -> Entry:
+    if not isinstance(name, str):
+        raise TypeError(
+            f"Give a model's name, not {name!r}. The names are: {', '.join(list_models())}. "
+            "zoo.register adds your own."
+        )
     if name not in _entries:
         raise ValueError(f"Unknown model {name!r}. {suggest(name, list_models())}")
     return _entries[name]

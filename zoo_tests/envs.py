@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import tree
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from zoo.spaces.parts import parts_of
 
@@ -118,6 +119,30 @@ class Highest(gymnasium.Env):
             raise AssertionError(f"illegal action {action}")
         reward = float(action == np.flatnonzero(self.legal)[-1])
         return tree.map_structure(np.copy, self.observation), reward, True, False, {}
+
+
+class Turns(MultiAgentEnv):
+    """Agent "a" moves `wait` times in a row, then "b" once, for five rounds."""
+
+    def __init__(self, config):
+        super().__init__()
+        self.agents = self.possible_agents = ["a", "b"]
+        self.observation_spaces = dict.fromkeys(self.agents, Discrete(3))
+        self.action_spaces = dict.fromkeys(self.agents, Discrete(2))
+        self.order = (["a"] * config["wait"] + ["b"]) * 5
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return {"a": 0}, {}
+
+    def step(self, actions):
+        self.time += 1
+        over = self.time == len(self.order)
+        observations = dict.fromkeys(
+            self.agents if over else [self.order[self.time]], self.time % 3
+        )
+        rewards = {agent: float(action) for agent, action in actions.items()}
+        return observations, rewards, {"__all__": over}, {"__all__": False}, {}
 
 
 gymnasium.register("Highest-v0", Highest)

@@ -161,3 +161,8 @@ for name in ("mine", "zoo_lstm"):
 @pytest.mark.slow
 def test_a_scripts_network_reaches_workers_and_outlives_ray_shutdown():
     assert run_python("-c", SCRIPT).split()[-2:] == ["MineModel", "SeparateLSTMModel"]
+
+
+def test_a_class_is_no_name():
+    with pytest.raises(TypeError, match=r"Give a model's name.* zoo_lstm"):
+        zoo.build(zoo.SeparateLSTMModule, floats(1), Discrete(2))

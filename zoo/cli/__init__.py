@@ -8,12 +8,16 @@ from . import listing, train
 from .arguments import UsageError
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="zoo", description="Ready-made networks for Ray RLlib.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     listing.add_command(commands)
     train.add_command(commands)
-    parsed = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parsed = make_parser().parse_args(arguments)
     try:
         return parsed.run(parsed)
     except UsageError as error:

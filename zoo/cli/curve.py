@@ -19,10 +19,11 @@ class Curve:
     def summary(self) -> str:
         if not self._steps:
             return "No episode has ended, so there is no return to show."
-        return (
-            f"Mean return:    {self._returns[0]:.4g} at {self._steps[0]:,} steps, "
-            f"{self._returns[-1]:.4g} at {self._steps[-1]:,}"
-        )
+        points = [
+            f"{self._returns[index]:.4g} at {self._steps[index]:,} steps"
+            for index in sorted({0, len(self._steps) - 1})
+        ]
+        return f"Mean return:    {', then '.join(points)}"
 
     def save(self, folder: Path) -> None:
         # Imported here, since it is slow and no other command needs it.

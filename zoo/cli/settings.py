@@ -33,10 +33,8 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         raise UsageError("The old stack has no learners: drop --learners, or --stack old.")
     config = _algorithm_config(arguments)
     settings = dict(arguments.set)
-    known = [key for key in vars(config) if not key.startswith("_")]
-    for key in settings:
-        if key not in vars(config):
-            raise UsageError(f"Unknown setting {key!r}. {suggest(key, known)}")
+    for key, value in settings.items():
+        _require_setting(config, key, value)
     options = dict(arguments.option)
     try:
         config.update_from_dict(settings)
@@ -48,7 +46,7 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         # Here the error is one line; from inside an env runner it would be several screens.
         with gymnasium.make(**env_arguments) as env:
             build(arguments.model, env.observation_space, env.action_space, **options)
-    except (ValueError, TypeError, ImportError, gymnasium.error.Error) as error:
+    except (ValueError, TypeError, AttributeError, ImportError, gymnasium.error.Error) as error:
         raise UsageError(error) from error
     return config
 
@@ -78,5 +76,15 @@ def _algorithm_config(arguments: Namespace) -> AlgorithmConfig:
         return config.reporting(
             min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=steps
         )
-    batch = max(steps // max(arguments.learners, 1), 1)
-    return config.training(train_batch_size=batch, minibatch_size=min(batch, 128), **_PPO_SETTINGS)
+    # RLlib divides the batch among the learners.
+    minibatch = min(max(steps // max(arguments.learners, 1), 1), 128)
+    return config.training(train_batch_size=steps, minibatch_size=minibatch, **_PPO_SETTINGS)
+
+
+def _require_setting(config: AlgorithmConfig, key: str, value: Any) -> None:
+    # A property with a setter, such as train_batch_size_per_learner, is stored as _NAME.
+    if key not in vars(config) and f"_{key}" not in vars(config):
+        known = [name.lstrip("_") for name in vars(config)]
+        raise UsageError(f"Unknown setting {key!r}. {suggest(key, known)}")
+    if isinstance(value, str) and isinstance(vars(config).get(key), float):
+        raise UsageError(f"The setting {key!r} takes a number, not {value!r}.")

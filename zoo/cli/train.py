@@ -127,8 +127,13 @@ def _deferred_interrupt() -> Iterator[Event]:
 
 
 def _save(algorithm: Algorithm, curve: Curve, out: Path) -> None:
-    algorithm.save(str((out / "checkpoint").resolve()))
-    curve.save(out)
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Half a checkpoint is no use.
+    try:
+        print("Saving...", file=sys.stderr)
+        curve.save(out)
+        algorithm.save(str((out / "checkpoint").resolve()))
+    finally:
+        signal.signal(signal.SIGINT, previous)
     print(curve.summary())
     print(f"Checkpoint:     {out / 'checkpoint'}")
     print(f"Learning curve: {out / Curve.PICTURE}")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import gymnasium
+import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.connector import AgentConnector, ConnectorContext
 from ray.rllib.connectors.registry import register_connector
@@ -69,6 +70,12 @@ def _refuse_harmful_filter(name: str, model: ZooModel) -> None:
             f"observation_filter={name!r} would change the mask {model.wiring.mask.name!r}. "
             f"{FILTER_ADVICE}"
         )
+    for part in model.wiring.network.inputs:
+        if part.space.dtype == np.uint8 and len(part.shape) > 1:
+            raise ValueError(
+                f"observation_filter={name!r} would ruin the uint8 image {part.name!r}. Remove "
+                "the filter: zoo_impala and zoo_lstm scale such images themselves."
+            )
     if model.preprocessing.rescaled:
         raise ValueError(
             f"observation_filter={name!r} needs RLlib's preprocessor, which takes an entry of "

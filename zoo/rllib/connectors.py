@@ -85,6 +85,7 @@ class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
         batch = super().__call__(rl_module=rl_module, batch=batch, episodes=episodes, **kwargs)
         supplied = set(batch)
         for episode, wiring in _served(rl_module, episodes, acting_only=True):
+            _require_lookback(episode, wiring)
             if wiring.mask and not episode.is_done:
                 wiring.mask.require_legal_action(episode.get_observations(-1))
             for column in wiring.previous_columns.keys() - supplied:
@@ -101,6 +102,7 @@ class AddPreviousSteps(ConnectorV2):
     ) -> dict[str, Any]:
         supplied = set(batch)
         for episode, wiring in _served(rl_module, episodes, acting_only=False):
+            _require_lookback(episode, wiring)
             for column in wiring.previous_columns.keys() - supplied:
                 if len(episode):
                     items = _before_each_step(episode, column, wiring)
@@ -118,6 +120,16 @@ def _served(
             module = rl_module.get(episode.module_id or DEFAULT_MODULE_ID)
         if module is not None and isinstance(module.unwrapped(), ZooModule):
             yield episode, module.unwrapped().wiring
+
+
+def _require_lookback(episode: SingleAgentEpisode, wiring: Wiring) -> None:
+    looks_back = wiring.network.is_recurrent or wiring.previous_columns
+    if looks_back and episode.t_started > 0 and not episode.actions.lookback:
+        raise ValueError(
+            "An episode was cut at the end of a batch, and RLlib kept too little of it for the "
+            "model's memory. Before zoo.configure, set config.env_runners(episode_lookback_horizon"
+            "=...) above the most steps that an agent waits for its turn."
+        )
 
 
 def _before(episode: SingleAgentEpisode, step: int, column: str, wiring: Wiring) -> Any:

@@ -22,6 +22,9 @@ OLD_STACK_LINE = (
     "config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)"
 )
 
+# An agent's state has to outlast the end of a batch, for as many steps as it waits for its turn.
+_TURN_LOOKBACK = 32
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -105,6 +108,9 @@ def _install_modules(config: AlgorithmConfig, record: Record) -> None:
     else:
         record.set(config, "_rl_module_spec", _multi_module_spec(config, record.choices))
         record.keep(config, "policies")
+
+    if config.is_multi_agent and config.episode_lookback_horizon < _TURN_LOOKBACK:
+        record.set(config, "episode_lookback_horizon", _TURN_LOOKBACK)
 
     mask_keys = [choice.options.get("mask_key") for choice in record.choices.values()]
     connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys)

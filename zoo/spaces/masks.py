@@ -1,5 +1,6 @@
 """Where the action mask lies in an observation, and whether it fits the actions."""
 
+import logging
 import math
 from typing import Any, NoReturn
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from .actions import Actions
 from .parts import Part, Path, Space, parts_of, path_name, unsorted_keys, walk
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_MASK_KEY = "action_mask"
 
@@ -110,6 +113,7 @@ def find_mask(space: Space, key: str | None, actions: Actions) -> Mask | None:
     entries = mask_entries(space, key)
     if not entries:
         if key is None:
+            _warn_of_likely_masks(space, actions)
             return None
         keys = [path_name(path) for path, _ in walk(space) if path]
         has = f"its keys are {keys}" if keys else f"it is {space}, not a Dict"
@@ -125,3 +129,15 @@ def find_mask(space: Space, key: str | None, actions: Actions) -> Mask | None:
             "Set `mask_key` to the one that limits this agent's actions."
         )
     return Mask(outermost[0], entries[outermost[0]], actions)
+
+
+def _warn_of_likely_masks(space: Space, actions: Actions) -> None:
+    flags = sum(choice.size for choice in actions.choices)
+    for part in parts_of(space):
+        if "mask" in part.name.lower() and _flag_count(part) == flags:
+            logger.warning(
+                "The observation entry %r looks like an action mask, but is only an input. "
+                "To have it forbid actions, set mask_key=%r.",
+                part.name,
+                part.name,
+            )

@@ -9,8 +9,9 @@ from matplotlib.image import imread
 from ray.rllib.algorithms.algorithm import Algorithm
 
 import zoo
-from zoo.cli import main
+from zoo.cli import main, make_parser
 from zoo.cli.arguments import assignment
+from zoo.cli.settings import make_config
 
 from ..helpers import model_of
 
@@ -51,6 +52,7 @@ def test_values(text, value):
         (["-o", "fcnet_hidden=[8]"], "Did you mean 'fcnet_hiddens'"),
         (["-o", "freeze=trunk"], "matches no layer"),
         (["--set", "gama=0.9"], "Did you mean 'gamma'"),
+        (["--set", "gamma=high"], "takes a number"),
         (["--stack", "old", "--learners", "2"], "no learners"),
         (["--out", "earlier"], "earlier run's checkpoint"),
     ],
@@ -70,6 +72,15 @@ def test_a_malformed_value(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([*TRAIN, *arguments])
     assert "expected" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "per_learner"),
+    [([], 1000), (["--set", "train_batch_size_per_learner=300"], 300)],
+)
+def test_learners_share_the_batch(arguments, per_learner):
+    parsed = make_parser().parse_args([*TRAIN, "--steps", "9000", "--learners", "2", *arguments])
+    assert make_config(parsed).train_batch_size_per_learner == per_learner
 
 
 def open_run(out):

@@ -65,9 +65,17 @@ def test_filter_without_a_mask_is_fine(build_algo, route, space):
     assert result["num_env_steps_sampled_lifetime"] == 64
 
 
-def test_filter_over_what_the_preprocessor_rescales(build_algo):
-    config = with_filter(noise_config("old", Case("", floats(128), Discrete(2))))
-    with pytest.raises(ValueError, match=r"Atari RAM\. Remove the filter"):
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        (floats(128), "Atari RAM"),
+        (pixels(4, 4, 3), "uint8 image 'observation'"),
+        (Dict({"camera": pixels(4, 4, 3)}), "uint8 image 'camera'"),
+    ],
+)
+def test_filter_over_what_it_would_ruin(build_algo, space, message):
+    config = with_filter(noise_config("old", Case("", space, Discrete(2))))
+    with pytest.raises(ValueError, match=rf"{message}\. Remove the filter"):
         build_algo(use(config, "old", "zoo_fc"))
 
 

@@ -10,7 +10,8 @@ from ray.rllib.core.rl_module import RLModuleSpec
 import zoo
 
 from ..cases import CASES
-from ..helpers import assert_close, noise_config, small, use
+from ..envs import Turns
+from ..helpers import assert_close, base_config, noise_config, small, use
 
 OPTIONS = small("zoo_lstm") | {"max_seq_len": 3}
 PREVIOUS = {"lstm_use_prev_action": True, "lstm_use_prev_reward": True}
@@ -105,3 +106,24 @@ def test_previous_step_is_the_step_before(build_algo):
     steps = len(rewards) + 1
     np.testing.assert_allclose(columns["prev_rewards"][:steps], [0, *rewards], rtol=1e-6)
     np.testing.assert_allclose(columns["prev_actions"][:steps], [[0, 0], *actions], rtol=1e-6)
+
+
+def turns_config(wait):
+    config = base_config("new", Turns, wait=wait).learners(learner_class=ReplayingLearner)
+    config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
+    return config.training(lr=1e-30, num_epochs=1)
+
+
+@pytest.mark.parametrize(("wait", "horizon"), [(1, 1), (6, 1), (40, 50)])
+def test_state_outlasts_the_wait_for_a_turn(build_algo, wait, horizon):
+    config = turns_config(wait).env_runners(episode_lookback_horizon=horizon)
+    algorithm = build_algo(zoo.configure(config, "zoo_lstm", **OPTIONS, **PREVIOUS))
+    for _ in range(8):
+        algorithm.train()
+    assert 3 in algorithm.learner_group._learner.lengths
+
+
+def test_a_wait_that_is_too_long_names_the_setting(build_algo):
+    algorithm = build_algo(zoo.configure(turns_config(40), "zoo_lstm", **OPTIONS))
+    with pytest.raises(ValueError, match="episode_lookback_horizon"):
+        [algorithm.train() for _ in range(8)]

@@ -100,3 +100,10 @@ def test_entries_with_one_path(api):
 def test_free_log_std_without_a_gaussian(api):
     with pytest.raises(ValueError, match="free_log_std needs a Box"):
         zoo.build("zoo_fc", floats(3), Discrete(4), api=api, free_log_std=True)
+
+
+@pytest.mark.parametrize(("size", "warns"), [(4, True), (5, False)])
+def test_a_mask_under_another_key(api, caplog, size, warns):
+    space = Dict({"action_masks": flags(size), "state": floats(3)})
+    zoo.build("zoo_lstm", space, Discrete(4), api=api)
+    assert ("set mask_key='action_masks'" in caplog.text) == warns
