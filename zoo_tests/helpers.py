@@ -65,7 +65,9 @@ def base_config(route, env="CartPole-v1", algorithm=PPOConfig, **env_config):
     )
     if algorithm is PPOConfig:
         return config.training(train_batch_size=64, minibatch_size=32, num_epochs=2, lr=1e-3)
-    return config.training(train_batch_size=64).env_runners(rollout_fragment_length=16)
+    # The old stack's learner thread outlives `stop`, and raises when its wait times out.
+    config.training(train_batch_size=64, learner_queue_timeout=3600)
+    return config.env_runners(rollout_fragment_length=16)
 
 
 def noise_config(route, case, algorithm=PPOConfig, **env_config):

@@ -23,8 +23,9 @@ def test_state_is_four_zero_vectors(interface):
     assert [tensor.tolist() for tensor in state] == [[0] * 5] * 4
 
 
-@pytest.mark.parametrize(("index", "tower"), enumerate(["actor", "actor", "critic", "critic"]))
-def test_each_state_reaches_its_own_tower_only(index, tower):
+@pytest.mark.parametrize("index", range(4))
+def test_each_state_reaches_its_own_tower_only(index):
+    tower = ["actor", "actor", "critic", "critic"][index]
     subject = lstm_subject("modelv2")
     steps, state = subject.sample(2, 3), subject.initial_state(2)
     before = subject.run(steps, state)
