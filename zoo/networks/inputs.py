@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -62,9 +61,7 @@ def encode(part: Part, batch: Any, batch_axes: int) -> Tensor:
 
 def _one_hot(part: Part, components: Tensor) -> Tensor:
     # Compared, not scattered: RLlib pads with zeros, which a space with an offset lacks.
-    counts = part.counts
-    owners = np.repeat(np.arange(len(counts)), counts)
-    values = np.arange(len(owners)) + (part.starts - (counts.cumsum() - counts))[owners]
+    owners, values = part.one_hot_slots
     device = components.device
     spread = components[..., torch.as_tensor(owners, device=device)]
     return (spread == torch.as_tensor(values, device=device)).float()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -35,7 +36,7 @@ class Image:
     def channels(self) -> int:
         return self.part.size // math.prod(self.plane)
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """What to divide by. The space decides, since the old stack turns pixels into floats."""
         space = self.part.space

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,16 +23,16 @@ class Part:
     is_previous: bool = False
     """Whether it is of the previous action or reward, and not of the observation."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         # The mark keeps it apart from an observation entry that is called `prev_actions`.
         return "@" * self.is_previous + path_name(self.path)
 
-    @property
+    @cached_property
     def is_categorical(self) -> bool:
         return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
 
-    @property
+    @cached_property
     def counts(self) -> NDArray[np.int64]:
         """How many values each component can take. Empty unless the part is categorical."""
         if isinstance(self.space, spaces.Discrete):
@@ -45,19 +46,26 @@ class Part:
         """The lowest value of each component. Empty unless the part is categorical."""
         return np.ravel(getattr(self.space, "start", [])).astype(np.int64)
 
-    @property
+    @cached_property
     def raw_shape(self) -> tuple[int, ...]:
         """The shape in which the environment gives it."""
         return tuple(self.space.shape or ())
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape in which a network gets it: categorical parts are one-hot."""
         return (int(self.counts.sum()),) if self.is_categorical else self.raw_shape
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @cached_property
+    def one_hot_slots(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each place in the one-hot vector: its component, and the value that it stands for."""
+        counts = self.counts
+        owners = np.repeat(np.arange(len(counts)), counts)
+        return owners, np.arange(len(owners)) + (self.starts - (counts.cumsum() - counts))[owners]
 
     def pick(self, value: Any) -> Any:
         """This part of a nested value."""
