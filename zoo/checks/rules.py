@@ -112,11 +112,10 @@ def illegal_actions_have_no_probability(subject: Subject) -> None:
     steps = subject.sample(ROWS, TIME)
     parts = [part.pick(steps[Columns.OBS]).reshape(ROWS, TIME, -1) for part in subject.mask.parts]
     flags = torch.cat([part.float() for part in parts], dim=-1) == 1
-    choices = subject.actions.choices
-    masks = torch.split(flags, [choice.size for choice in choices], dim=-1)
+    masks = torch.split(flags, subject.actions.choice_sizes, dim=-1)
     for training in (False, True):
         logits = subject.run(select(steps, ...), training=training).logits
-        for choice, legal in zip(choices, masks, strict=True):
+        for choice, legal in zip(subject.actions.choices, masks, strict=True):
             illegal = ~legal & legal.any(dim=-1, keepdim=True)
             if logits[..., choice.outputs].softmax(dim=-1)[illegal].any():
                 raise ContractError("An action that the mask forbids has a probability above 0.")

@@ -14,6 +14,8 @@ from ..spaces.masks import Mask
 from ..spaces.parts import Space
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
 
+_SEED = 0
+
 Steps = dict[str, Any]
 """RLlib's columns for observation, previous action and previous reward, as `[rows, time, ...]`."""
 
@@ -23,15 +25,14 @@ def sample_steps(
     action_space: Space,
     mask: Mask | None,
     shape: tuple[int, int],
-    seed: int = 0,
 ) -> Steps:
     def draw(space: Space) -> Any:
         space = copy.deepcopy(space)  # Sampling would move the user's own generator.
-        space.seed(seed)
+        space.seed(_SEED)
         rows = [stack([space.sample() for _ in range(shape[1])]) for _ in range(shape[0])]
         return convert_to_torch_tensor(stack(rows))
 
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(_SEED)
     observation = draw(observation_space)
     for part in mask.parts if mask else []:
         flags = part.pick(observation)

@@ -10,7 +10,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import RLModule
 from ray.rllib.models.preprocessors import get_preprocessor
 from ray.rllib.utils.numpy import convert_to_numpy
-from ray.rllib.utils.spaces.space_utils import unbatch
+from ray.rllib.utils.spaces.space_utils import get_original_space, unbatch
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
@@ -35,9 +35,9 @@ class Subject(ABC):
         self.actions = Actions(model.action_space)
         self.mask = find_mask(observation_space, mask_key, self.actions)
 
-    def sample(self, rows: int, time: int, seed: int = 0) -> Steps:
+    def sample(self, rows: int, time: int) -> Steps:
         spaces = self.observation_space, self.actions.space
-        return sample_steps(*spaces, self.mask, (rows, time), seed)
+        return sample_steps(*spaces, self.mask, (rows, time))
 
     def initial_state(self, rows: int) -> Any:
         state = convert_to_torch_tensor(self.model.get_initial_state())
@@ -103,8 +103,7 @@ class ModelV2Subject(Subject):
 def subject_for(model: Any, mask_key: str | None = None) -> Subject:
     if isinstance(model, RLModule):
         return ModuleSubject(model, model.observation_space, mask_key)
-    space = getattr(model.obs_space, "original_space", model.obs_space)
-    return ModelV2Subject(model, space, mask_key)
+    return ModelV2Subject(model, get_original_space(model.obs_space), mask_key)
 
 
 def _shape(steps: Steps) -> tuple[int, ...]:

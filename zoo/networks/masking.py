@@ -34,7 +34,7 @@ def apply_mask(logits: Tensor, flags: Tensor, actions: Actions) -> Tensor:
     Empty masks come from padding, terminal observations and RLlib's dummy batch, and have to
     give finite numbers. The connectors report one from a live step.
     """
-    choices = iter(torch.split(flags, [choice.size for choice in actions.choices], dim=-1))
+    choices = iter(torch.split(flags, actions.choice_sizes, dim=-1))
     illegal = []
     for factor in actions.factors:
         if factor.is_choice:

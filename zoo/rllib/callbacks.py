@@ -10,6 +10,7 @@ from ray.rllib.connectors.connector import AgentConnector, ConnectorContext
 from ray.rllib.connectors.registry import register_connector
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.utils.spaces.space_utils import get_original_space
 
 from ..spaces.actions import Actions
 from ..spaces.masks import FILTER_ADVICE, find_mask
@@ -91,7 +92,7 @@ class RequireLegalAction(AgentConnector):
 
     def __init__(self, ctx: ConnectorContext, mask_key: str) -> None:
         super().__init__(ctx)
-        space = getattr(ctx.observation_space, "original_space", ctx.observation_space)
+        space = get_original_space(ctx.observation_space)
         self._mask_key = mask_key
         self._mask = find_mask(space, mask_key, Actions(ctx.action_space))
 

@@ -1,6 +1,5 @@
 """Serves any network as a torch ModelV2, on the old stack."""
 
-import math
 import threading
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -125,11 +124,13 @@ class ZooModel(TorchModelV2, nn.Module):
         actions = self.wiring.actions
         # RLlib stores a Tuple's or a Dict's action as one flat vector.
         if isinstance(previous.get(PREV_ACTIONS), Tensor) and actions.parts[0].path:
-            shapes = [part.raw_shape for part in actions.parts]
-            pieces = previous[PREV_ACTIONS].split([math.prod(shape) for shape in shapes], dim=1)
+            pieces = previous[PREV_ACTIONS].split([part.raw_size for part in actions.parts], dim=1)
             previous[PREV_ACTIONS] = tree.unflatten_as(
                 get_base_struct_from_space(actions.space),
-                [piece.reshape(-1, *shape) for piece, shape in zip(pieces, shapes, strict=True)],
+                [
+                    piece.reshape(-1, *part.raw_shape)
+                    for piece, part in zip(pieces, actions.parts, strict=True)
+                ],
             )
         return previous
 

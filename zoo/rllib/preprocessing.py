@@ -9,6 +9,7 @@ from ray.rllib.models.preprocessors import (
     GenericPixelPreprocessor,
     get_preprocessor,
 )
+from ray.rllib.utils.spaces.space_utils import get_original_space
 from torch import Tensor
 
 from ..spaces.masks import Mask
@@ -26,7 +27,7 @@ class Preprocessing:
     """Finds the environment's own space, refuses what is lost, and undoes what can be undone."""
 
     def __init__(self, model_space: Space) -> None:
-        self.original_space: Space = getattr(model_space, "original_space", model_space)
+        self.original_space: Space = get_original_space(model_space)
         self.rescaled: set[Path] = set()
         if self.original_space is model_space:
             return

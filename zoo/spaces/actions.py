@@ -34,6 +34,7 @@ class Actions:
                 self.factors.append(Factor(self.num_outputs, size, part.is_categorical))
                 self.num_outputs += size
         self.choices = [factor for factor in self.factors if factor.is_choice]
+        self.choice_sizes = [choice.size for choice in self.choices]
         self.gaussians = [factor for factor in self.factors if not factor.is_choice]
 
 

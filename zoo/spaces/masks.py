@@ -1,13 +1,12 @@
 """Where the action mask lies in an observation, and whether it fits the actions."""
 
 import logging
-import math
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .actions import Actions
-from .parts import Part, Path, Space, parts_of, path_name, unsorted_keys, walk
+from .parts import Path, Space, parts_of, path_name, unsorted_keys, walk
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +25,7 @@ class Mask:
         self.path = path
         self.name = path_name(path)
         self.parts = parts_of(space, path)
-        sizes = [choice.size for choice in actions.choices]
-        self._choice_starts = np.cumsum([0, *sizes[:-1]])
+        self._choice_starts = np.cumsum([0, *actions.choice_sizes[:-1]])
         self._require_flags()
         self._require_fit(actions)
 
@@ -68,8 +66,8 @@ class Mask:
                 f"and the action space is {actions.space}. Rename or remove that entry."
             )
         discrete = [part for part in actions.parts if part.is_categorical]
-        size = sum(map(_flag_count, self.parts))
-        needed = sum(action.size for action in discrete)
+        size = sum(part.raw_size for part in self.parts)
+        needed = sum(actions.choice_sizes)
         if size != needed:
             raise ValueError(
                 f"The mask {self.name!r} has {size} flags, but the action space "
@@ -87,17 +85,13 @@ class Mask:
         # The right total can hide parts that are misnamed or swapped.
         for action in discrete:
             path = (*self.path, *action.path)
-            given = [_flag_count(part) for part in self.parts if part.path[: len(path)] == path]
+            given = [part.raw_size for part in self.parts if part.path[: len(path)] == path]
             if given not in ([action.size], action.counts.tolist()):
                 raise ValueError(
                     f"The mask {self.name!r} is not shaped like the action space "
                     f"{actions.space}: {path_name(path)!r} should hold {action.size} flags for "
                     f"{action.space}, but holds {given or 'none'}."
                 )
-
-
-def _flag_count(part: Part) -> int:
-    return math.prod(part.raw_shape)
 
 
 def mask_entries(space: Space, key: str | None) -> dict[Path, Space]:
@@ -132,9 +126,9 @@ def find_mask(space: Space, key: str | None, actions: Actions) -> Mask | None:
 
 
 def _warn_of_likely_masks(space: Space, actions: Actions) -> None:
-    flags = sum(choice.size for choice in actions.choices)
+    flags = sum(actions.choice_sizes)
     for part in parts_of(space):
-        if "mask" in part.name.lower() and _flag_count(part) == flags:
+        if "mask" in part.name.lower() and part.raw_size == flags:
             logger.warning(
                 "The observation entry %r looks like an action mask, but is only an input. "
                 "To have it forbid actions, set mask_key=%r.",

@@ -51,6 +51,10 @@ class Part:
         """The shape in which the environment gives it."""
         return tuple(self.space.shape or ())
 
+    @property
+    def raw_size(self) -> int:
+        return math.prod(self.raw_shape)
+
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape in which a network gets it: categorical parts are one-hot."""
