@@ -1,5 +1,6 @@
 """Ready-made networks for Ray RLlib. Importing this registers their names, and starts no Ray."""
 
+from .acting.agent import load
 from .configuration import configure
 from .networks.base import Network
 from .networks.fc import ActionMasked, FreezableFC
@@ -7,6 +8,7 @@ from .networks.impala import ImpalaCNN, ImpalaEncoder
 from .networks.inputs import Inputs
 from .networks.lstm import SeparateLSTM
 from .registry import build, list_models, register, register_models
+from .reuse import freeze, transfer, unfreeze
 from .rllib.classes import (
     ActionMaskedModel,
     ActionMaskedModule,
@@ -17,6 +19,7 @@ from .rllib.classes import (
     SeparateLSTMModel,
     SeparateLSTMModule,
 )
+from .summaries import SummaryCallback, summary
 
 __all__ = [
     "ActionMasked",
@@ -34,11 +37,17 @@ __all__ = [
     "SeparateLSTM",
     "SeparateLSTMModel",
     "SeparateLSTMModule",
+    "SummaryCallback",
     "build",
     "configure",
+    "freeze",
     "list_models",
+    "load",
     "register",
     "register_models",
+    "summary",
+    "transfer",
+    "unfreeze",
 ]
 
 register_models()

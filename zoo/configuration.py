@@ -5,18 +5,47 @@ from typing import Any, TypeVar
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from .registry import lookup
-from .rllib.install import Choice, install
+from .rllib.install import Choice, install, require_supported
+from .rllib.sources import pick, read_source
+from .weights.snapshot import Snapshot
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
 
 
-def configure(config: Config, name: str, *, module_id: str | None = None, **options: Any) -> Config:
+def configure(
+    config: Config,
+    name: str,
+    *,
+    module_id: str | None = None,
+    weights: Any = None,
+    source_id: str | None = None,
+    **options: Any,
+) -> Config:
     """Make the config use the model `name`, on whichever stack it is set to. Call this last.
 
     The config changes in place, and is returned. It keeps its callbacks and connectors. In a
     multi-agent config the model serves every policy, or only `module_id`. A second call for
     the same policies replaces the first.
+
+    `weights` is a checkpoint or a live object to start from, as for `zoo.transfer`. It is read
+    now, and loaded at build. `source_id` picks one of its policies.
     """
     entry = lookup(name)
-    install(config, Choice(entry.module_class, entry.model_class, options), module_id)
+    require_supported(config, module_id)
+    policy_ids = list(config.policies) if module_id is None else [module_id]
+    sources = _read_sources(weights, source_id, policy_ids)
+    install(config, Choice(entry.module_class, entry.model_class, options, sources), module_id)
     return config
+
+
+def _read_sources(
+    weights: Any, source_id: str | None, policy_ids: list[str]
+) -> dict[str, Snapshot]:
+    if weights is None:
+        if source_id is not None:
+            raise ValueError("source_id picks a policy out of `weights`: give that too.")
+        return {}
+    policies = read_source(weights)
+    if source_id is None and policies.keys() >= set(policy_ids):
+        return {policy_id: policies[policy_id].snapshot() for policy_id in policy_ids}
+    return dict.fromkeys(policy_ids, pick(policies, source_id, "source_id").snapshot())

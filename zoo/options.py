@@ -42,6 +42,11 @@ class Options:
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Build the options, with a ValueError for a name that is unknown or missing."""
         for name in values:
+            if name == "weights" and name not in cls.types():
+                raise ValueError(
+                    "`weights` is not an option of a model. Use zoo.configure(config, name, "
+                    "weights=...), or zoo.transfer(source, model) once it is built."
+                )
             if name not in cls.types():
                 raise ValueError(f"Unknown option {name!r}. {suggest(name, cls.types())}")
         for field in fields(cls):

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ray.rllib.models import ModelCatalog
 from ray.rllib.models.catalog import MODEL_DEFAULTS
 
 from .networks.base import Network
 from .rllib import classes
+from .rllib.catalog import register_model
 from .rllib.model_config import ZOO_OPTIONS
 from .rllib.modelv2 import ZooModel
 from .rllib.rlmodule import ZooModule
@@ -54,7 +54,7 @@ def lookup(name: str) -> Entry:
 def register_models() -> None:
     """Tell RLlib the `custom_model` strings. `import zoo` does; repeat it after ray.shutdown()."""
     for name, entry in _entries.items():
-        ModelCatalog.register_custom_model(name, entry.model_class)
+        register_model(name, entry.model_class)
 
 
 def register(name: str, network_class: type[Network], *, replace: bool = False) -> None:
@@ -77,13 +77,10 @@ def register(name: str, network_class: type[Network], *, replace: bool = False) 
         raise TypeError(f"zoo.register takes a subclass of zoo.Network, not {network_class!r}.")
     _require_options_dataclass(network_class)
 
-    # No module exports these, so Ray pickles them whole: an adapter, and the network's path.
-    members = {"network_class": network_class, "__module__": network_class.__module__}
     _entries[name] = Entry(
-        type(f"{network_class.__name__}Module", (ZooModule,), members),
-        type(f"{network_class.__name__}Model", (ZooModel,), members),
+        classes.adapter_for(ZooModule, network_class), classes.adapter_for(ZooModel, network_class)
     )
-    ModelCatalog.register_custom_model(name, _entries[name].model_class)
+    register_model(name, _entries[name].model_class)
 
 
 def build(

@@ -1,5 +1,6 @@
 import logging
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
 import ray
@@ -8,6 +9,8 @@ from hypothesis import settings
 
 import zoo
 from zoo import registry
+
+from . import runs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -45,6 +48,20 @@ def build_algo(ray_cluster):
             return algorithm
 
         yield build
+
+
+@pytest.fixture(scope="session")
+def trained(ray_cluster, tmp_path_factory):
+    """Gives a run of `runs.py` by name. Each is trained once, and no test may change it."""
+    with ExitStack() as cleanup:
+
+        @cache
+        def run(name):
+            algorithm = runs.CONFIGS[name]().build_algo()
+            cleanup.callback(algorithm.stop)
+            return runs.train_and_save(algorithm, tmp_path_factory.mktemp("checkpoint"))
+
+        yield run
 
 
 @pytest.fixture

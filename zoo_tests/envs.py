@@ -1,6 +1,7 @@
 """Small environments, each of which needs one thing from a model."""
 
 import copy
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
@@ -55,6 +56,24 @@ class Noise(gymnasium.Env):
             array = part.pick(observation)
             array.flat, flags = flags[: array.size], flags[array.size :]
         return observation
+
+
+class Recorded(Noise):
+    """Keeps each episode in `log`, as steps of (observation, previous reward, action)."""
+
+    log: ClassVar[list] = []
+
+    def reset(self, **kwargs):
+        self.steps = []
+        self.log.append(self.steps)
+        self.last = super().reset(**kwargs)[0], 0.0
+        return copy.deepcopy(self.last[0]), {}
+
+    def step(self, action):
+        self.steps.append((*self.last, copy.deepcopy(action)))
+        result = super().step(action)
+        self.last = copy.deepcopy(result[:2])
+        return result
 
 
 class Recall(gymnasium.Env):

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import torch
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.catalog import MODEL_DEFAULTS
 
@@ -88,9 +89,22 @@ def model_of(algorithm, policy_id="default_policy"):
     return algorithm.get_policy(policy_id).model
 
 
-def weights_of(algorithm):
+def trained_model_of(algorithm, policy_id="default_policy"):
+    """The model that the algorithm trains in this process. It has a critic, as others may not."""
+    if algorithm.config.enable_rl_module_and_learner:
+        return algorithm.learner_group._learner.module[policy_id]
+    return model_of(algorithm, policy_id)
+
+
+def with_filter(config, connector=MeanStdFilter):
+    if config.enable_rl_module_and_learner:
+        return config.env_runners(env_to_module_connector=lambda *_: connector())
+    return config.env_runners(observation_filter="MeanStdFilter")
+
+
+def weights_of(algorithm, policy_id="default_policy"):
     """A copy of the weights that the algorithm trains."""
-    weights = algorithm.get_weights()["default_policy"]
+    weights = algorithm.get_weights()[policy_id]
     return {name: np.array(value) for name, value in weights.items()}
 
 

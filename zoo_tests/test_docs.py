@@ -19,22 +19,23 @@ SAMPLES = {
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_sample_runs(ray_cluster, own_registry, monkeypatch, name):
-    defaults, train = PPOConfig.__init__, Algorithm.train
+def test_sample_runs(ray_cluster, own_registry, monkeypatch, request, name):
+    defaults, setup, train = PPOConfig.__init__, Algorithm.setup, Algorithm.train
     results = []
 
     def short_defaults(config, *arguments):
         defaults(config, *arguments)
         config.env_runners(num_env_runners=0).training(train_batch_size=256, num_epochs=1)
 
-    def train_and_stop(algorithm):
-        results.append(train(algorithm))
-        algorithm.stop()
+    def setup_and_stop_later(algorithm, config):
+        setup(algorithm, config)
+        request.addfinalizer(algorithm.stop)
 
     # Tune's trials run in other processes, where these do not reach.
     if "Tuner" not in SAMPLES[name]:
         monkeypatch.setattr(PPOConfig, "__init__", short_defaults)
-        monkeypatch.setattr(Algorithm, "train", train_and_stop)
+        monkeypatch.setattr(Algorithm, "setup", setup_and_stop_later)
+        monkeypatch.setattr(Algorithm, "train", lambda algorithm: results.append(train(algorithm)))
     exec(compile(SAMPLES[name], name, "exec"), {"__name__": "__main__"})
     assert len(results) == SAMPLES[name].count(".train()")
 

@@ -1,6 +1,8 @@
 """Feeds a model as RLlib does, so that one rule serves every interface."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import torch
 import tree
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import RLModule
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.models.preprocessors import get_preprocessor
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces.space_utils import get_original_space, unbatch
@@ -15,7 +18,7 @@ from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
 from ..spaces.actions import Actions
-from ..spaces.masks import find_mask
+from ..spaces.masks import Mask, find_mask
 from ..spaces.parts import Space
 from .samples import Steps, sample_steps
 
@@ -32,8 +35,15 @@ class Subject(ABC):
     def __init__(self, model: Any, observation_space: Space, mask_key: str | None) -> None:
         self.model = model
         self.observation_space = observation_space
-        self.actions = Actions(model.action_space)
-        self.mask = find_mask(observation_space, mask_key, self.actions)
+        self._mask_key = mask_key
+
+    @cached_property
+    def actions(self) -> Actions:
+        return Actions(self.model.action_space)
+
+    @cached_property
+    def mask(self) -> Mask | None:
+        return find_mask(self.observation_space, self._mask_key, self.actions)
 
     def sample(self, rows: int, time: int) -> Steps:
         spaces = self.observation_space, self.actions.space
@@ -48,6 +58,16 @@ class Subject(ABC):
         outputs = self.call(self.batch(steps, state), training)
         shape = _shape(steps)
         return Outputs(outputs.logits.view(*shape, -1), outputs.values.view(shape), outputs.state)
+
+    @torch.no_grad()
+    def run_for_shapes(self, rows: int, time: int, mask: Mask | None) -> None:
+        """Run every layer once, asking nothing of the model's spaces or outputs."""
+        steps = sample_steps(self.observation_space, self.model.action_space, mask, (rows, time))
+        device = next(self.model.parameters(), torch.empty(0)).device
+        self.exercise(convert_to_torch_tensor(self.batch(steps), device))
+
+    def exercise(self, batch: dict[str, Any]) -> None:
+        self.call(batch, training=False)
 
     def batch(self, steps: Steps, state: Any = None) -> dict[str, Any]:
         """The batch that RLlib would make of these steps."""
@@ -71,6 +91,14 @@ class Subject(ABC):
 class ModuleSubject(Subject):
     def batch_shape(self, rows: int, time: int) -> tuple[int, ...]:
         return (rows, time) if self.model.is_stateful() else super().batch_shape(rows, time)
+
+    def exercise(self, batch: dict[str, Any]) -> None:
+        module = self.model.eval()
+        module.forward_inference(dict(batch))
+        if isinstance(module, ValueFunctionAPI):
+            # A stock module that is for inference only has the method, but no critic.
+            with suppress(*[AttributeError, KeyError] * bool(module.inference_only)):
+                module.compute_values(batch)
 
     def call(self, batch: dict[str, Any], training: bool) -> Outputs:
         module = self.model.train(training)

@@ -8,11 +8,14 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ..configuration import configure
 from ..registry import build
+from ..rllib.pending import pending_sources
+from ..rllib.targets import load_into
 from ..suggestions import suggest
-from .arguments import UsageError
+from .arguments import UsageError, mistakes_as_usage_errors
 
 ALGORITHMS = {"PPO": PPOConfig, "APPO": APPOConfig, "IMPALA": IMPALAConfig}
 
@@ -36,18 +39,21 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
     for key, value in settings.items():
         _require_setting(config, key, value)
     options = dict(arguments.option)
-    try:
+    if "weights" in options:
+        raise UsageError("The weights are not an option of the model: use --weights CHECKPOINT.")
+    with mistakes_as_usage_errors():
         config.update_from_dict(settings)
         env_arguments = {"id": arguments.env, **config.env_config}
         if "." in arguments.env:
             config.environment(ImportedEnv, env_config=env_arguments)
-        configure(config, arguments.model, **options)
+        source = {"weights": arguments.weights, "source_id": arguments.source_id}
+        configure(config, arguments.model, **source, **options)
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
         with gymnasium.make(**env_arguments) as env:
-            build(arguments.model, env.observation_space, env.action_space, **options)
-    except (ValueError, TypeError, AttributeError, ImportError, gymnasium.error.Error) as error:
-        raise UsageError(error) from error
+            model = build(arguments.model, env.observation_space, env.action_space, **options)
+        for snapshot in pending_sources(config).values():
+            load_into(model, DEFAULT_MODULE_ID, snapshot)
     return config
 
 

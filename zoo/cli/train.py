@@ -18,7 +18,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from tqdm import tqdm
 
-from .arguments import UsageError, assignment, whole_number
+from .arguments import PAIRS, UsageError, whole_number
 from .curve import Curve
 from .settings import ALGORITHMS, make_config
 
@@ -37,9 +37,10 @@ def add_command(commands: Any) -> None:
     add("--env", required=True, metavar="ID", help="a gymnasium ID, or MODULE:ID to import first")
     add("--model", required=True, metavar="NAME", help="a name from `zoo list`")
     add("--steps", required=True, metavar="N", type=whole_number(1), help="environment steps")
-    pairs = {"action": "append", "default": [], "type": assignment, "metavar": "KEY=VALUE"}
-    add("-o", "--option", **pairs, help="a model option, such as fcnet_hiddens=[64,64]")
-    add("--set", **pairs, help="a setting of RLlib's config, such as lr=0.001")
+    add("-o", "--option", **PAIRS, help="a model option, such as fcnet_hiddens=[64,64]")
+    add("--set", **PAIRS, help="a setting of RLlib's config, such as lr=0.001")
+    add("--weights", metavar="CHECKPOINT", help="start from these weights")
+    add("--source-id", metavar="ID", help="which of that checkpoint's policies")
     add("--algo", "--algorithm", default="PPO", type=str.upper, choices=ALGORITHMS)
     add("--stack", default="new", choices=["new", "old"], help="RLlib's API stack (default: new)")
     add("--seed", type=whole_number(0), metavar="N")
@@ -50,8 +51,6 @@ def add_command(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    # As under `python -m`, so that MODULE:ID finds a module in the working folder.
-    sys.path.insert(0, str(Path.cwd()))
     config = make_config(arguments)
     out = _make_output_folder(arguments)
     curve = Curve(f"{arguments.model} on {arguments.env}, {arguments.algo}")

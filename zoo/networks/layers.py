@@ -27,7 +27,7 @@ _ACTIVATIONS: dict[str, type[nn.Module]] = {
 }
 
 
-def _activation_class(name: str | None) -> type[nn.Module]:
+def activation_class(name: str | None) -> type[nn.Module]:
     # RLlib takes "relu" and "ReLU" alike, and None for no activation.
     key = "linear" if name is None else name.lower().replace("_", "")
     if key not in _ACTIVATIONS:
@@ -35,7 +35,7 @@ def _activation_class(name: str | None) -> type[nn.Module]:
     return _ACTIVATIONS[key]
 
 
-Activation = Annotated[str | None, AfterValidator(_activation_class)]
+Activation = Annotated[str | None, AfterValidator(activation_class)]
 
 
 class Dense(nn.Linear):
@@ -73,7 +73,7 @@ class MLP(nn.Module):
         self.inputs = inputs
         self.size = sizes[-1]
         self.layers = nn.ModuleList(Dense(*pair) for pair in pairwise(sizes))
-        self.activation = _activation_class(activation)()
+        self.activation = activation_class(activation)()
 
     def forward(self, x: dict[str, Tensor]) -> Tensor:
         features = self.inputs.flatten(x)

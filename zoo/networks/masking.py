@@ -23,7 +23,8 @@ def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
         vectors.append(vector[..., 1::2] if part.is_categorical else vector)
     values = join(vectors)
     flags = values == 1
-    if not torch.equal(values, flags.float()):
+    # An exported graph has no way to raise.
+    if not torch.compiler.is_exporting() and not torch.equal(values, flags.float()):
         mask.refuse_value(values[values != flags][0].item())
     return flags
 

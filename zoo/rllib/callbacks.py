@@ -1,4 +1,4 @@
-"""What `configure` adds to the old stack's callbacks. Checkpoints store these classes' names."""
+"""What `configure` adds to the callbacks. Checkpoints store these paths."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -6,20 +6,38 @@ from typing import Any, ClassVar, Self
 import gymnasium
 import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
-from ray.rllib.connectors.connector import AgentConnector, ConnectorContext
-from ray.rllib.connectors.registry import register_connector
+from ray.rllib.connectors.connector import ConnectorContext
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.policy.sample_batch import SampleBatch
-from ray.rllib.utils.spaces.space_utils import get_original_space
 
 from ..spaces.actions import Actions
-from ..spaces.masks import FILTER_ADVICE, find_mask
+from ..spaces.masks import FILTER_ADVICE
 from ..spaces.parts import observation_parts
+from .legal_action import RequireLegalAction
+from .live import map_models, policies_of
 from .modelv2 import ZooModel
+from .pending import LoadWeights
+from .restoring import refuse, require_same_parameters
+from .rlmodule import ZooModule
+
+
+def require_restored(*, algorithm: Any, **kwargs: Any) -> None:
+    """The default stack's restore() passes over an old-stack checkpoint, and other modules' IDs."""
+    # None for a module that is not ours, and so keeps no record.
+    restored = map_models(algorithm, _take_restored_mark)
+    if all(mark is False for mark in restored.values()):
+        refuse(f"it has no RLModule called {' or '.join(restored)}")
+
+
+def _take_restored_mark(module: Any) -> bool | None:
+    if not isinstance(module, ZooModule):
+        return None
+    mark, module.was_restored = module.was_restored, False
+    return mark
 
 
 class Callbacks:
-    """Adds the checks that need more than a model can see, and passes every call to the user's."""
+    """The old stack takes one callbacks class. This one does our part, then calls the user's."""
 
     users: ClassVar[Callable[[], Any]] = RLlibCallback
 
@@ -33,6 +51,18 @@ class Callbacks:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_users"), name)
+
+    def on_algorithm_init(self, **kwargs: Any) -> None:
+        LoadWeights().on_algorithm_init(**kwargs)
+        self._users.on_algorithm_init(**kwargs)
+
+    def on_checkpoint_loaded(self, *, algorithm: Any, **kwargs: Any) -> None:
+        # RLlib has put the checkpoint's config in place of the one that built the model. The
+        # next checkpoint would then misstate what is frozen.
+        for policy in policies_of(algorithm).values():
+            if isinstance(policy.model, ZooModel):
+                policy.config["model"] = policy.model.model_config
+        self._users.on_checkpoint_loaded(algorithm=algorithm, **kwargs)
 
     def on_sub_environment_created(self, *, sub_environment: Any, **kwargs: Any) -> None:
         self._users.on_sub_environment_created(sub_environment=sub_environment, **kwargs)
@@ -49,6 +79,8 @@ class Callbacks:
         model = getattr(policy, "unwrapped_model", None)
         if isinstance(model, ZooModel):
             _refuse_harmful_filter(policy.config["observation_filter"], model)
+            for optimizer in policy._optimizers:
+                optimizer.register_load_state_dict_pre_hook(require_same_parameters)
             # RLlib calls this again for every policy when one is added.
             if model.wiring.mask and not policy.agent_connectors[RequireLegalAction]:
                 context = ConnectorContext.from_policy(policy)
@@ -83,32 +115,3 @@ def _refuse_harmful_filter(name: str, model: ZooModel) -> None:
             "shape (128,) for Atari RAM. Remove the filter, and normalise in an environment "
             "wrapper, such as gymnasium.wrappers.NormalizeObservation."
         )
-
-
-class RequireLegalAction(AgentConnector):
-    """Checks the mask of each observation on which the agent must act."""
-
-    NAME = "zoo.RequireLegalAction"
-
-    def __init__(self, ctx: ConnectorContext, mask_key: str) -> None:
-        super().__init__(ctx)
-        space = get_original_space(ctx.observation_space)
-        self._mask_key = mask_key
-        self._mask = find_mask(space, mask_key, Actions(ctx.action_space))
-
-    def transform(self, ac_data: Any) -> Any:
-        step = ac_data.data
-        is_over = step.get(SampleBatch.TERMINATEDS) or step.get(SampleBatch.TRUNCATEDS)
-        if self._mask and not is_over:
-            self._mask.require_legal_action(step[SampleBatch.NEXT_OBS])
-        return ac_data
-
-    def to_state(self) -> tuple[str, str]:
-        return self.NAME, self._mask_key
-
-    @staticmethod
-    def from_state(ctx: ConnectorContext, params: str) -> "RequireLegalAction":
-        return RequireLegalAction(ctx, params)
-
-
-register_connector(RequireLegalAction.NAME, RequireLegalAction)

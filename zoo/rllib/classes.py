@@ -1,10 +1,22 @@
 """The ready-made RLlib classes. Checkpoints store their import paths, so they stay here."""
 
+from typing import TypeVar
+
+from ..networks.base import Network
 from ..networks.fc import ActionMasked, FreezableFC
 from ..networks.impala import ImpalaCNN
 from ..networks.lstm import SeparateLSTM
 from .modelv2 import ZooModel
 from .rlmodule import ZooModule
+
+Adapter = TypeVar("Adapter", ZooModule, ZooModel)
+
+
+def adapter_for(base: type[Adapter], network_class: type[Network]) -> type[Adapter]:
+    """A class like those below, for any network."""
+    # No module exports it, so Ray pickles it whole: an adapter, and the network's path.
+    members = {"network_class": network_class, "__module__": network_class.__module__}
+    return type(network_class.__name__ + base.__name__.removeprefix("Zoo"), (base,), members)
 
 
 class FreezableFCModule(ZooModule):

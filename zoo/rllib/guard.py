@@ -18,6 +18,7 @@ _CALLS = {
     "enable_rl_module_and_learner": "api_stack(...)",
     "framework_str": "framework(...)",
     "callbacks_class": "callbacks(...)",
+    "callbacks_on_checkpoint_loaded": "callbacks(on_checkpoint_loaded=...)",
     "observation_filter": "env_runners(observation_filter=...)",
     "policies": "multi_agent(policies=...)",
     "_rl_module_spec": "rl_module(rl_module_spec=...)",

@@ -1,21 +1,26 @@
 """The settings that a zoo model needs in a config, on each stack."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
+from ray.rllib.utils import force_list
 
 from ..suggestions import suggest
-from .callbacks import Callbacks
+from ..weights.snapshot import Snapshot
+from .callbacks import Callbacks, require_restored
 from .connectors import EnvToModuleConnectors, LearnerConnectors
 from .guard import Record, record_of
+from .live import read_live
 from .model_config import SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
 from .modelv2 import ZooModel
+from .pending import PENDING, LoadWeights, Pending
 from .rlmodule import ZooModule
 
 OLD_STACK_LINE = (
@@ -31,11 +36,12 @@ class Choice:
     module_class: type[ZooModule]
     model_class: type[ZooModel]
     options: dict[str, Any]
+    sources: dict[str, Snapshot] = field(default_factory=dict)
+    """The weights to start from, by the ID of the policy that gets them."""
 
 
 def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> None:
     """Set up the choice for one module, or for all. An error leaves the config as it was."""
-    _require_supported(config, module_id)
     for settings in (config.model, config.model_config, choice.options):
         refuse_memory_wrappers(settings)
     options = _asked_of_rllib(config, choice) | choice.options
@@ -49,13 +55,24 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
     record.choices[module_id] = choice
     record.keep(config, "enable_rl_module_and_learner")
     record.keep(config, "framework_str")
+    _install_sources(config, record)
     if config.enable_rl_module_and_learner:
         _install_modules(config, record)
     else:
         _install_models(config, record)
 
 
-def _require_supported(config: AlgorithmConfig, module_id: str | None) -> None:
+def record_freeze(algorithm: Algorithm, policy_id: str) -> None:
+    """Write a model's present options into its algorithm's config, for the next checkpoint."""
+    config, saved = algorithm.config, read_live(algorithm)[policy_id]
+    choice = Choice(saved.model_class, saved.model_class, saved.model_config[ZOO_OPTIONS])
+    if config.enable_rl_module_and_learner:
+        vars(config)["_rl_module_spec"] = _multi_module_spec(config, {policy_id: choice})
+    else:
+        vars(config)["policies"] = _policies_with(config, {policy_id: _model_settings(choice)})
+
+
+def require_supported(config: AlgorithmConfig, module_id: str | None) -> None:
     if not isinstance(config, AlgorithmConfig):
         raise TypeError(
             f"zoo.configure takes an AlgorithmConfig, such as PPOConfig(), not a "
@@ -101,6 +118,23 @@ def _asked_of_rllib(config: AlgorithmConfig, choice: Choice) -> dict[str, Any]:
     return asked | ({SHARE_LAYERS: seen[SHARE_LAYERS]} if SHARE_LAYERS in seen else {})
 
 
+def _install_sources(config: AlgorithmConfig, record: Record) -> None:
+    sources = {
+        policy_id: choice.sources[policy_id]
+        for policy_id in config.policies
+        if (choice := record.choices.get(policy_id, record.choices.get(None)))
+        and policy_id in choice.sources
+    }
+    if not sources:
+        return
+    record.keep(config, "policies")
+    vars(config).setdefault(PENDING, None)
+    record.set(config, PENDING, Pending(sources))
+    if config.enable_rl_module_and_learner:
+        # First, so that the user's callbacks find the weights in place.
+        record.set(config, "callbacks_class", [LoadWeights, *force_list(config.callbacks_class)])
+
+
 def _install_modules(config: AlgorithmConfig, record: Record) -> None:
     given = config._rl_module_spec
     if list(record.choices) == [None] and not isinstance(given, MultiRLModuleSpec):
@@ -116,6 +150,8 @@ def _install_modules(config: AlgorithmConfig, record: Record) -> None:
     connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys)
     record.set(config, "_env_to_module_connector", connectors)
     record.set(config, "_learner_connector", LearnerConnectors(config._learner_connector))
+    on_loaded = [require_restored, *force_list(config.callbacks_on_checkpoint_loaded)]
+    record.set(config, "callbacks_on_checkpoint_loaded", on_loaded)
 
 
 def _multi_module_spec(
@@ -143,10 +179,7 @@ def _module_spec(given: RLModuleSpec | None, choice: Choice) -> RLModuleSpec:
 
 
 def _install_models(config: AlgorithmConfig, record: Record) -> None:
-    models = {
-        module_id: {"custom_model": choice.model_class, ZOO_OPTIONS: choice.options}
-        for module_id, choice in record.choices.items()
-    }
+    models = {module_id: _model_settings(choice) for module_id, choice in record.choices.items()}
     for key, value in models.pop(None, {}).items():
         record.set(config, f"model.{key}", value)
     # The preprocessor mixes up unsorted keys, rescales some shapes, and turns bytes into floats.
@@ -157,6 +190,10 @@ def _install_models(config: AlgorithmConfig, record: Record) -> None:
     if models:
         record.set(config, "policies", _policies_with(config, models))
     record.set(config, "callbacks_class", Callbacks.around(config.callbacks_class))
+
+
+def _model_settings(choice: Choice) -> dict[str, Any]:
+    return {"custom_model": choice.model_class, ZOO_OPTIONS: choice.options}
 
 
 def _policies_with(config: AlgorithmConfig, models: dict[Any, Any]) -> dict[str, PolicySpec]:

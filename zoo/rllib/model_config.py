@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 ZOO_OPTIONS = "custom_model_config"
 SHARE_LAYERS = "vf_share_layers"
+RECORDED_SPACE = "_observation_space"
+"""Among an old-stack model's options, but not one of them: see `offsets`."""
 
 _MODULE_DEFAULTS = asdict(DefaultModelConfig())
 _RLLIB_DEFAULTS = MODEL_DEFAULTS | _MODULE_DEFAULTS
@@ -32,7 +34,9 @@ def modelv2_options(
     asked = _changed(model_config, MODEL_DEFAULTS)
     # PPO sets this to False and APPO to True, and a model cannot see its algorithm.
     asked.pop(SHARE_LAYERS, None)
-    return _merge(options_class, asked, {**(model_config.get(ZOO_OPTIONS) or {}), **keywords})
+    zoo_options = {**(model_config.get(ZOO_OPTIONS) or {}), **keywords}
+    zoo_options.pop(RECORDED_SPACE, None)
+    return _merge(options_class, asked, zoo_options)
 
 
 def module_options(

@@ -17,7 +17,9 @@ from ..networks.wiring import Wiring
 from ..spaces.parts import Space
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from .model_config import modelv2_options
+from .offsets import record_offsets, with_offsets
 from .preprocessing import Preprocessing
+from .restoring import require_same_layers
 
 _SOURCE_COLUMNS = {PREV_ACTIONS: SampleBatch.ACTIONS, PREV_REWARDS: SampleBatch.REWARDS}
 
@@ -46,6 +48,7 @@ class ZooModel(TorchModelV2, nn.Module):
         name: str,
         **keywords: Any,  # All are taken, or RLlib would silently try again without any.
     ) -> None:
+        obs_space = with_offsets(obs_space, model_config)
         nn.Module.__init__(self)
         TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
         self.time_major = False
@@ -62,6 +65,7 @@ class ZooModel(TorchModelV2, nn.Module):
                 "APPO and IMPALA, and their usual action distributions."
             )
         self.wiring.lend_layers(self)
+        record_offsets(self.preprocessing.original_space, model_config)
 
         if self.wiring.network.is_recurrent:
             # This dict is the policy's, which cuts its sequences by what it finds there.
@@ -102,6 +106,13 @@ class ZooModel(TorchModelV2, nn.Module):
     def variables(self, as_dict: bool = False) -> list[nn.Parameter] | dict[str, nn.Parameter]:
         # RLlib's version pairs names with the wrong tensors once a layer has a buffer.
         return dict(self.named_parameters()) if as_dict else list(self.parameters())
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        if strict:
+            require_same_layers(self, state_dict)
+        return super().load_state_dict(state_dict, strict, assign)
 
     def __getattr__(self, name: str) -> Any:
         # The one sign of the framework that a model gets: RLlib asks TensorFlow models for this.

@@ -13,7 +13,7 @@ from ray.rllib.utils.spaces.space_utils import get_original_space
 from torch import Tensor
 
 from ..spaces.masks import Mask
-from ..spaces.parts import Path, Space, observation_parts, unsorted_keys
+from ..spaces.parts import Part, Path, Space, observation_parts, parts_of, unsorted_keys
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +21,13 @@ _SWITCH_OFF = (
     "Set the model with zoo.configure(config, ...), or add "
     "config.experimental(_disable_preprocessor_api=True)"
 )
+
+
+def ram_parts(model_space: Space) -> list[Part]:
+    """The parts that the preprocessor, if it is on, turns into (x - 128) / 128."""
+    original = get_original_space(model_space)
+    parts = [] if original is model_space else parts_of(original)
+    return [part for part in parts if get_preprocessor(part.space) is AtariRamPreprocessor]
 
 
 class Preprocessing:
@@ -38,21 +45,20 @@ class Preprocessing:
                 f"Declare the keys in sorted order, or switch it off. {_SWITCH_OFF}."
             )
         for part in observation_parts(self.original_space):
-            preprocessor = get_preprocessor(part.space)
-            if preprocessor is GenericPixelPreprocessor:
+            if get_preprocessor(part.space) is GenericPixelPreprocessor:
                 raise ValueError(
                     f"RLlib's preprocessor takes {part.name!r}, of shape {part.shape}, for an "
                     f"Atari screen, and crops and shrinks it. {_SWITCH_OFF}."
                 )
-            if preprocessor is AtariRamPreprocessor:
-                self.rescaled.add(part.path)
-                logger.warning(
-                    "RLlib's preprocessor takes %r, of shape (128,), for Atari RAM, and rescales "
-                    "it. The model undoes that, which is wrong if an observation filter runs in "
-                    "between. %s.",
-                    part.name,
-                    _SWITCH_OFF,
-                )
+        for part in ram_parts(model_space):
+            self.rescaled.add(part.path)
+            logger.warning(
+                "RLlib's preprocessor takes %r, of shape (128,), for Atari RAM, and rescales "
+                "it. The model undoes that, which is wrong if an observation filter runs in "
+                "between. %s.",
+                part.name,
+                _SWITCH_OFF,
+            )
 
     def undo(self, observation: Any, mask: Mask | None) -> Any:
         def restore(path: Path, value: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from ..networks.base import Network, Pass, State
 from ..networks.wiring import Wiring
 from .distributions import distribution_class
 from .model_config import ZOO_OPTIONS, module_options
+from .restoring import require_same_layers
 
 Batch = Mapping[str, Any]
 
@@ -27,6 +28,8 @@ class ZooModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnly
     """A subclass names its `network_class`."""
 
     network_class: ClassVar[type[Network]]
+    was_restored = False
+    """Whether it has read a checkpoint since `require_restored` last looked."""
 
     def __init__(self, *, model_config: Any = None, **kwargs: Any) -> None:
         given = vars(model_config) if is_dataclass(model_config) else model_config or {}
@@ -48,6 +51,14 @@ class ZooModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnly
 
     def get_initial_state(self) -> State:
         return self.wiring.network.initial_state()
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        require_same_layers(self, state)
+        super().set_state(state)
+
+    def restore_from_path(self, *args: Any, **kwargs: Any) -> None:
+        super().restore_from_path(*args, **kwargs)
+        self.was_restored = True
 
     def _forward(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         return self._outputs(self._start(self.wiring.network, batch), batch)

@@ -1,1 +1,1 @@
-"""Work on the weights of a built network."""
+"""Weights by layer name: freezing them, and fitting one model's to another. No Ray."""

@@ -1,33 +1,72 @@
 """Freezes layers by name."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 HEADS = ("policy_head", "value_head")
 
+Layers = str | Sequence[str]
 
-def freeze_layers(network: nn.Module, layers: str | Sequence[str]) -> None:
-    """Freeze what the globs name, where "hidden" is all but the heads. An error changes nothing."""
-    parameters = dict(network.named_parameters())
-    layer_names = ", ".join(dict.fromkeys(name.rpartition(".")[0] for name in parameters))
-    frozen: set[str] = set()
-    for glob in [layers] if isinstance(layers, str) else layers:
+
+def layer_of(tensor_name: str) -> str:
+    return tensor_name.rpartition(".")[0]
+
+
+def select(parameters: Collection[str], layers: Layers) -> set[str]:
+    """The parameters that the globs name, where "hidden" is all but the heads."""
+    globs = [layers] if isinstance(layers, str) else layers
+    if not (isinstance(globs, Iterable) and all(isinstance(glob, str) for glob in globs)):
+        raise TypeError(
+            f"Name the layers with 'hidden', a glob or a list of globs, not {layers!r}."
+        )
+    selected: set[str] = set()
+    for glob in globs:
         matches = {name for name in parameters if _matches(name, glob)}
         if not matches:
             raise ValueError(
-                f"freeze={glob!r} matches no layer. Give 'hidden', or globs over: {layer_names}."
+                f"The glob {glob!r} matches no layer. Give 'hidden', or globs over: "
+                f"{_layer_names(parameters)}."
             )
-        frozen |= matches
-    if not any(value.requires_grad for name, value in parameters.items() if name not in frozen):
+        selected |= matches
+    return selected
+
+
+def frozen_with(parameters: Collection[str], frozen: Collection[str], layers: Layers) -> set[str]:
+    """The frozen parameters, once these layers have joined them."""
+    frozen = select(parameters, layers).union(frozen)
+    if frozen.issuperset(parameters):
         raise ValueError(
-            f"freeze={layers!r} leaves nothing to train. Keep one of these free: {layer_names}. "
-            "For a frozen opponent, leave its policy out of "
+            f"Freezing {layers!r} leaves nothing to train. Keep one of these free: "
+            f"{_layer_names(parameters)}. For a frozen opponent, leave its policy out of "
             "config.multi_agent(policies_to_train=...) instead."
         )
-    for name in frozen:
-        parameters[name].requires_grad_(False)
+    return frozen
+
+
+def frozen_in(model: nn.Module) -> set[str]:
+    return {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
+
+
+def freeze_layers(network: nn.Module, layers: Layers) -> None:
+    """Freeze what the globs name. An error changes nothing."""
+    set_frozen(network, frozen_with(dict(network.named_parameters()), frozen_in(network), layers))
+
+
+def set_frozen(network: nn.Module, frozen: Collection[str]) -> None:
+    """Freeze exactly these parameters."""
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(name not in frozen)
+        # An optimizer goes on moving whatever has a gradient, even one of zeros.
+        parameter.grad = None
+    for name, layer in network.named_modules():
+        if isinstance(layer, _BatchNorm) and layer.running_mean is not None:
+            # Without weights of its own, it is frozen with the module around it.
+            owner = layer if layer.affine else network.get_submodule(layer_of(name))
+            trains = [parameter.requires_grad for parameter in owner.parameters()]
+            layer.track_running_stats = any(trains) or not trains
 
 
 def _matches(parameter: str, glob: str) -> bool:
@@ -35,3 +74,7 @@ def _matches(parameter: str, glob: str) -> bool:
     if glob == "hidden":
         return parameter.partition(".")[0] not in HEADS
     return fnmatchcase(parameter, glob) or fnmatchcase(parameter, f"{glob}.*")
+
+
+def _layer_names(parameters: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(map(layer_of, parameters)))

@@ -55,6 +55,8 @@ def test_values(text, value):
         (["--set", "gamma=high"], "takes a number"),
         (["--stack", "old", "--learners", "2"], "no learners"),
         (["--out", "earlier"], "earlier run's checkpoint"),
+        (["--weights", "earlier"], "not an RLlib checkpoint"),
+        (["-o", "weights=earlier"], "use --weights"),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(

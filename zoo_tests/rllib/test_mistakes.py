@@ -10,7 +10,7 @@ from ray.rllib.core.rl_module import RLModuleSpec
 import zoo
 
 from ..cases import CASES, Case, flags, floats, masked, pixels
-from ..helpers import ROUTES, STACKS, base_config, noise_config, use
+from ..helpers import ROUTES, STACKS, base_config, noise_config, use, with_filter
 
 MASKED = CASES["memory and mask"]
 
@@ -29,12 +29,6 @@ def test_one_empty_component_is_an_empty_mask():
     mask = zoo.build("zoo_fc", masked(floats(1), flags(5)), MultiDiscrete([2, 3])).wiring.mask
     with pytest.raises(ValueError, match="allows no action for action component 1"):
         mask.require_legal_action({"action_mask": [1, 1, 0, 0, 0]})
-
-
-def with_filter(config, connector=MeanStdFilter):
-    if config.enable_rl_module_and_learner:
-        return config.env_runners(env_to_module_connector=lambda *_: connector())
-    return config.env_runners(observation_filter="MeanStdFilter")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,182 @@
+"""One step from the environment's observation to its action, all in torch so that it exports."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import tree
+from gymnasium import spaces
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
+from torch import Tensor, nn
+
+from ..networks.inputs import as_vector, encode, join
+from ..rllib.rlmodule import ZooModule
+from ..rllib.saved import Saved
+from ..rllib.sources import pick, read_source
+from ..spaces.parts import Space, observation_parts
+from ..spaces.previous import PREV_REWARDS
+from ..weights.snapshot import Filter
+
+logger = logging.getLogger(__name__)
+
+_FILTER_EPSILON = 1e-6
+
+
+class Step(NamedTuple):
+    action: Any
+    """In the environment's units."""
+    raw_action: Any
+    """As it was drawn, which is what a model reads as its previous action."""
+    state: Any
+    logits: Tensor | None
+    value: Tensor | None
+
+
+class Actor(nn.Module):
+    """Every tensor that goes in or out has a batch axis, and no time axis."""
+
+    def __init__(self, saved: Saved, agent_id: Any) -> None:
+        super().__init__()
+        self.handling = handling = saved.handling
+        if handling.other_steps:
+            raise ValueError(
+                f"This policy was trained with {', '.join(handling.other_steps)}, which only "
+                "RLlib can run, and would act wrongly without. Use Algorithm.from_checkpoint, or "
+                "do that work in an environment wrapper."
+            )
+        self.module = saved.build().eval()
+        self.observation_space: Space = handling.observation_space
+        self.action_space: Space = saved.action_space
+        self.observation_parts = observation_parts(self.observation_space)
+        self._flattens = saved.observation_space.shape != self.observation_space.shape
+        self._filter = _choose_filter(handling.filters, agent_id)
+        wiring = self.module.wiring if isinstance(self.module, ZooModule) else None
+        self.mask = wiring and wiring.mask
+        self.previous_columns: dict[str, Space] = wiring.previous_columns if wiring else {}
+
+    def initial_state(self, rows: int) -> Any:
+        return tree.map_structure(
+            lambda state: torch.stack([torch.as_tensor(state)] * rows).detach(),
+            self.module.get_initial_state(),
+        )
+
+    def forward(
+        self,
+        observation: Any,
+        previous: dict[str, Any],
+        state: Any,
+        explore: bool = False,
+        with_value: bool = False,
+    ) -> Step:
+        module = self.module
+        batch = {Columns.OBS: self._prepare(observation), **previous}
+        if PREV_REWARDS in batch:
+            batch[PREV_REWARDS] = self._clip_rewards(batch[PREV_REWARDS])
+        if state:
+            batch = tree.map_structure(lambda tensor: tensor.unsqueeze(1), batch)
+            batch[Columns.STATE_IN] = state
+
+        # DQN explores by a schedule over `t`, and a trained policy is at its end.
+        outputs = (
+            module.forward_exploration(dict(batch), t=2**62)
+            if explore
+            else module.forward_inference(dict(batch))
+        )
+        has_value = (
+            with_value and isinstance(module, ValueFunctionAPI) and not module.inference_only
+        )
+        logits, raw_action, value = tree.map_structure(
+            lambda tensor: tensor.squeeze(1) if state and tensor is not None else tensor,
+            (
+                outputs.get(Columns.ACTION_DIST_INPUTS),
+                outputs.get(Columns.ACTIONS),
+                module.compute_values(batch) if has_value else None,
+            ),
+        )
+        if raw_action is None:
+            raw_action = self._draw(logits, explore)
+        action = tree.map_structure(
+            self._to_environment, raw_action, get_base_struct_from_space(self.action_space)
+        )
+        return Step(action, raw_action, outputs.get(Columns.STATE_OUT, {}), logits, value)
+
+    def _prepare(self, observation: Any) -> Any:
+        """What RLlib's flattening and filter made of the observation."""
+        parts = self.observation_parts
+        if not (self._flattens or self._filter):
+            return tree.map_structure(_to_single_precision, observation)
+        flat = join([as_vector(part, encode(part, observation, 1)) for part in parts])
+        if self._filter:
+            flat = _normalise(flat, self._filter)
+            if isinstance(self.observation_space, spaces.Box):
+                # RLlib's filter keeps whole numbers whole.
+                flat = flat.to(observation.dtype).float()
+        if self._flattens:
+            return flat
+        pieces = torch.split(flat, [part.size for part in parts], dim=1)
+        return tree.unflatten_as(
+            observation,
+            [piece.reshape(-1, *part.shape) for piece, part in zip(pieces, parts, strict=True)],
+        )
+
+    def _clip_rewards(self, rewards: Tensor) -> Tensor:
+        limit = self.handling.clip_rewards
+        if limit is True:
+            return rewards.sign()
+        return rewards.clamp(-limit, limit) if limit else rewards
+
+    def _draw(self, logits: Tensor, explore: bool) -> Any:
+        if explore:
+            return self.module.get_exploration_action_dist_cls().from_logits(logits).sample()
+        distribution = self.module.get_inference_action_dist_cls().from_logits(logits)
+        return distribution.to_deterministic().sample()
+
+    def _to_environment(self, action: Tensor, space: Space) -> Tensor:
+        if not isinstance(space, spaces.Box):
+            return action
+        low, high = (torch.tensor(bound, dtype=action.dtype) for bound in (space.low, space.high))
+        scales = (
+            self.handling.normalize_actions and space.is_bounded() and space.dtype != np.float16
+        )
+        if scales:
+            action = low + (action + 1) * (high - low) / 2
+        return action.clamp(low, high) if scales or self.handling.clip_actions else action
+
+
+def open_actor(source: Any, module_id: str | None, agent_id: Any) -> Actor:
+    saved = pick(read_source(source), module_id, "module_id").as_module()
+    if not saved.handling.is_known:
+        logger.warning(
+            "A model on its own does not say how it was run. This assumes RLlib's defaults: no "
+            "observation filter, and normalize_actions=True. Its Algorithm's checkpoint would say."
+        )
+    return Actor(saved, agent_id)
+
+
+def _choose_filter(filters: dict[Any, Filter], agent_id: Any) -> Filter | None:
+    if not filters or None in filters:
+        return filters.get(None)
+    by_name = {str(agent): trained for agent, trained in filters.items()}
+    if agent_id is None and len(filters) > 1:
+        raise ValueError(
+            f"Each of this policy's agents has its own observation filter: {', '.join(by_name)}. "
+            "Choose one with agent_id."
+        )
+    return pick(by_name, None if agent_id is None else str(agent_id), "agent_id")
+
+
+def _to_single_precision(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.is_floating_point() else tensor
+
+
+def _normalise(flat: Tensor, trained: Filter) -> Tensor:
+    flat = flat.double()
+    if trained.centres:
+        flat = flat - torch.tensor(trained.mean)
+    if trained.scales:
+        flat = flat / torch.tensor(trained.std + _FILTER_EPSILON)
+    flat = flat.float()
+    return flat.clamp(-trained.clip, trained.clip) if trained.clip else flat

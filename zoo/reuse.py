@@ -1,0 +1,59 @@
+"""Changes the weights of a built model, or which of them train."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+
+from .rllib.install import record_freeze
+from .rllib.sources import pick, read_source
+from .rllib.targets import freeze_in, load_into, zoo_parameters
+from .weights.freezing import Layers, frozen_with, select
+from .weights.report import TransferReport
+
+logger = logging.getLogger(__name__)
+
+
+def transfer(
+    source: Any, target: Any, *, source_id: str | None = None, module_id: str | None = None
+) -> TransferReport:
+    """Load the source's layers that fit into a zoo model, and restart its optimizer.
+
+    The source is a checkpoint or a live object; the target is an Algorithm, a Policy or a model.
+    `source_id` and `module_id` each pick one of several policies. An error changes nothing.
+    """
+    snapshot = pick(read_source(source), source_id, "source_id").snapshot()
+    policy_id = pick({key: key for key in zoo_parameters(target)}, module_id, "module_id")
+    report = load_into(target, policy_id, snapshot)
+    if getattr(target, "inference_only", False):
+        report.notes.append(
+            "The target is for inference only. If it is an env runner's copy, training will "
+            "overwrite it: pass the algorithm."
+        )
+    if report.skipped or report.notes:
+        logger.warning("The transfer is not exact.\n%s", report)
+    return report
+
+
+def freeze(target: Any, layers: Layers, *, module_id: str | None = None) -> None:
+    """Stop these layers from training, in every zoo model of the target or in `module_id`'s."""
+    _change(target, module_id, lambda names, frozen: frozen_with(names, frozen, layers))
+
+
+def unfreeze(target: Any, layers: Layers = "*", *, module_id: str | None = None) -> None:
+    """Let these layers train again, in every zoo model of the target or in `module_id`'s."""
+    _change(target, module_id, lambda names, frozen: frozen - select(names, layers))
+
+
+def _change(
+    target: Any, module_id: str | None, choose: Callable[[list[str], set[str]], set[str]]
+) -> None:
+    models = zoo_parameters(target)
+    if module_id is not None:
+        models = {module_id: pick(models, module_id, "module_id")}
+    # Every model's globs are checked before any model changes.
+    for policy_id, frozen in {key: choose(*names) for key, names in models.items()}.items():
+        freeze_in(target, policy_id, frozen)
+        if isinstance(target, Algorithm):
+            record_freeze(target, policy_id)

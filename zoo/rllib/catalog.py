@@ -1,0 +1,23 @@
+"""The old stack's `custom_model` strings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ray.rllib.models import ModelCatalog
+from ray.tune.registry import RLLIB_MODEL, _global_registry
+
+# RLlib forgets its own table at ray.shutdown().
+_ours: dict[str, type] = {}
+
+
+def register_model(name: str, model_class: type) -> None:
+    _ours[name] = model_class
+    ModelCatalog.register_custom_model(name, model_class)
+
+
+def model_class_of(model_config: Mapping[str, Any]) -> Any:
+    """The class behind `custom_model`. A name that nobody registered stays a name."""
+    chosen = model_config.get("custom_model")
+    if chosen not in _ours and _global_registry.contains(RLLIB_MODEL, str(chosen)):
+        return _global_registry.get(RLLIB_MODEL, chosen)
+    return _ours.get(str(chosen), chosen)

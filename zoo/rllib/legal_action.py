@@ -1,0 +1,40 @@
+"""The old stack's check for an empty mask. Checkpoints store the connector's name."""
+
+from typing import Any
+
+from ray.rllib.connectors.connector import AgentConnector, ConnectorContext
+from ray.rllib.connectors.registry import register_connector
+from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.utils.spaces.space_utils import get_original_space
+
+from ..spaces.actions import Actions
+from ..spaces.masks import find_mask
+
+
+class RequireLegalAction(AgentConnector):
+    """Checks the mask of each observation on which the agent must act."""
+
+    NAME = "zoo.RequireLegalAction"
+
+    def __init__(self, ctx: ConnectorContext, mask_key: str) -> None:
+        super().__init__(ctx)
+        space = get_original_space(ctx.observation_space)
+        self._mask_key = mask_key
+        self._mask = find_mask(space, mask_key, Actions(ctx.action_space))
+
+    def transform(self, ac_data: Any) -> Any:
+        step = ac_data.data
+        is_over = step.get(SampleBatch.TERMINATEDS) or step.get(SampleBatch.TRUNCATEDS)
+        if self._mask and not is_over:
+            self._mask.require_legal_action(step[SampleBatch.NEXT_OBS])
+        return ac_data
+
+    def to_state(self) -> tuple[str, str]:
+        return self.NAME, self._mask_key
+
+    @staticmethod
+    def from_state(ctx: ConnectorContext, params: str) -> "RequireLegalAction":
+        return RequireLegalAction(ctx, params)
+
+
+register_connector(RequireLegalAction.NAME, RequireLegalAction)

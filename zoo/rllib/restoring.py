@@ -1,0 +1,44 @@
+"""Keeps RLlib's restore() from loading another model's checkpoint in silence."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+from torch import nn
+from torch.optim import Optimizer
+
+_ADVICE = (
+    "restore() and set_state() resume the same model. To start from another model's weights, "
+    "such as stock RLlib's, use zoo.configure(config, name, weights=checkpoint), or zoo.transfer."
+)
+
+
+def refuse(reason: str) -> NoReturn:
+    raise ValueError(f"The checkpoint does not fit this zoo model: {reason}. {_ADVICE}")
+
+
+def require_same_layers(model: nn.Module, state: Mapping[str, Any]) -> None:
+    """APPO's target network is the one thing that either side may lack."""
+    ours, theirs = (
+        {name: list(np.shape(x)) for name, x in tensors.items() if not name.startswith("target.")}
+        for tensors in (model.state_dict(), state)
+    )
+    for name in ours | theirs:
+        if ours.get(name) != theirs.get(name):
+            refuse(
+                f"{name} is {ours.get(name, 'absent')} in the model, and "
+                f"{theirs.get(name, 'absent')} in the checkpoint"
+            )
+
+
+def require_same_parameters(optimizer: Optimizer, state: dict[str, Any]) -> None:
+    """The old stack restores the optimizer first, and so would change it before any other check."""
+    ours = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    count = sum(len(group["params"]) for group in state["param_groups"])
+    shapes_fit = count == len(ours) and all(
+        np.shape(moment) in ((), ours[index].shape)
+        for index, moments in state["state"].items()
+        for moment in moments.values()
+    )
+    if not shapes_fit:
+        refuse("its optimizer was for other layers")

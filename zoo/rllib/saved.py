@@ -1,0 +1,186 @@
+"""One policy as RLlib stores it, and its translation into the zoo's terms."""
+
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from ray.rllib.core.rl_module import RLModule
+from ray.rllib.core.rl_module.apis import TargetNetworkAPI
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.catalog import MODEL_DEFAULTS
+
+from ..randomness import random_state_kept
+from ..spaces.parts import Part, Space, parts_of
+from ..weights import stock
+from ..weights.snapshot import Handling, Snapshot, Weights
+from .classes import FreezableFCModule, adapter_for
+from .handling import before_ram_scaling
+from .model_config import ZOO_OPTIONS, modelv2_options
+from .modelv2 import ZooModel
+from .pickles import require_imported
+from .preprocessing import ram_parts
+from .rlmodule import ZooModule
+
+
+@dataclass(frozen=True)
+class Saved:
+    """Its weights are copies, so nothing done with it reaches its source."""
+
+    model_class: Any
+    """None for the model that the old stack picks by itself."""
+    model_config: Any
+    observation_space: Space
+    action_space: Space
+    weights: Weights
+    handling: Handling
+    module_arguments: dict[str, Any] = field(default_factory=dict)
+    """An RLModule's other constructor arguments."""
+    is_trained: bool = True
+
+    @property
+    def is_zoo(self) -> bool:
+        return self._is_a(ZooModule) or self._is_a(ZooModel)
+
+    def build(self) -> Any:
+        """The model itself, on the CPU, with these weights."""
+        self._require_class()
+        with random_state_kept():
+            model = self._new_module() if self._is_a(RLModule) else self._new_modelv2()
+        tensors = {name: torch.tensor(array) for name, array in self.weights.items()}
+        if isinstance(model, TargetNetworkAPI) and tensors.keys() - model.state_dict().keys():
+            model.make_target_networks()
+        try:
+            torch.nn.Module.load_state_dict(model, tensors)
+        except RuntimeError as error:
+            raise ValueError(
+                f"The checkpoint's weights do not fit the {type(model).__name__} that its own "
+                f"settings describe. Has that class changed since? {error}"
+            ) from None
+        return model
+
+    def as_module(self) -> "Saved":
+        """The same policy as an RLModule, if it is one or the zoo has its equal."""
+        self._require_class()
+        if self._is_a(RLModule):
+            return self
+        if self._is_a(ZooModel):
+            return self._as_zoo_module()
+        if fc := self._stock_fc():
+            size = sum(part.size for part in self._inputs())
+            return replace(
+                self,
+                model_class=FreezableFCModule,
+                model_config={ZOO_OPTIONS: fc.options},
+                observation_space=spaces.Box(-np.inf, np.inf, (size,)),
+                weights=fc.weights,
+                handling=self._stock_handling(),
+            )
+        raise ValueError(
+            f"The checkpoint holds {self._name()}. From the old stack, only zoo models and "
+            "RLlib's fully connected network run here: use Policy.from_checkpoint for this one."
+        )
+
+    def snapshot(self) -> Snapshot:
+        require_imported(self.model_class)
+        if self.is_zoo:
+            saved = self.as_module()
+            network = saved.build().wiring.network
+            return Snapshot(
+                _architecture(type(network)),
+                {name: self.weights[name] for name in network.state_dict()},
+                vars(network.options),
+                list(network.inputs),
+                self.action_space,
+                saved.handling,
+            )
+        rest = self._inputs(), self.action_space
+        if fc := self._stock_fc():
+            handling = self._stock_handling()
+            return Snapshot(stock.ARCHITECTURE, fc.weights, fc.options, *rest, handling, fc.notes)
+        return Snapshot(self._name(), self.weights, {}, *rest, self.handling)
+
+    def _require_class(self) -> None:
+        require_imported(self.model_class)
+        if isinstance(self.model_class, str) and "." not in self.model_class:
+            raise ValueError(
+                f"The checkpoint names its model {self.model_class!r}, which is not registered. "
+                "Register it first, as the training script did."
+            )
+
+    def _is_a(self, base: type) -> bool:
+        return isinstance(self.model_class, type) and issubclass(self.model_class, base)
+
+    def _name(self) -> str:
+        return getattr(self.model_class, "__name__", self.model_class or "one of RLlib's networks")
+
+    def _inputs(self) -> list[Part]:
+        return parts_of(self.handling.observation_space)
+
+    def _new_module(self) -> RLModule:
+        return self.model_class(
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            model_config=self.model_config,
+            **self.module_arguments,
+        )
+
+    def _new_modelv2(self) -> Any:
+        config = self.model_config | {"custom_model": self.model_class}
+        _, outputs = ModelCatalog.get_action_dist(self.action_space, config, framework="torch")
+        spaces = self.observation_space, self.action_space
+        return ModelCatalog.get_model_v2(*spaces, outputs, config, "torch")
+
+    def _as_zoo_module(self) -> "Saved":
+        network_class = self.model_class.network_class
+        options = modelv2_options(network_class.Options, self.model_config, {})
+        handling = self.handling
+        if handling.filters and ram_parts(self.observation_space):
+            handling = replace(handling, other_steps=("AtariRamPreprocessor",))
+        return replace(
+            self,
+            model_class=adapter_for(ZooModule, network_class),
+            model_config={ZOO_OPTIONS: vars(options)},
+            observation_space=handling.observation_space,
+            handling=handling,
+        )
+
+    def _stock_fc(self) -> stock.StockFC | None:
+        given = self.model_config
+        defaults = asdict(DefaultModelConfig()) if self._is_a(RLModule) else MODEL_DEFAULTS
+        settings = defaults | (vars(given) if is_dataclass(given) else given or {})
+        fc = stock.read_stock_fc(self.weights, settings)
+        rescaled = ram_parts(self.observation_space)
+        if fc and rescaled and not self.handling.filters:
+            return stock.absorb_ram_scaling(fc, self._inputs(), rescaled)
+        return fc
+
+    def _stock_handling(self) -> Handling:
+        rescaled = ram_parts(self.observation_space)
+        if not rescaled:
+            return self.handling
+        columns = np.concatenate([np.full(p.size, p in rescaled) for p in self._inputs()])
+        filters = {key: before_ram_scaling(f, columns) for key, f in self.handling.filters.items()}
+        return replace(self.handling, filters=filters)
+
+
+def saved_module(module_class: Any, arguments: dict[str, Any], state: Any) -> Saved:
+    """An RLModule on its own, from its constructor's arguments."""
+    others = dict(arguments)
+    config, space, actions = map(others.pop, ("model_config", "observation_space", "action_space"))
+    handling = Handling(space, is_known=False)
+    return Saved(module_class, config, space, actions, copy_weights(state), handling, others)
+
+
+def copy_weights(state: Any) -> Weights:
+    return {
+        name: np.array(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
+        for name, value in state.items()
+    }
+
+
+def _architecture(network_class: type) -> str:
+    """The class that made the towers, so that `zoo_masked` counts as `zoo_fc`."""
+    return next(cls for cls in network_class.__mro__ if "make_actor" in vars(cls)).__name__

@@ -1,0 +1,52 @@
+"""Opens whatever a user may name as a trained policy."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ray import train, tune
+
+from ..randomness import random_state_kept
+from ..suggestions import suggest
+from .checkpoints import read_checkpoint
+from .live import LIVE_KINDS, read_live
+from .saved import Saved
+
+T = TypeVar("T")
+
+
+@random_state_kept()  # The user's policy_mapping_fn gets called.
+def read_source(source: Any) -> dict[str, Saved]:
+    """Its policies, by ID."""
+    if isinstance(source, LIVE_KINDS):
+        return read_live(source)
+    # What Algorithm.save returns, and a Tune trial's result, each hold a checkpoint.
+    checkpoint = getattr(source, "checkpoint", source)
+    if isinstance(checkpoint, str) and "://" in checkpoint:
+        checkpoint = tune.Checkpoint(checkpoint)
+    if isinstance(checkpoint, tune.Checkpoint | train.Checkpoint):
+        with checkpoint.as_directory() as folder:
+            return read_checkpoint(Path(folder))
+    if isinstance(checkpoint, str | os.PathLike):
+        return read_checkpoint(Path(checkpoint).expanduser().resolve())
+    given = "one with no checkpoint" if checkpoint is not source else f"a {type(source).__name__}"
+    raise TypeError(
+        "Give a checkpoint folder, a Tune Checkpoint or Result, an Algorithm, a Policy, an "
+        f"RLModule or a ModelV2, not {given}."
+    )
+
+
+def pick(policies: Mapping[str, T], policy_id: str | None, argument: str) -> T:
+    """The policy that the user's argument names, or else the only one."""
+    if policy_id is None:
+        if len(policies) > 1:
+            raise ValueError(
+                f"There are several policies: {', '.join(policies)}. Choose one with {argument}."
+            )
+        return next(iter(policies.values()))
+    if policy_id not in policies:
+        raise ValueError(
+            f"There is no policy for {argument}={policy_id!r}. {suggest(policy_id, policies)}"
+        )
+    return policies[policy_id]

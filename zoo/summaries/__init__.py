@@ -1,0 +1,49 @@
+"""Shows what is in a model."""
+
+from dataclasses import replace
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from ..randomness import random_state_kept
+from ..rllib.handling import is_trained
+from ..rllib.live import LIVE_KINDS, map_models
+from ..rllib.sources import read_source
+from ..rllib.unbuilt import models_of_config
+from .tables import Section, Summary
+from .tracing import describe
+
+
+@random_state_kept()
+def summary(x: Any) -> Summary:
+    """The layers of an Algorithm, a config, a Policy, a ModelV2, an RLModule or a checkpoint.
+
+    Print the result, or let a notebook show it. It changes neither `x` nor any random state.
+    """
+    if isinstance(x, AlgorithmConfig):
+        sections = {key: describe(model) for key, model in models_of_config(x).items()}
+        trained = {key for key in sections if is_trained(key, x)}
+    elif isinstance(x, LIVE_KINDS):
+        sections = map_models(x, describe)
+        config = x.config if isinstance(x, Algorithm) else {}
+        trained = {key for key in sections if is_trained(key, config)}
+    else:
+        policies = read_source(x)
+        sections = {key: describe(saved.build()) for key, saved in policies.items()}
+        trained = {key for key, saved in policies.items() if saved.is_trained}
+    return Summary({key: s if key in trained else _untrained(s) for key, s in sections.items()})
+
+
+def _untrained(section: Section) -> Section:
+    layers = [replace(layer, trainable=0) for layer in section.layers]
+    notes = [*section.notes, "Nothing trains, since this policy is not in policies_to_train."]
+    return replace(section, layers=layers, notes=notes)
+
+
+class SummaryCallback(RLlibCallback):
+    """Prints the summary when the algorithm is built: `config.callbacks(zoo.SummaryCallback)`."""
+
+    def on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: Any) -> None:
+        print(summary(algorithm), flush=True)

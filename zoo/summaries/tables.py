@@ -1,0 +1,121 @@
+"""A summary's content, as text and as HTML."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from html import escape
+
+from ray.rllib.core import DEFAULT_MODULE_ID
+
+_COLUMNS = ("layer", "type", "output shape", "parameters", "status")
+_NUMBERS = _COLUMNS.index("parameters")
+
+Row = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    type: str
+    output_shape: tuple[int | str, ...] | None
+    """With "B" for the batch axis and "T" for time. None if the layer did not run."""
+    total: int
+    trainable: int
+
+    def row(self) -> Row:
+        status = {0: "frozen", self.total: "trainable"}.get(self.trainable, "partly frozen")
+        shape = "-" if self.output_shape is None else _shape(self.output_shape)
+        return self.name, self.type, shape, f"{self.total:,}", status if self.total else ""
+
+
+@dataclass(frozen=True)
+class Section:
+    """One model."""
+
+    model: str
+    layers: list[Layer]
+    states: dict[str, tuple[int, ...]]
+    notes: list[str]
+
+    def rows(self) -> list[Row]:
+        return [layer.row() for layer in self.layers]
+
+    def footer(self) -> list[str]:
+        states = ", ".join(f"{name} {_shape(shape)}" for name, shape in self.states.items())
+        return [f"Parameters: {_totals(self.layers)}", f"State: {states or 'none'}", *self.notes]
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    sections: dict[str, Section]
+    """By policy ID."""
+
+    @property
+    def total(self) -> int:
+        return sum(layer.total for layer in self._layers())
+
+    @property
+    def trainable(self) -> int:
+        return sum(layer.trainable for layer in self._layers())
+
+    def __repr__(self) -> str:
+        blocks = [
+            "\n".join([title, *_text_table(section.rows()), *section.footer()])
+            for title, section in self._titled()
+        ]
+        return "\n\n".join(blocks + self._grand_total())
+
+    def _repr_html_(self) -> str:
+        blocks = [
+            f"<p><b>{escape(title)}</b></p>{_html_table(section.rows())}"
+            f"<p>{'<br>'.join(map(escape, section.footer()))}</p>"
+            for title, section in self._titled()
+        ]
+        return "".join(blocks + [f"<p><b>{line}</b></p>" for line in self._grand_total()])
+
+    def _layers(self) -> list[Layer]:
+        return [layer for section in self.sections.values() for layer in section.layers]
+
+    def _titled(self) -> list[tuple[str, Section]]:
+        is_named = list(self.sections) != [DEFAULT_MODULE_ID]
+        return [
+            (f"{key}: {s.model}" if is_named else s.model, s) for key, s in self.sections.items()
+        ]
+
+    def _grand_total(self) -> list[str]:
+        return [f"All policies: {_totals(self._layers())}"] if len(self.sections) > 1 else []
+
+
+def _shape(axes: Iterable[int | str]) -> str:
+    return f"[{', '.join(map(str, axes))}]"
+
+
+def _totals(layers: list[Layer]) -> str:
+    total = sum(layer.total for layer in layers)
+    trainable = sum(layer.trainable for layer in layers)
+    return f"{total:,} in total, {trainable:,} trainable, {total - trainable:,} frozen"
+
+
+def _text_table(rows: list[Row]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(_COLUMNS, *rows, strict=True)]
+
+    def line(cells: Row) -> str:
+        padded = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
+        padded[_NUMBERS] = cells[_NUMBERS].rjust(widths[_NUMBERS])
+        return "  ".join(padded).rstrip()
+
+    rule = line(tuple("-" * width for width in widths))
+    return [line(_COLUMNS), rule, *map(line, rows), rule]
+
+
+def _html_table(rows: list[Row]) -> str:
+    def line(tag: str, cells: Row) -> str:
+        aligned = "".join(
+            f'<{tag} style="text-align:{"right" if index == _NUMBERS else "left"}">'
+            f"{escape(cell)}</{tag}>"
+            for index, cell in enumerate(cells)
+        )
+        dimmed = ' style="opacity:0.6"' if cells[-1] == "frozen" else ""
+        return f"<tr{dimmed}>{aligned}</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    return f"<table><thead>{line('th', _COLUMNS)}</thead><tbody>{body}</tbody></table>"

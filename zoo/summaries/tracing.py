@@ -1,0 +1,118 @@
+"""Lists a model's layers, and runs a copy of it once to see their output shapes.
+
+torchinfo does not serve here. It runs the model itself, which overwrites a ModelV2's last values,
+can only call `model(x)`, and names layers by class, where `freeze` needs their paths.
+"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+import tree
+from ray.rllib.core.rl_module.apis import TargetNetworkAPI
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from ..checks.subjects import subject_for
+from ..networks.impala import ResNet
+from ..networks.wiring import Wiring
+from ..randomness import random_state_kept
+from ..rllib.live import require_torch
+from .tables import Layer, Section
+
+# Sizes that a layer's own axes are unlikely to start with.
+_ROWS, _TIME = 3, 7
+
+
+@random_state_kept()
+def describe(model: Any) -> Section:
+    require_torch(model)
+    notes = list(_zoo_notes(model))
+    targets = _target_modules(model)
+    if targets:
+        notes.append("The target network, a copy that the algorithm keeps, is not listed.")
+    shapes: dict[str, tuple[int | str, ...]] = {}
+    try:
+        _trace(model, shapes)
+    except Exception as error:  # A model that cannot run is one that its author wants to see.
+        notes.append(f"Some output shapes are unknown, since a trial batch failed: {error!r}")
+
+    layers, counted = [], set()
+    for name, module in model.named_modules():
+        # A parameter that two layers share counts once.
+        own = [p for p in module.parameters(recurse=False) if p not in counted]
+        counted.update(own)
+        if module not in targets and (own or _reshapes(module)):
+            sizes = sum(p.numel() for p in own), sum(p.numel() for p in own if p.requires_grad)
+            layers.append(Layer(name or "(top)", type(module).__name__, shapes.get(name), *sizes))
+    return Section(type(model).__name__, layers, _state_shapes(model), notes)
+
+
+def _reshapes(module: nn.Module) -> bool:
+    return isinstance(module, nn.Flatten) or type(module).__module__.endswith(".pooling")
+
+
+def _target_modules(model: Any) -> set[nn.Module]:
+    if isinstance(model, TargetNetworkAPI):
+        with suppress(AttributeError):  # Only a learner makes them.
+            return {m for _, target in model.get_target_network_pairs() for m in target.modules()}
+    return set()
+
+
+def _state_shapes(model: Any) -> dict[str, tuple[int, ...]]:
+    if wiring := _wiring(model):  # By name, and in the order of a ModelV2's list.
+        towers = wiring.network.initial_state().items()
+        states = [((tower, key), x) for tower, tensors in towers for key, x in tensors.items()]
+    else:
+        states = tree.flatten_with_path(model.get_initial_state() or {})
+    return {"/".join(map(str, path)): tuple(tensor.shape) for path, tensor in states}
+
+
+def _wiring(model: Any) -> Wiring | None:
+    wiring = getattr(model, "wiring", None)
+    return wiring if isinstance(wiring, Wiring) else None
+
+
+def _zoo_notes(model: nn.Module) -> Iterator[str]:
+    images = {m.image.part.name: m.image for m in model.modules() if isinstance(m, ResNet)}
+    for name, image in images.items():
+        yield (
+            f"Image {name!r} {list(image.part.shape)}: read as {image.layout}, "
+            f"{image.channels} x {' x '.join(map(str, image.plane))}, divided by {image.scale:g}"
+        )
+    if (wiring := _wiring(model)) and wiring.mask:
+        yield f"Action mask: {wiring.mask.name!r}"
+
+
+def _trace(model: Any, shapes: dict[str, tuple[int | str, ...]]) -> None:
+    with _DetachingCopies():
+        clone = copy.deepcopy(model)
+    time = _TIME if clone.get_initial_state() else 1
+
+    def record(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
+        tensor = next((leaf for leaf in tree.flatten(output) if isinstance(leaf, Tensor)), None)
+        if tensor is not None:
+            shapes.setdefault(name, _with_named_axes(tuple(tensor.shape), time))
+
+    for name, module in clone.named_modules():
+        module.register_forward_hook(partial(record, name))
+    wiring = _wiring(clone)
+    subject_for(clone).run_for_shapes(_ROWS, time, wiring.mask if wiring else None)
+
+
+def _with_named_axes(shape: tuple[int, ...], time: int) -> tuple[int | str, ...]:
+    if time > 1 and shape[:2] == (_ROWS, time):
+        return "B", "T", *shape[2:]
+    return ("B", *shape[1:]) if shape[:1] in [(_ROWS,), (_ROWS * time,)] else shape
+
+
+class _DetachingCopies(TorchFunctionMode):
+    """A ModelV2 keeps its last outputs, and torch refuses to copy a tensor that is in a graph."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach()
+        return func(*args, **(kwargs or {}))

@@ -1,0 +1,112 @@
+"""Says why the same weights would behave differently in a transfer's target."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..networks.layers import activation_class
+from ..spaces.actions import Actions
+from ..spaces.parts import Part
+from .snapshot import Filter, Snapshot
+
+# These have no bearing on what the layers compute.
+_HARMLESS = {"freeze", "mask_key", "max_seq_len"}
+
+
+def differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
+    if source.architecture != target.architecture:
+        yield f"The source is a {source.architecture}, and the target a {target.architecture}."
+    for name, (theirs, ours) in _differing_options(source, target).items():
+        yield f"The source has {name}={theirs!r}, and the target {name}={ours!r}."
+    if _inputs_differ(source, target):
+        yield f"The source read {_describe(source.inputs)}; the target, {_describe(target.inputs)}."
+    if source.action_space != target.action_space:
+        yield f"The actions were {source.action_space}, and are {target.action_space}."
+    yield from _handling_differences(source, target)
+
+
+def option_advice(source: Snapshot, target: Snapshot) -> str:
+    """The end of an error message, if other options would make more layers fit."""
+    options = _differing_options(source, target).items()
+    listed = ", ".join(f"{name}={theirs!r}" for name, (theirs, _) in options)
+    return f" For a network like the source's, set {listed}." if options else ""
+
+
+def filter_to_carry(source: Snapshot, target: Snapshot) -> Filter | None:
+    """The source's filter, if the target has one filter to take its statistics."""
+    theirs, ours = source.handling.filters.values(), target.handling.filters.values()
+    if len(theirs) != 1 or not ours:
+        return None
+    [carried] = theirs
+    return carried if all(own.mean.size == carried.mean.size for own in ours) else None
+
+
+def _differing_options(source: Snapshot, target: Snapshot) -> dict[str, tuple[Any, Any]]:
+    ignored = _HARMLESS | ({"vf_share_layers"} if _fills_any_towers(source) else set())
+    pairs = {
+        name: (_comparable(value), _comparable(target.options[name]))
+        for name, value in source.options.items()
+        if name in target.options and name not in ignored
+    }
+    if _same_activation(*pairs.get("fcnet_activation", (None, None))):
+        pairs.pop("fcnet_activation", None)
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _fills_any_towers(source: Snapshot) -> bool:
+    return not any(name.startswith("critic.") for name in source.weights)
+
+
+def _comparable(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _same_activation(first: str | None, second: str | None) -> bool:
+    try:
+        return activation_class(first) is activation_class(second)
+    except ValueError:  # One that only RLlib has.
+        return False
+
+
+def _inputs_differ(source: Snapshot, target: Snapshot) -> bool:
+    if len(source.inputs) == len(target.inputs) == 1:  # Its key may change as a mask is added.
+        return source.inputs[0].size != target.inputs[0].size
+    if not source.handling.is_known and len(source.inputs) == 1:
+        return source.inputs[0].size != sum(part.size for part in target.inputs)
+    return _describe(source.inputs) != _describe(target.inputs)
+
+
+def _describe(inputs: list[Part]) -> str:
+    return ", ".join(f"{part.name} {list(part.shape)}" for part in inputs)
+
+
+def _handling_differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
+    theirs, ours = source.handling, target.handling
+    filters = [
+        str(next(iter(handling.filters.values()), "no observation filter"))
+        for handling in (theirs, ours)
+    ]
+    if filters[0] != filters[1] and theirs.is_known:
+        yield (
+            f"The source was trained with {filters[0]}, and the target has {filters[1]}, so the "
+            "layers get other numbers than they learned from."
+        )
+    elif ours.filters and filter_to_carry(source, target) is None:
+        yield "The target's observation filter starts afresh: the source has no one filter for it."
+    if theirs.other_steps != ours.other_steps and theirs.is_known:
+        yield (
+            f"The source ran with the further steps {list(theirs.other_steps)}, and the target "
+            f"with {list(ours.other_steps)}."
+        )
+    if (
+        theirs.normalize_actions != ours.normalize_actions
+        and Actions(target.action_space).gaussians
+    ):
+        yield (
+            f"The source has normalize_actions={theirs.normalize_actions}, and the target "
+            f"{ours.normalize_actions}, so the same outputs are other actions."
+        )
+    for their_part, our_part in zip(source.inputs, target.inputs, strict=False):
+        if (their_part.space.dtype == np.uint8) != (our_part.space.dtype == np.uint8):
+            yield f"The input {our_part.name!r} was {their_part.space}, and is {our_part.space}."

@@ -1,0 +1,69 @@
+"""A policy as plain data, in the zoo's terms, whichever stack and model it came from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..spaces.parts import Part, Space
+from .freezing import layer_of
+
+Weights = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A MeanStdFilter, over the flattened observation."""
+
+    count: int
+    mean: NDArray[np.float64]
+    std: NDArray[np.float64]
+    centres: bool
+    scales: bool
+    clip: float | None
+
+    def __str__(self) -> str:
+        settings = [
+            f"clipping at {self.clip:g}" if self.clip else "no clipping",
+            *["no centring"] * (not self.centres),
+            *["no scaling"] * (not self.scales),
+        ]
+        return f"a MeanStdFilter ({', '.join(settings)})"
+
+
+@dataclass(frozen=True)
+class Handling:
+    """What lay between the environment and the model."""
+
+    observation_space: Space
+    """The environment's own, where the model's may be flattened."""
+    filters: dict[Any, Filter] = field(default_factory=dict)
+    """Under None, or by agent: the default stack's multi-agent filter keeps them apart."""
+    normalize_actions: bool = True
+    clip_actions: bool = False
+    clip_rewards: bool | float = False
+    other_steps: tuple[str, ...] = ()
+    """The names of connectors and the like, of which we know only that they ran."""
+    is_known: bool = True
+    """False for a model with no algorithm or policy around it: the rest are RLlib's defaults."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    architecture: str
+    weights: Weights
+    options: dict[str, Any]
+    inputs: list[Part]
+    """What the network read, in order."""
+    action_space: Space
+    handling: Handling
+    notes: tuple[str, ...] = ()
+    """How the source computes something other than what its weights give in a zoo model."""
+
+
+def by_layer(weights: Weights) -> dict[str, Weights]:
+    layers: dict[str, Weights] = {}
+    for name, array in weights.items():
+        layers.setdefault(layer_of(name), {})[name.rpartition(".")[2]] = array
+    return layers

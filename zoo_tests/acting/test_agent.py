@@ -1,0 +1,126 @@
+"""An agent acts as RLlib itself does."""
+
+import numpy as np
+import pytest
+import torch
+import tree
+from gymnasium.spaces import Discrete
+from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
+from ray.rllib.connectors.learner.frame_stacking import FrameStackingLearner
+from ray.rllib.utils.spaces.space_utils import batch as stack
+from ray.rllib.utils.spaces.space_utils import unbatch
+
+import zoo
+
+from ..cases import floats
+from ..helpers import STACKS, run_python, small
+from ..runs import CONFIGS, MASKED, PREVIOUS, config_for, greedy_episodes
+
+# A stock LSTM of the old stack has no RLModule to run as.
+RUNS = [name for name in CONFIGS if "players" not in name and name != "stock lstm, old"]
+
+
+def assert_same_action(ours, theirs):
+    for one, other in zip(tree.flatten(ours), tree.flatten(theirs), strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_plays_rllibs_own_episodes(trained, name):
+    run = trained(name)
+    agents = [zoo.load(run.folder), zoo.load(run.algorithm)]
+    episodes = greedy_episodes(run.algorithm)
+    assert len(episodes) > 3
+    for agent in agents:
+        for episode in episodes:
+            agent.reset()
+            for observation, reward, action in episode:
+                ours = agent.act(observation, reward=reward)
+                assert ours in agent.action_space
+                assert_same_action(ours, action)
+
+
+@pytest.mark.parametrize("name", ["zoo_lstm, new", "mixed actions, old", "stock lstm, new"])
+@pytest.mark.parametrize("join", [stack, list])
+def test_a_batch_whose_rows_end_at_different_times(trained, name, join):
+    run = trained(name)
+    agent, episodes = zoo.load(run.folder), greedy_episodes(run.algorithm)
+    rows = [
+        [(time == 0, *step) for episode in order for time, step in enumerate(episode)]
+        for order in (episodes, episodes[::-1])
+    ]
+    for steps in zip(*rows, strict=True):
+        is_first, observations, rewards, actions = zip(*steps, strict=True)
+        agent.reset(is_first)
+        ours = agent.act(join(list(observations)), reward=rewards)
+        assert_same_action(unbatch(ours), actions)
+
+
+def test_sampling_follows_the_masked_distribution():
+    module = zoo.build("zoo_masked", *MASKED)
+    module.policy_head.weight.detach().zero_()
+    module.policy_head.bias.detach().copy_(torch.tensor([1.0, 100, 3, 100, 4]).log())
+    agent = zoo.load(module)
+    observation = {"observation": np.zeros(7), "action_mask": [1, 0, 1, 0, 1]}
+    assert agent.act(observation) == 4
+    counts = np.bincount(agent.act([observation] * 4000, explore=True))
+    assert counts[1] == counts[3] == 0
+    np.testing.assert_allclose(counts / 4000, [1 / 8, 0, 3 / 8, 0, 4 / 8], atol=0.03)
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_one_policy_of_several(trained, stack):
+    run = trained(f"stock players, {stack}")
+    with pytest.raises(ValueError, match="Choose one with module_id"):
+        zoo.load(run.folder)
+    observations = np.random.default_rng(0).normal(size=(200, 4))
+    first, second = (zoo.load(run.folder, player).act(observations) for player in ("p0", "p1"))
+    assert (first != second).any()
+
+
+ACT_WITHOUT_RAY = """
+import sys
+import ray, zoo
+for folder in sys.argv[1:]:
+    agent = zoo.load(folder)
+    print(agent.act(agent.observation_space.sample()) in agent.action_space)
+    zoo.summary(folder)
+print(ray.is_initialized())
+"""
+
+
+def test_needs_neither_ray_nor_the_environments_code(trained, tmp_path, monkeypatch):
+    names = ["stock filtered, new", "stock, old", "mixed actions, new", "zoo_impala, old"]
+    folders = [trained(name).folder for name in names]
+    monkeypatch.delenv("PYTHONPATH")
+    shown = run_python("-c", ACT_WITHOUT_RAY, *folders, cwd=tmp_path)
+    assert shown.split() == ["True"] * 4 + ["False"]
+
+
+def test_a_connector_that_only_rllib_can_run(build_algo):
+    config = config_for("new", (floats(1), Discrete(2)))
+    config.env_runners(env_to_module_connector=lambda *_: FrameStackingEnvToModule(num_frames=2))
+    config.learners(learner_connector=lambda *_: FrameStackingLearner(num_frames=2))
+    with pytest.raises(ValueError, match=r"trained with FrameStacking.*from_checkpoint"):
+        zoo.load(build_algo(zoo.configure(config, "zoo_fc")))
+
+
+def test_a_stock_lstm_of_the_old_stack(trained):
+    with pytest.raises(ValueError, match=r"use Policy\.from_checkpoint"):
+        zoo.load(trained("stock lstm, old").folder)
+
+
+def test_mistakes_in_acting():
+    agent = zoo.load(zoo.build("zoo_lstm", *MASKED, **small("zoo_lstm"), **PREVIOUS))
+    good = {"observation": np.zeros(7), "action_mask": np.ones(5)}
+    agent.act(good)
+    for observation, reward, message in [
+        ((good, {}), 0, "Pass the observation alone"),
+        (good | {"observation": np.zeros(6)}, 0, r"shape \[6\].*shape \[7\]"),
+        (good | {"observation": np.full(7, np.nan)}, 0, "holds a value that is not in"),
+        (good | {"action_mask": np.zeros(5)}, 0, "empty mask"),
+        (good, None, "reads the previous reward"),
+        ([good, good], [0, 0], r"Call reset\(\) before the batch size changes"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            agent.act(observation, reward=reward)
