@@ -8,8 +8,10 @@ from scripts.loopback import loopback_environment
 
 _home = tempfile.TemporaryDirectory()
 os.environ.update(loopback_environment(Path(_home.name)))
-# Ray's workers import the test environments from here.
-os.environ["PYTHONPATH"] = str(Path(__file__).parent)
+# Ray's workers import the test environments from here. Hiding TensorFlow from them proves that
+# torch needs none, and saves each the seconds that RLlib takes to import it.
+_root = Path(__file__).parent
+os.environ["PYTHONPATH"] = f"{_root / 'zoo_tests/without_tensorflow'}{os.pathsep}{_root}"
 
 
 def pytest_unconfigure():

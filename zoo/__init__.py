@@ -1,5 +1,6 @@
 """Ready-made networks for Ray RLlib. Importing this registers their names, and starts no Ray."""
 
+from . import tf
 from .acting.agent import load
 from .configuration import configure
 from .networks.base import Network
@@ -46,6 +47,7 @@ __all__ = [
     "register",
     "register_models",
     "summary",
+    "tf",
     "transfer",
     "unfreeze",
 ]

@@ -1,12 +1,14 @@
 """Puts a model into an RLlib config."""
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from .registry import lookup
+from .registry import lookup, require_torch, tensorflow_class
 from .rllib.install import Choice, install, require_supported
 from .rllib.sources import pick, read_source
+from .tf.runtime import require_extra
 from .weights.snapshot import Snapshot
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
@@ -21,7 +23,7 @@ def configure(
     source_id: str | None = None,
     **options: Any,
 ) -> Config:
-    """Make the config use the model `name`, on whichever stack it is set to. Call this last.
+    """Make the config use the model `name`, on its stack and framework. Call this last.
 
     The config changes in place, and is returned. It keeps its callbacks and connectors. In a
     multi-agent config the model serves every policy, or only `module_id`. A second call for
@@ -34,7 +36,16 @@ def configure(
     require_supported(config, module_id)
     policy_ids = list(config.policies) if module_id is None else [module_id]
     sources = _read_sources(weights, source_id, policy_ids)
-    install(config, Choice(entry.module_class, entry.model_class, options, sources), module_id)
+    choice = Choice(entry.module_class, entry.model_class, options, sources)
+    if config.framework_str == "torch":
+        require_torch(name, "config.framework('tf2')")
+    else:
+        choice = replace(choice, model_class=tensorflow_class(name))
+        require_extra()
+        from .tf.policies import mended
+
+        choice = replace(choice, mend_policy=mended)
+    install(config, choice, module_id)
     return config
 
 

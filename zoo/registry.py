@@ -5,34 +5,42 @@ from typing import Any, Literal
 
 from ray.rllib.models.catalog import MODEL_DEFAULTS
 
+from . import tf
 from .networks.base import Network
 from .rllib import classes
-from .rllib.catalog import register_model
+from .rllib.catalog import TF_SUFFIX, register_model
 from .rllib.model_config import ZOO_OPTIONS
 from .rllib.modelv2 import ZooModel
 from .rllib.rlmodule import ZooModule
 from .spaces.actions import Actions
 from .spaces.parts import Space
 from .suggestions import suggest
+from .tf.modelv2 import ZooTFModel
+from .tf.runtime import run_eagerly
 
 
 @dataclass(frozen=True)
 class Entry:
     module_class: type[ZooModule]
     model_class: type[ZooModel]
+    tf_class: type[ZooTFModel] | None = None
 
     @property
     def network_class(self) -> type[Network]:
         return self.module_class.network_class
 
 
+_APIS = ("rlmodule", "modelv2", "tf")
 _BUILT_IN = {
-    "zoo_fc": Entry(classes.FreezableFCModule, classes.FreezableFCModel),
-    "zoo_lstm": Entry(classes.SeparateLSTMModule, classes.SeparateLSTMModel),
-    "zoo_impala": Entry(classes.ImpalaCNNModule, classes.ImpalaCNNModel),
-    "zoo_masked": Entry(classes.ActionMaskedModule, classes.ActionMaskedModel),
+    "zoo_fc": Entry(classes.FreezableFCModule, classes.FreezableFCModel, tf.FreezableFCModel),
+    "zoo_lstm": Entry(classes.SeparateLSTMModule, classes.SeparateLSTMModel, tf.SeparateLSTMModel),
+    "zoo_impala": Entry(classes.ImpalaCNNModule, classes.ImpalaCNNModel, tf.ImpalaCNNModel),
+    "zoo_masked": Entry(
+        classes.ActionMaskedModule, classes.ActionMaskedModel, tf.ActionMaskedModel
+    ),
 }
-_entries = dict(_BUILT_IN)
+_TWINS = {name + TF_SUFFIX: entry for name, entry in _BUILT_IN.items()}
+_entries = _BUILT_IN | _TWINS
 
 
 def list_models() -> list[str]:
@@ -51,10 +59,28 @@ def lookup(name: str) -> Entry:
     return _entries[name]
 
 
+def torch_models() -> list[str]:
+    return [name for name in list_models() if name not in _TWINS]
+
+
+def require_torch(name: str, other_fix: str) -> None:
+    if name in _TWINS:
+        raise ValueError(
+            f"{name!r} is a TensorFlow model. Use its twin {name.removesuffix(TF_SUFFIX)!r}, or "
+            f"{other_fix}."
+        )
+
+
+def tensorflow_class(name: str) -> type[ZooTFModel]:
+    if (tf_class := lookup(name).tf_class) is None:
+        raise ValueError(f"{name!r} is a torch network with no TensorFlow twin: use it with torch.")
+    return tf_class
+
+
 def register_models() -> None:
     """Tell RLlib the `custom_model` strings. `import zoo` does; repeat it after ray.shutdown()."""
     for name, entry in _entries.items():
-        register_model(name, entry.model_class)
+        register_model(name, tensorflow_class(name) if name in _TWINS else entry.model_class)
 
 
 def register(name: str, network_class: type[Network], *, replace: bool = False) -> None:
@@ -67,8 +93,9 @@ def register(name: str, network_class: type[Network], *, replace: bool = False) 
             f"{name!r} cannot name a model. Give a string without a dot, which RLlib would take "
             "for an import path."
         )
-    if name in _BUILT_IN or (name in _entries and not replace):
-        fix = "" if name in _BUILT_IN else ", or pass replace=True"
+    is_ours = name in _BUILT_IN | _TWINS
+    if is_ours or (name in _entries and not replace):
+        fix = "" if is_ours else ", or pass replace=True"
         raise ValueError(
             f"The name {name!r} is taken by {_entries[name].network_class.__name__}. "
             f"Choose another{fix}."
@@ -87,22 +114,31 @@ def build(
     name: str,
     observation_space: Space,
     action_space: Space,
-    api: Literal["rlmodule", "modelv2"] = "rlmodule",
+    api: Literal["rlmodule", "modelv2", "tf"] | None = None,
     **options: Any,
 ) -> Any:
-    """Build a model as an RLModule or a torch ModelV2, with no algorithm and no Ray."""
+    """Build a model with no algorithm and no Ray: an RLModule, a torch ModelV2 or a TFModelV2.
+
+    `api` is "rlmodule" unless the name is a TensorFlow twin's.
+    """
     entry = lookup(name)
+    api = api or ("tf" if name in _TWINS else "rlmodule")
+    if api not in _APIS:
+        raise ValueError(f"Unknown api {api!r}. {suggest(api, _APIS)}")
+    if api == "tf":
+        run_eagerly()
+    else:
+        require_torch(name, "api='tf'")
     if api == "rlmodule":
         return entry.module_class(
             observation_space=observation_space,
             action_space=action_space,
             model_config={ZOO_OPTIONS: options},
         )
-    if api == "modelv2":
-        num_outputs = Actions(action_space).num_outputs
-        model_config = MODEL_DEFAULTS | {ZOO_OPTIONS: options}
-        return entry.model_class(observation_space, action_space, num_outputs, model_config, name)
-    raise ValueError(f"Unknown api {api!r}. {suggest(api, ['rlmodule', 'modelv2'])}")
+    model_class = tensorflow_class(name) if api == "tf" else entry.model_class
+    num_outputs = Actions(action_space).num_outputs
+    model_config = MODEL_DEFAULTS | {ZOO_OPTIONS: options}
+    return model_class(observation_space, action_space, num_outputs, model_config, name)
 
 
 def _require_options_dataclass(network_class: type[Network]) -> None:

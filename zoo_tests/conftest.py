@@ -9,11 +9,13 @@ from hypothesis import settings
 
 import zoo
 from zoo import registry
+from zoo.tf.runtime import run_eagerly
 
 from . import runs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+run_eagerly()  # A process can go from eager mode to graph mode, but not back.
 
 
 def pytest_collection_modifyitems(items):

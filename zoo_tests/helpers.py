@@ -1,7 +1,9 @@
 """Small configs, and the same view of a model on every interface."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,6 +21,8 @@ from .envs import Noise
 STACKS = ["new", "old"]
 # "string" is the old stack with a plain `custom_model`, and so with RLlib's preprocessor.
 ROUTES = [*STACKS, "string"]
+# TensorFlow's eager and graph modes. These serve as routes too, through `zoo.configure`.
+MODES = ["tf2", "tf"]
 INTERFACES = ["rlmodule", "modelv2", "preprocessed"]
 
 _SMALL = {"fcnet_hiddens": [16], "lstm_cell_size": 8, "channels": [4, 4]}
@@ -56,6 +60,7 @@ def base_config(route, env="CartPole-v1", algorithm=PPOConfig, **env_config):
     is_new = route == "new"
     config = (
         algorithm()
+        .framework(route if route in MODES else "torch", eager_tracing=False)
         .api_stack(enable_rl_module_and_learner=is_new, enable_env_runner_and_connector_v2=is_new)
         .environment(env, env_config=env_config)
         .env_runners(num_env_runners=0)
@@ -104,6 +109,9 @@ def with_filter(config, connector=MeanStdFilter):
 
 def weights_of(algorithm, policy_id="default_policy"):
     """A copy of the weights that the algorithm trains."""
+    if algorithm.config.framework_str != "torch":
+        model = model_of(algorithm, policy_id)
+        return dict(zip(model.variables(as_dict=True), model.get_weights(), strict=True))
     weights = algorithm.get_weights()[policy_id]
     return {name: np.array(value) for name, value in weights.items()}
 
@@ -119,10 +127,11 @@ def assert_close(first, second):
     torch.testing.assert_close(first, second, rtol=1e-4, atol=1e-5)
 
 
-def run_python(*arguments, cwd=None):
-    """The standard output of a fresh interpreter."""
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=300
-    )
+def run_python(*arguments, cwd=None, tensorflow=False, **variables):
+    """The standard output of a fresh interpreter, which has TensorFlow only if asked."""
+    if tensorflow:
+        variables["PYTHONPATH"] = str(Path(__file__).parent.parent)
+    command, env = [sys.executable, *map(str, arguments)], os.environ | variables
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr
     return done.stdout

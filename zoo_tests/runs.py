@@ -92,6 +92,9 @@ def _on(stack):
 
 
 CONFIGS = {f"{name}, {stack}": make for stack in STACKS for name, make in _on(stack).items()} | {
+    "zoo_lstm, tf2": _on("tf2")["zoo_lstm"],
+    "zoo_impala, tf": _on("tf")["zoo_impala"],
+    "zoo_fc, tf": _on("tf")["zoo_fc"],
     "stock DQN, new": partial(off_policy, DQNConfig, VECTOR),
     "stock SAC, new": partial(off_policy, SACConfig, SCALED),
     "stock RAM, old": partial(stock, "old", (pixels(128), Discrete(5))),
@@ -110,6 +113,10 @@ def train_and_save(algorithm, folder):
     return Run(algorithm, folder)
 
 
+def stop_exploring(policy):
+    policy.config["explore"] = policy.explore = False
+
+
 def greedy_episodes(algorithm):
     """Whole episodes, as RLlib itself plays them without exploring or updating its filter."""
     Recorded.log.clear()
@@ -120,7 +127,7 @@ def greedy_episodes(algorithm):
         runner.sample(num_episodes=5, explore=False)
     else:
         policy = runner.get_policy()
-        policy.config["explore"] = False
+        stop_exploring(policy)
         for connector in policy.agent_connectors[SyncedFilterAgentConnector]:
             connector.in_eval()
         while len(Recorded.log) < 5:

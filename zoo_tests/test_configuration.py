@@ -127,7 +127,6 @@ def test_survives_copying_and_harmless_later_calls(build_algo, stack, clone):
         (DQNConfig(), {}, "DQNConfig. They work with PPO, APPO and IMPALA"),
         (SACConfig(), {}, "SACConfig. They work with PPO, APPO and IMPALA"),
         (PPOConfig().framework("tf2"), {}, r"api_stack\(enable_rl_module_and_learner=False"),
-        (base_config("old").framework("tf"), {}, r"framework\('torch'\)"),
         (base_config("old").training(model={"use_attention": True}), {}, "lstm_cell_size"),
         (PPOConfig().rl_module(model_config={"use_lstm": True}), {}, "lstm_cell_size"),
         (PPOConfig().copy(copy_frozen=True), {}, "copy_frozen=False"),

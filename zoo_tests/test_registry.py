@@ -9,7 +9,7 @@ from torch import nn
 import zoo
 from zoo.checks.rules import RULES
 from zoo.checks.subjects import subject_for
-from zoo.registry import lookup
+from zoo.registry import lookup, torch_models
 
 from .cases import CASES, floats
 from .helpers import (
@@ -28,15 +28,17 @@ pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def test_list_models():
-    assert zoo.list_models() == ["zoo_fc", "zoo_impala", "zoo_lstm", "zoo_masked"]
+    names = ["zoo_fc", "zoo_impala", "zoo_lstm", "zoo_masked"]
+    assert zoo.list_models() == [name + suffix for name in names for suffix in ("", "_tf")]
 
 
-@pytest.mark.parametrize("name", zoo.list_models())
+@pytest.mark.parametrize("name", torch_models())
 def test_the_classes_are_public_and_pickle(name):
     entry = lookup(name)
     for cls in (entry.network_class, entry.module_class, entry.model_class):
         assert getattr(zoo, cls.__name__) is cls
         assert pickle.loads(pickle.dumps(cls)) is cls
+    assert getattr(zoo.tf, entry.model_class.__name__) is entry.tf_class
 
 
 def test_unknown_api():

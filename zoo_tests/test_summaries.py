@@ -12,6 +12,7 @@ from torch import nn
 
 import zoo
 from zoo.cli import main
+from zoo.registry import torch_models
 
 from .cases import CASES, floats, pixels
 from .helpers import INTERFACES, ROUTES, STACKS, build_as, count_parameters, outputs_of, small, use
@@ -60,7 +61,7 @@ def test_the_text():
 
 
 @pytest.mark.parametrize("interface", INTERFACES)
-@pytest.mark.parametrize("name", zoo.list_models())
+@pytest.mark.parametrize("name", torch_models())
 def test_every_model(name, interface):
     model = build_as(
         interface, name, *CASES["memory and image"][1:], freeze="hidden", **small(name)

@@ -58,13 +58,9 @@ def state_keeps_its_shapes(subject: Subject) -> None:
 
 @rule
 def gradients_reach_every_trainable_parameter(subject: Subject) -> None:
-    trainable = {name: p for name, p in subject.model.named_parameters() if p.requires_grad}
-    logits, values, _ = subject.run(subject.sample(ROWS, TIME), training=True)
-    loss = logits.sum() + values.sum()
-    gradients = torch.autograd.grad(loss, list(trainable.values()), allow_unused=True)
     missed = [
         name
-        for name, gradient in zip(trainable, gradients, strict=True)
+        for name, gradient in subject.gradients(subject.sample(ROWS, TIME)).items()
         if gradient is None or not gradient.isfinite().all()
     ]
     if missed:

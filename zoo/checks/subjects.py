@@ -12,6 +12,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import RLModule
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.models.preprocessors import get_preprocessor
+from ray.rllib.models.tf.tf_modelv2 import tf
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces.space_utils import get_original_space, unbatch
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
@@ -58,6 +59,14 @@ class Subject(ABC):
         outputs = self.call(self.batch(steps, state), training)
         shape = _shape(steps)
         return Outputs(outputs.logits.view(*shape, -1), outputs.values.view(shape), outputs.state)
+
+    def gradients(self, steps: Steps) -> dict[str, Tensor | None]:
+        """Of the logits and values, for each parameter that should train."""
+        trainable = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
+        logits, values, _ = self.run(steps, training=True)
+        loss = logits.sum() + values.sum()
+        gradients = torch.autograd.grad(loss, list(trainable.values()), allow_unused=True)
+        return dict(zip(trainable, gradients, strict=True))
 
     @torch.no_grad()
     def run_for_shapes(self, rows: int, time: int, mask: Mask | None) -> None:
@@ -128,10 +137,33 @@ class ModelV2Subject(Subject):
             return Outputs(logits, model.value_function(), state)
 
 
+class TFSubject(ModelV2Subject):
+    """Takes and gives torch tensors, like the others. TensorFlow must be in eager mode."""
+
+    def call(self, batch: dict[str, Any], training: bool) -> Outputs:
+        return convert_to_torch_tensor(tree.map_structure(np.array, self._call(batch, training)))
+
+    def gradients(self, steps: Steps) -> dict[str, Tensor | None]:
+        trainable = self.model.trainable_variables(as_dict=True)
+        with tf.GradientTape() as tape:
+            logits, values, _ = self._call(self.batch(steps), training=True)
+            loss = tf.reduce_sum(logits) + tf.reduce_sum(values)
+        return {
+            name: None if gradient is None else torch.tensor(tf.convert_to_tensor(gradient).numpy())
+            for name, gradient in tape.gradient(loss, trainable).items()
+        }
+
+    def _call(self, batch: dict[str, Any], training: bool) -> Outputs:
+        batch = tree.map_structure(lambda tensor: tf.constant(tensor.numpy()), batch)
+        logits, state = self.model(batch, batch.get(Columns.STATE_IN), batch.get(Columns.SEQ_LENS))
+        return Outputs(logits, self.model.value_function(), state)
+
+
 def subject_for(model: Any, mask_key: str | None = None) -> Subject:
     if isinstance(model, RLModule):
         return ModuleSubject(model, model.observation_space, mask_key)
-    return ModelV2Subject(model, get_original_space(model.obs_space), mask_key)
+    kind = ModelV2Subject if model.framework == "torch" else TFSubject
+    return kind(model, get_original_space(model.obs_space), mask_key)
 
 
 def _shape(steps: Steps) -> tuple[int, ...]:

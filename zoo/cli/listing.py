@@ -6,7 +6,8 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
-from ..registry import list_models, lookup
+from ..registry import lookup, torch_models
+from ..rllib.catalog import TF_SUFFIX
 
 
 def add_command(commands: Any) -> None:
@@ -14,12 +15,13 @@ def add_command(commands: Any) -> None:
 
 
 def run(_: Namespace) -> int:
-    for name in list_models():
+    for name in torch_models():
         network = lookup(name).network_class
         summary = (inspect.getdoc(network) or "").partition("\n")[0]
         defaults = "  ".join(
             f"{field.name}={field.default!r}".replace(" ", "") for field in fields(network.Options)
         )
-        print(f"{name}: {summary}")
+        twin = f" In TensorFlow: {name}{TF_SUFFIX}." if lookup(name).tf_class else ""
+        print(f"{name}: {summary}{twin}")
         print(textwrap.indent(textwrap.fill(defaults, 84), "    "), end="\n\n")
     return 0

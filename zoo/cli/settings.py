@@ -11,7 +11,8 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ..configuration import configure
-from ..registry import build
+from ..registry import build, list_models, torch_models
+from ..rllib.catalog import TF_SUFFIX
 from ..rllib.pending import pending_sources
 from ..rllib.targets import load_into
 from ..suggestions import suggest
@@ -32,17 +33,20 @@ _PPO_SETTINGS = {
 
 
 def make_config(arguments: Namespace) -> AlgorithmConfig:
-    if arguments.stack == "old" and arguments.learners:
-        raise UsageError("The old stack has no learners: drop --learners, or --stack old.")
-    config = _algorithm_config(arguments)
     settings = dict(arguments.set)
+    is_twin = arguments.model in list_models() and arguments.model not in torch_models()
+    framework = settings.pop("framework", "tf2" if is_twin else "torch")
+    stack = arguments.stack or ("new" if framework == "torch" else "old")
+    if stack == "old" and arguments.learners:
+        raise UsageError("The old stack has no learners: drop --learners, or --stack old.")
+    config = _algorithm_config(arguments, is_new=stack == "new")
     for key, value in settings.items():
         _require_setting(config, key, value)
     options = dict(arguments.option)
     if "weights" in options:
         raise UsageError("The weights are not an option of the model: use --weights CHECKPOINT.")
     with mistakes_as_usage_errors():
-        config.update_from_dict(settings)
+        config.framework(framework).update_from_dict(settings)
         env_arguments = {"id": arguments.env, **config.env_config}
         if "." in arguments.env:
             config.environment(ImportedEnv, env_config=env_arguments)
@@ -51,7 +55,8 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
         with gymnasium.make(**env_arguments) as env:
-            model = build(arguments.model, env.observation_space, env.action_space, **options)
+            name = arguments.model.removesuffix(TF_SUFFIX) if is_twin else arguments.model
+            model = build(name, env.observation_space, env.action_space, **options)
         for snapshot in pending_sources(config).values():
             load_into(model, DEFAULT_MODULE_ID, snapshot)
     return config
@@ -64,8 +69,7 @@ class ImportedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(gymnasium.make(**env_config))
 
 
-def _algorithm_config(arguments: Namespace) -> AlgorithmConfig:
-    is_new = arguments.stack == "new"
+def _algorithm_config(arguments: Namespace, is_new: bool) -> AlgorithmConfig:
     steps = min(arguments.steps, STEPS_AN_ITERATION)
     config = (
         ALGORITHMS[arguments.algo]()

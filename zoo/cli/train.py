@@ -42,7 +42,7 @@ def add_command(commands: Any) -> None:
     add("--weights", metavar="CHECKPOINT", help="start from these weights")
     add("--source-id", metavar="ID", help="which of that checkpoint's policies")
     add("--algo", "--algorithm", default="PPO", type=str.upper, choices=ALGORITHMS)
-    add("--stack", default="new", choices=["new", "old"], help="RLlib's API stack (default: new)")
+    add("--stack", choices=["new", "old"], help="RLlib's API stack (default: new; old for _tf)")
     add("--seed", type=whole_number(0), metavar="N")
     count = {"default": 0, "type": whole_number(0), "metavar": "N"}
     add("--env-runners", **count, help="sampling processes (default: 0, sample in this one)")

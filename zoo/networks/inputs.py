@@ -46,17 +46,9 @@ def as_vector(part: Part, encoded: Tensor) -> Tensor:
 def encode(part: Part, batch: Any, batch_axes: int) -> Tensor:
     """One part of a nested batch as float32, one-hot if it is categorical."""
     tensor = torch.as_tensor(part.pick(batch))
-    shape = tuple(tensor.shape[batch_axes:])
-    # The old stack's preprocessor hands over categorical parts that are one-hot already.
-    if shape == part.shape and (tensor.is_floating_point() or not part.is_categorical):
+    if part.is_encoded(tensor.shape, batch_axes, tensor.is_floating_point()):
         return tensor.float()
-    if shape != part.raw_shape:
-        expected = ", ".join(map(str, [*["batch", "time"][:batch_axes], *part.raw_shape]))
-        raise ValueError(
-            f"The input {part.name!r} has the shape {list(tensor.shape)}, but its space "
-            f"{part.space} calls for [{expected}]."
-        )
-    return _one_hot(part, _flatten(tensor.long(), len(shape)))
+    return _one_hot(part, _flatten(tensor.long(), len(part.raw_shape)))
 
 
 def _one_hot(part: Part, components: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
     flags = values == 1
     # An exported graph has no way to raise.
     if not torch.compiler.is_exporting() and not torch.equal(values, flags.float()):
-        mask.refuse_value(values[values != flags][0].item())
+        raise ValueError(mask.complaint(f"{values[values != flags][0].item():g}"))
     return flags
 
 

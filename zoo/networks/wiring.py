@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
@@ -17,8 +16,6 @@ from ..weights.freezing import freeze_layers
 from .base import Network
 from .inputs import Inputs, encode
 from .masking import apply_mask, read_mask
-
-LOG_STD_LIMIT = 20.0
 
 
 class Wiring:
@@ -68,9 +65,7 @@ class Wiring:
         # Half precision cannot hold an illegal action's logit.
         logits = logits.float()
         if self.actions.gaussians:
-            limit = logits.new_full([self.actions.num_outputs], torch.inf)
-            for gaussian in self.actions.gaussians:
-                limit[gaussian.outputs][gaussian.size // 2 :] = LOG_STD_LIMIT
+            limit = logits.new_tensor(self.actions.limits)
             logits = logits.clamp(-limit, limit)
         if self.mask:
             flags = read_mask(self.mask, observation, batch_axes=logits.dim() - 1)

@@ -15,7 +15,7 @@ from ..spaces.masks import FILTER_ADVICE
 from ..spaces.parts import observation_parts
 from .legal_action import RequireLegalAction
 from .live import map_models, policies_of
-from .modelv2 import ZooModel
+from .old_stack import OldStackAdapter
 from .pending import LoadWeights
 from .restoring import refuse, require_same_parameters
 from .rlmodule import ZooModule
@@ -60,7 +60,7 @@ class Callbacks:
         # RLlib has put the checkpoint's config in place of the one that built the model. The
         # next checkpoint would then misstate what is frozen.
         for policy in policies_of(algorithm).values():
-            if isinstance(policy.model, ZooModel):
+            if isinstance(policy.model, OldStackAdapter):
                 policy.config["model"] = policy.model.model_config
         self._users.on_checkpoint_loaded(algorithm=algorithm, **kwargs)
 
@@ -76,10 +76,10 @@ class Callbacks:
     def on_create_policy(self, *, policy_id: str, policy: Any) -> None:
         if policy.is_recurrent():
             _put_observations_last(policy)
-        model = getattr(policy, "unwrapped_model", None)
-        if isinstance(model, ZooModel):
+        model = getattr(policy, "model", None)
+        if isinstance(model, OldStackAdapter):
             _refuse_harmful_filter(policy.config["observation_filter"], model)
-            for optimizer in policy._optimizers:
+            for optimizer in policy._optimizers if policy.framework == "torch" else []:
                 optimizer.register_load_state_dict_pre_hook(require_same_parameters)
             # RLlib calls this again for every policy when one is added.
             if model.wiring.mask and not policy.agent_connectors[RequireLegalAction]:
@@ -95,7 +95,7 @@ def _put_observations_last(policy: Any) -> None:
             policy.view_requirements[column] = policy.view_requirements.pop(column)
 
 
-def _refuse_harmful_filter(name: str, model: ZooModel) -> None:
+def _refuse_harmful_filter(name: str, model: OldStackAdapter) -> None:
     if name == "NoFilter":
         return
     if model.wiring.mask:

@@ -38,15 +38,19 @@ def _read_policy(folder: Path) -> Saved:
     spec = state["policy_spec"]
     config = spec["config"]
     space = with_offsets(space_from_dict(spec["observation_space"]), config["model"])
-    return Saved(
+    saved = Saved(
         model_class_of(config["model"]),
         config["model"],
         space,
         space_from_dict(spec["action_space"]),
-        copy_weights(state["weights"]),
+        {},
         policy_handling(space, config, state.get("connector_configs", {})),
         is_trained=folder.parent.name != "policies" or is_trained(folder.name, config),
     )
+    weights = state["weights"]
+    if config["framework"] == "torch":
+        return replace(saved, weights=copy_weights(weights))
+    return saved.with_keras(list(weights.values()) if isinstance(weights, dict) else weights)
 
 
 def _read_modules(folder: Path) -> dict[str, Saved]:

@@ -38,7 +38,8 @@ class Record:
     def set(self, config: AlgorithmConfig, setting: str, value: Any) -> None:
         """Set an attribute of the config, or with "model.KEY" a key of its model dict."""
         place, key = _locate(config, setting)
-        self.before[setting], self.after[setting], place[key] = place[key], value, value
+        self.before.setdefault(setting, place[key])
+        self.after[setting] = place[key] = value
 
     def keep(self, config: AlgorithmConfig, setting: str) -> None:
         """Note a setting that has to stay as it is."""

@@ -1,6 +1,7 @@
 """The settings that a zoo model needs in a config, on each stack."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from .connectors import EnvToModuleConnectors, LearnerConnectors
 from .guard import Record, record_of
 from .live import read_live
 from .model_config import SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
-from .modelv2 import ZooModel
+from .old_stack import OldStackAdapter
 from .pending import PENDING, LoadWeights, Pending
 from .rlmodule import ZooModule
 
@@ -34,10 +35,12 @@ _TURN_LOOKBACK = 32
 @dataclass(frozen=True)
 class Choice:
     module_class: type[ZooModule]
-    model_class: type[ZooModel]
+    model_class: type[OldStackAdapter]
     options: dict[str, Any]
     sources: dict[str, Snapshot] = field(default_factory=dict)
     """The weights to start from, by the ID of the policy that gets them."""
+    mend_policy: Callable[[type], type] | None = None
+    """Gives the policy class that the model needs, for the one that would have been used."""
 
 
 def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> None:
@@ -89,13 +92,10 @@ def require_supported(config: AlgorithmConfig, module_id: str | None) -> None:
             f"Zoo models do not work with {type(config).__name__}. They work with PPO, APPO and "
             "IMPALA, on both stacks."
         )
-    if config.framework_str != "torch":
-        stack = ""
-        if config.enable_rl_module_and_learner:
-            stack = f" RLlib runs TensorFlow only on its old stack: {OLD_STACK_LINE}."
+    if config.framework_str != "torch" and config.enable_rl_module_and_learner:
         raise ValueError(
-            f"The config's framework is {config.framework_str!r}, but zoo models are torch "
-            f"models: use config.framework('torch').{stack}"
+            f"RLlib runs the framework {config.framework_str!r} only on its old stack. Before "
+            f"zoo.configure, call {OLD_STACK_LINE}, or config.framework('torch')."
         )
     if module_id is not None and module_id not in config.policies:
         raise ValueError(
@@ -118,12 +118,18 @@ def _asked_of_rllib(config: AlgorithmConfig, choice: Choice) -> dict[str, Any]:
     return asked | ({SHARE_LAYERS: seen[SHARE_LAYERS]} if SHARE_LAYERS in seen else {})
 
 
+def _choices_by_policy(
+    config: AlgorithmConfig, choices: dict[str | None, Choice]
+) -> dict[str, Choice]:
+    found = {key: choices.get(key, choices.get(None)) for key in config.policies}
+    return {key: choice for key, choice in found.items() if choice}
+
+
 def _install_sources(config: AlgorithmConfig, record: Record) -> None:
     sources = {
         policy_id: choice.sources[policy_id]
-        for policy_id in config.policies
-        if (choice := record.choices.get(policy_id, record.choices.get(None)))
-        and policy_id in choice.sources
+        for policy_id, choice in _choices_by_policy(config, record.choices).items()
+        if policy_id in choice.sources
     }
     if not sources:
         return
@@ -161,9 +167,8 @@ def _multi_module_spec(
     if not isinstance(multi, MultiRLModuleSpec):
         multi = MultiRLModuleSpec(rl_module_specs={key: replace(multi) for key in config.policies})
     specs = multi.rl_module_specs
-    for module_id in config.policies:
-        if choice := choices.get(module_id, choices.get(None)):
-            specs[module_id] = _module_spec(specs.get(module_id), choice)
+    for module_id, choice in _choices_by_policy(config, choices).items():
+        specs[module_id] = _module_spec(specs.get(module_id), choice)
     return multi
 
 
@@ -187,8 +192,17 @@ def _install_models(config: AlgorithmConfig, record: Record) -> None:
     record.keep(config, "observation_filter")
     if config.observation_filter == "NoFilter":
         record.set(config, "_disable_preprocessor_api", True)
-    if models:
-        record.set(config, "policies", _policies_with(config, models))
+    menders = {
+        policy_id: choice.mend_policy
+        for policy_id, choice in _choices_by_policy(config, record.choices).items()
+        if choice.mend_policy
+    }
+    if models or menders:
+        specs = _policies_with(config, models)
+        for policy_id, mend in menders.items():
+            default = config.algo_class.get_default_policy_class(config)
+            specs[policy_id].policy_class = mend(specs[policy_id].policy_class or default)
+        record.set(config, "policies", specs)
     record.set(config, "callbacks_class", Callbacks.around(config.callbacks_class))
 
 
@@ -197,16 +211,16 @@ def _model_settings(choice: Choice) -> dict[str, Any]:
 
 
 def _policies_with(config: AlgorithmConfig, models: dict[Any, Any]) -> dict[str, PolicySpec]:
-    policies = config.policies
-    specs = dict(policies) if isinstance(policies, dict) else {p: PolicySpec() for p in policies}
+    """A copy of every policy's spec, with these model settings in theirs."""
+    policies = copy.deepcopy(config.policies)
+    given = policies if isinstance(policies, dict) else dict.fromkeys(policies, ())
+    specs = {key: s if isinstance(s, PolicySpec) else PolicySpec(*s) for key, s in given.items()}
     for policy_id, model in models.items():
         spec = specs[policy_id]
-        spec = copy.deepcopy(spec) if isinstance(spec, PolicySpec) else PolicySpec(*spec)
         if isinstance(spec.config, AlgorithmConfig):
             spec.config = spec.config.copy(copy_frozen=False).training(model=model)
             spec.config.experimental(_disable_preprocessor_api=config._disable_preprocessor_api)
         else:
             overrides = spec.config or {}
             spec.config = overrides | {"model": overrides.get("model", {}) | model}
-        specs[policy_id] = spec
     return specs

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module import MultiRLModule, RLModule
@@ -15,8 +14,9 @@ from ray.rllib.utils.spaces.space_utils import get_original_space
 from ..weights.snapshot import Handling
 from .handling import FILTER, is_trained, module_handling, policy_handling
 from .model_config import ZOO_OPTIONS
-from .modelv2 import ZooModel
+from .old_stack import OldStackAdapter
 from .saved import Saved, copy_weights, saved_module
+from .tensorflow import read_variables, session_of
 
 LIVE_KINDS = (Algorithm, Policy, RLModule, ModelV2)
 
@@ -36,7 +36,7 @@ def map_models(holder: Any, function: Callable[[Any], T]) -> dict[str, T]:
     if isinstance(holder, MultiRLModule):
         return {key: function(holder[key].unwrapped()) for key in sorted(holder.keys())}
     if policies := policies_of(holder):
-        return {key: function(policy.model) for key, policy in policies.items()}
+        return {key: _on_model(policy, function) for key, policy in policies.items()}
     model = holder.unwrapped() if isinstance(holder, RLModule) else holder
     return {DEFAULT_MODULE_ID: function(model)}
 
@@ -79,19 +79,20 @@ def read_live(holder: Any) -> dict[str, Saved]:
     }
 
 
-def require_torch(model: Any) -> None:
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"{type(model).__name__} is not a torch model.")
+def _on_model(policy: Policy, function: Callable[[Any], T]) -> T:
+    with session_of(policy):
+        return function(policy.model)
 
 
 def _read_model(model: Any) -> Saved:
-    require_torch(model)
     if isinstance(model, RLModule):
         _, arguments = model.get_ctor_args_and_kwargs()
         return saved_module(type(model), arguments, model.state_dict())
-    config = model.model_config
-    if isinstance(model, ZooModel):  # Its options may have come as keywords.
+    config, is_zoo = model.model_config, isinstance(model, OldStackAdapter)
+    if is_zoo:  # Its options may have come as keywords.
         config = {ZOO_OPTIONS: vars(model.wiring.network.options)}
-    weights = copy_weights(model.state_dict())
     handling = Handling(get_original_space(model.obs_space), is_known=False)
-    return Saved(type(model), config, model.obs_space, model.action_space, weights, handling)
+    saved = Saved(type(model), config, model.obs_space, model.action_space, {}, handling)
+    if model.framework == "torch":
+        return replace(saved, weights=copy_weights(model.state_dict()))
+    return saved.with_keras(model.get_weights() if is_zoo else read_variables(model.variables()))

@@ -8,6 +8,9 @@ from typing import Any, ClassVar
 
 import torch
 
+# An eager policy stores its optimizer's variables. Loading one could fix TensorFlow's mode.
+_NOT_LOADED = {"tensorflow", "keras", "tf_keras"}
+
 
 class Missing:
     """Stands in for what cannot be imported. Only whoever needs it raises an error."""
@@ -17,8 +20,8 @@ class Missing:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
 
-    def __setstate__(self, state: Any) -> None:
-        pass
+    # The other ways in which pickle fills an object.
+    __setstate__ = __setitem__ = append = extend = __init__
 
 
 def require_imported(model_class: Any) -> None:
@@ -57,6 +60,8 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("torch.storage", "_load_from_bytes"):
             return lambda data: torch.load(io.BytesIO(data), "cpu", weights_only=False)
+        if module.partition(".")[0] in _NOT_LOADED:
+            return _missing(f"{module}.{name}")
         if name == "subimport" and "cloudpickle" in module:
             return _import_module
         try:

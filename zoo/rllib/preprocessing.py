@@ -10,7 +10,6 @@ from ray.rllib.models.preprocessors import (
     get_preprocessor,
 )
 from ray.rllib.utils.spaces.space_utils import get_original_space
-from torch import Tensor
 
 from ..spaces.masks import Mask
 from ..spaces.parts import Part, Path, Space, observation_parts, parts_of, unsorted_keys
@@ -61,11 +60,11 @@ class Preprocessing:
             )
 
     def undo(self, observation: Any, mask: Mask | None) -> Any:
-        def restore(path: Path, value: Tensor) -> Tensor:
+        def restore(path: Path, value: Any) -> Any:
             if path not in self.rescaled:
                 return value
             restored = value * 128 + 128
-            # RLlib's padding and dummy batch are zeros that were never rescaled.
-            return restored * (value != 0) if mask and mask.holds(path) else restored
+            # RLlib's padding and dummy batch are zeros that were never rescaled, so are 128 now.
+            return restored % 128 if mask and mask.holds(path) else restored
 
         return tree.map_structure_with_path(restore, observation) if self.rescaled else observation

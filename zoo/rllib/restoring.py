@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import numpy as np
-from torch import nn
 from torch.optim import Optimizer
 
 _ADVICE = (
@@ -17,11 +16,11 @@ def refuse(reason: str) -> NoReturn:
     raise ValueError(f"The checkpoint does not fit this zoo model: {reason}. {_ADVICE}")
 
 
-def require_same_layers(model: nn.Module, state: Mapping[str, Any]) -> None:
+def require_same_layers(own: Mapping[str, Any], state: Mapping[str, Any]) -> None:
     """APPO's target network is the one thing that either side may lack."""
     ours, theirs = (
         {name: list(np.shape(x)) for name, x in tensors.items() if not name.startswith("target.")}
-        for tensors in (model.state_dict(), state)
+        for tensors in (own, state)
     )
     for name in ours | theirs:
         if ours.get(name) != theirs.get(name):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.utils import make_target_network
@@ -17,6 +17,8 @@ from torch import Tensor
 
 from ..networks.base import Network, Pass, State
 from ..networks.wiring import Wiring
+from ..weights.snapshot import Weights
+from .adapter import Adapter
 from .distributions import distribution_class
 from .model_config import ZOO_OPTIONS, module_options
 from .restoring import require_same_layers
@@ -24,10 +26,7 @@ from .restoring import require_same_layers
 Batch = Mapping[str, Any]
 
 
-class ZooModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
-    """A subclass names its `network_class`."""
-
-    network_class: ClassVar[type[Network]]
+class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
     was_restored = False
     """Whether it has read a checkpoint since `require_restored` last looked."""
 
@@ -53,12 +52,17 @@ class ZooModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnly
         return self.wiring.network.initial_state()
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        require_same_layers(self, state)
+        require_same_layers(self.state_dict(), state)
         super().set_state(state)
 
     def restore_from_path(self, *args: Any, **kwargs: Any) -> None:
         super().restore_from_path(*args, **kwargs)
         self.was_restored = True
+
+    def load_weights(self, weights: Weights) -> None:
+        super().load_weights(weights)
+        if hasattr(self, "target"):
+            self.target.load_state_dict(self.wiring.network.state_dict())
 
     def _forward(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         return self._outputs(self._start(self.wiring.network, batch), batch)

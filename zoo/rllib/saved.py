@@ -15,14 +15,19 @@ from ray.rllib.models.catalog import MODEL_DEFAULTS
 from ..randomness import random_state_kept
 from ..spaces.parts import Part, Space, parts_of
 from ..weights import stock
+from ..weights.keras import from_keras, keras_names, stock_fc_names
 from ..weights.snapshot import Handling, Snapshot, Weights
+from .adapter import Adapter
 from .classes import FreezableFCModule, adapter_for
 from .handling import before_ram_scaling
 from .model_config import ZOO_OPTIONS, modelv2_options
-from .modelv2 import ZooModel
 from .pickles import require_imported
 from .preprocessing import ram_parts
 from .rlmodule import ZooModule
+
+_STOCK_FC_MODULES = ("rllib.models.torch.fcnet", "rllib.models.tf.fcnet")
+_KERAS_NETWORK = type("KerasNetwork", (), {})
+"""Stands for any other of RLlib's own TensorFlow models."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +44,31 @@ class Saved:
     module_arguments: dict[str, Any] = field(default_factory=dict)
     """An RLModule's other constructor arguments."""
     is_trained: bool = True
+    is_tensorflow: bool = False
+    """If so, its weights have been converted, and it runs as its torch twin."""
 
     @property
     def is_zoo(self) -> bool:
-        return self._is_a(ZooModule) or self._is_a(ZooModel)
+        return self._is_a(Adapter)
+
+    def with_keras(self, arrays: list[Any]) -> "Saved":
+        """With the values of a TensorFlow model's variables."""
+        saved = replace(self, is_tensorflow=True)
+        if self.is_zoo:
+            with random_state_kept():
+                names = keras_names(self._as_zoo_module()._new_module().state_dict())
+        elif self._is_keras_fc():
+            names, saved = stock_fc_names(self.model_config), replace(saved, model_class=None)
+        else:
+            names = [f"variable_{index}.value" for index in range(len(arrays))]
+            saved = replace(saved, model_class=self.model_class or _KERAS_NETWORK)
+        return replace(saved, weights=from_keras(names, arrays))
 
     def build(self) -> Any:
         """The model itself, on the CPU, with these weights."""
         self._require_class()
+        if self.is_tensorflow and self.model_class and not self._is_a(RLModule):
+            return self.as_module().build()
         with random_state_kept():
             model = self._new_module() if self._is_a(RLModule) else self._new_modelv2()
         tensors = {name: torch.tensor(array) for name, array in self.weights.items()}
@@ -66,7 +88,7 @@ class Saved:
         self._require_class()
         if self._is_a(RLModule):
             return self
-        if self._is_a(ZooModel):
+        if self.is_zoo:
             return self._as_zoo_module()
         if fc := self._stock_fc():
             size = sum(part.size for part in self._inputs())
@@ -112,6 +134,12 @@ class Saved:
 
     def _is_a(self, base: type) -> bool:
         return isinstance(self.model_class, type) and issubclass(self.model_class, base)
+
+    def _is_keras_fc(self) -> bool:
+        config, space = self.model_config, self.observation_space
+        chosen = self.model_class or ModelCatalog._get_v2_model_class(space, config, "torch")
+        is_wrapped = any(config[key] for key in ("use_lstm", "use_attention", "no_final_linear"))
+        return getattr(chosen, "__module__", "").endswith(_STOCK_FC_MODULES) and not is_wrapped
 
     def _name(self) -> str:
         return getattr(self.model_class, "__name__", self.model_class or "one of RLlib's networks")

@@ -6,25 +6,24 @@ import time
 import traceback
 from collections.abc import Callable, Collection
 from functools import partial
-from glob import escape
 from typing import Any
 
-import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.connectors.agent.synced_filter import SyncedFilterAgentConnector
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module import MultiRLModule
 from ray.rllib.policy.policy import Policy
 
-from ..weights.freezing import frozen_in, set_frozen
+from ..weights.freezing import frozen_in
 from ..weights.matching import Match, match
 from ..weights.report import TransferReport
 from ..weights.snapshot import Filter, Snapshot
+from .adapter import Adapter
 from .handling import set_statistics
 from .live import LIVE_KINDS, map_models, pipeline_of, policies_of, read_live
 from .model_config import ZOO_OPTIONS
-from .modelv2 import ZooModel
-from .rlmodule import ZooModule
+from .old_stack import OldStackAdapter
+from .tensorflow import restart_optimizer, session_of
 
 _LEARNER_PATIENCE_S = 120
 
@@ -74,9 +73,15 @@ def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
         raise ValueError(
             "This module is an env runner's copy, which never trains. Pass the algorithm."
         )
+    if map_models(target, lambda model: bool(getattr(model, "graph", None)))[policy_id]:
+        raise ValueError(
+            "In graph mode, what trains is fixed at build. Build again, with "
+            "zoo.configure(config, name, weights=algorithm, freeze=...)."
+        )
     _wait_for_learners(target)
-    change = partial(_freeze, set(frozen))
-    _for_each_copy(target, policy_id, change, partial(_freeze_policy, change))
+    _for_each_copy(
+        target, policy_id, lambda model: model.set_frozen(frozen), partial(_freeze_policy, frozen)
+    )
     if isinstance(target, Algorithm) and target.learner_group is not None:
         _on_learners(target, lambda learner: learner._log_trainable_parameters())
 
@@ -97,7 +102,7 @@ def drop_setting(algorithm: Algorithm, name: str) -> None:
 
 
 def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
-    if not isinstance(model, ZooModule | ZooModel):
+    if not isinstance(model, Adapter):
         return None
     network = model.wiring.network
     return list(dict(network.named_parameters())), frozen_in(network)
@@ -114,7 +119,7 @@ def _for_each_copy(
 
     if isinstance(target, Policy):
         on_policy(target)
-    elif isinstance(target, ZooModel):
+    elif isinstance(target, OldStackAdapter):
         on_model(target)
     elif not isinstance(target, Algorithm):
         on_module(target)
@@ -137,21 +142,29 @@ def _on_runners(algorithm: Algorithm, function: Callable[[Any], None]) -> None:
             group.foreach_env_runner(function)
 
 
-def _load(fit: Match, model: Any) -> None:
-    tensors = {name: torch.tensor(array) for name, array in fit.weights.items()}
-    model.wiring.network.load_state_dict(tensors)
-    if hasattr(model, "target"):
-        model.target.load_state_dict(tensors)
+def _load(fit: Match, model: Adapter) -> None:
+    model.load_weights(fit.weights)
 
 
 def _load_policy(fit: Match, policy: Policy) -> None:
-    for model in (*policy.model_gpu_towers, *getattr(policy, "target_models", {}).values()):
-        _load(fit, model)
-    for optimizer in policy._optimizers:
-        optimizer.state.clear()
+    with session_of(policy):
+        for model in _copies(policy):
+            _load(fit, model)
+        for optimizer in policy._optimizers:
+            if policy.framework == "torch":
+                optimizer.state.clear()
+            else:
+                restart_optimizer(optimizer)
     if fit.filter:
         [connector] = policy.agent_connectors[SyncedFilterAgentConnector]
         set_statistics(connector.filter, fit.filter)
+
+
+def _copies(policy: Policy) -> list[Any]:
+    """Its model on each device, and their target networks."""
+    if policy.framework == "torch":
+        return [*policy.model_gpu_towers, *getattr(policy, "target_models", {}).values()]
+    return [model for model in (policy.model, getattr(policy, "target_model", None)) if model]
 
 
 def _reset_optimizers(module_id: str, learner: Any) -> None:
@@ -166,19 +179,13 @@ def _load_filters(trained: Filter, agents: list[Any], pipeline: Any) -> None:
         set_statistics(connector._filters[agent], trained)
 
 
-def _freeze(frozen: set[str], model: Any) -> None:
-    network = model.wiring.network
-    set_frozen(network, frozen)
-    network.options.freeze = sorted(map(escape, frozen))
-    # The model's own checkpoint is built again from this.
-    options = model.model_config.get(ZOO_OPTIONS) or {}
-    model.model_config[ZOO_OPTIONS] = options | {"freeze": network.options.freeze}
-
-
-def _freeze_policy(change: Callable[[Any], None], policy: Policy) -> None:
-    for model in policy.model_gpu_towers:
-        change(model)
+def _freeze_policy(frozen: Collection[str], policy: Policy) -> None:
+    for model in getattr(policy, "model_gpu_towers", [policy.model]):
+        model.set_frozen(frozen)
     policy.config["model"][ZOO_OPTIONS] = policy.model.model_config[ZOO_OPTIONS]
+    if vars(policy).pop("_learn_on_batch_helper", None):  # A trace of the update as it was.
+        policy._traced_learn_on_batch_helper = False
+        policy._re_trace_counter = 0
 
 
 def _wait_for_learners(target: Any) -> None:

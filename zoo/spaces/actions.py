@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from gymnasium import spaces
 
 from .parts import Part, Space, parts_of
+
+LOG_STD_LIMIT = 20.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Actions:
         self.choices = [factor for factor in self.factors if factor.is_choice]
         self.choice_sizes = [choice.size for choice in self.choices]
         self.gaussians = [factor for factor in self.factors if not factor.is_choice]
+        self.limits = np.full(self.num_outputs, np.inf, np.float32)
+        """How far from zero each output may be."""
+        for gaussian in self.gaussians:
+            self.limits[gaussian.outputs][gaussian.size // 2 :] = LOG_STD_LIMIT
 
 
 def _require_samplable(part: Part) -> None:

@@ -1,7 +1,7 @@
 """Where the action mask lies in an observation, and whether it fits the actions."""
 
 import logging
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -45,9 +45,9 @@ class Mask:
                 "the episode on that step."
             )
 
-    def refuse_value(self, value: float) -> NoReturn:
-        raise ValueError(
-            f"The mask {self.name!r} holds {value:g}, but must hold only 0 (illegal) and "
+    def complaint(self, value: str) -> str:
+        return (
+            f"The mask {self.name!r} holds {value}, but must hold only 0 (illegal) and "
             f"1 (legal). If the environment's own mask is right, look for a filter. {FILTER_ADVICE}"
         )
 

@@ -1,7 +1,7 @@
 """A nested space as a flat list of parts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -70,6 +70,20 @@ class Part:
         counts = self.counts
         owners = np.repeat(np.arange(len(counts)), counts)
         return owners, np.arange(len(owners)) + (self.starts - (counts.cumsum() - counts))[owners]
+
+    def is_encoded(self, batch_shape: Sequence[Any], batch_axes: int, is_float: bool) -> bool:
+        """Whether a batch has the network's shape. If not, it needs one-hot encoding."""
+        shape = tuple(batch_shape[batch_axes:])
+        # The old stack's preprocessor hands over categorical parts that are one-hot already.
+        if shape == self.shape and (is_float or not self.is_categorical):
+            return True
+        if shape != self.raw_shape:
+            expected = ", ".join(map(str, [*["batch", "time"][:batch_axes], *self.raw_shape]))
+            raise ValueError(
+                f"The input {self.name!r} has the shape {list(batch_shape)}, but its space "
+                f"{self.space} calls for [{expected}]."
+            )
+        return False
 
     def pick(self, value: Any) -> Any:
         """This part of a nested value."""

@@ -31,7 +31,7 @@ def summary(x: Any) -> Summary:
         trained = {key for key in sections if is_trained(key, config)}
     else:
         policies = read_source(x)
-        sections = {key: describe(saved.build()) for key, saved in policies.items()}
+        sections = {key: describe(s.build(), s.is_tensorflow) for key, s in policies.items()}
         trained = {key for key, saved in policies.items() if saved.is_trained}
     return Summary({key: s if key in trained else _untrained(s) for key, s in sections.items()})
 

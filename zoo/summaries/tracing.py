@@ -7,6 +7,7 @@ can only call `model(x)`, and names layers by class, where `freeze` needs their 
 import copy
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,12 @@ from ..checks.subjects import subject_for
 from ..networks.impala import ResNet
 from ..networks.wiring import Wiring
 from ..randomness import random_state_kept
-from ..rllib.live import require_torch
+from ..rllib.classes import adapter_for
+from ..rllib.model_config import ZOO_OPTIONS
+from ..rllib.rlmodule import ZooModule
+from ..tf.modelv2 import ZooTFModel
+from ..weights.keras import keras_names
+from .keras import describe_keras
 from .tables import Layer, Section
 
 # Sizes that a layer's own axes are unlikely to start with.
@@ -28,8 +34,12 @@ _ROWS, _TIME = 3, 7
 
 
 @random_state_kept()
-def describe(model: Any) -> Section:
-    require_torch(model)
+def describe(model: Any, as_keras: bool = False) -> Section:
+    """`as_keras` counts only the parameters that the model's Keras twin has."""
+    if isinstance(model, ZooTFModel):
+        return replace(describe(_torch_twin(model), as_keras=True), model=type(model).__name__)
+    if not isinstance(model, nn.Module):
+        return describe_keras(model)
     notes = list(_zoo_notes(model))
     targets = _target_modules(model)
     if targets:
@@ -43,12 +53,22 @@ def describe(model: Any) -> Section:
     layers, counted = [], set()
     for name, module in model.named_modules():
         # A parameter that two layers share counts once.
-        own = [p for p in module.parameters(recurse=False) if p not in counted]
+        named = dict(module.named_parameters(recurse=False))
+        own = [named[key] for key in (keras_names(named) if as_keras else named)]
+        own = [parameter for parameter in own if parameter not in counted]
         counted.update(own)
         if module not in targets and (own or _reshapes(module)):
             sizes = sum(p.numel() for p in own), sum(p.numel() for p in own if p.requires_grad)
             layers.append(Layer(name or "(top)", type(module).__name__, shapes.get(name), *sizes))
     return Section(type(model).__name__, layers, _state_shapes(model), notes)
+
+
+def _torch_twin(model: ZooTFModel) -> ZooModule:
+    return adapter_for(ZooModule, model.network_class)(
+        observation_space=model.preprocessing.original_space,
+        action_space=model.action_space,
+        model_config={ZOO_OPTIONS: vars(model.wiring.network.options)},
+    )
 
 
 def _reshapes(module: nn.Module) -> bool:

@@ -1,5 +1,7 @@
 """An agent acts as RLlib itself does."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -92,7 +94,7 @@ print(ray.is_initialized())
 def test_needs_neither_ray_nor_the_environments_code(trained, tmp_path, monkeypatch):
     names = ["stock filtered, new", "stock, old", "mixed actions, new", "zoo_impala, old"]
     folders = [trained(name).folder for name in names]
-    monkeypatch.delenv("PYTHONPATH")
+    monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].split(os.pathsep)[0])
     shown = run_python("-c", ACT_WITHOUT_RAY, *folders, cwd=tmp_path)
     assert shown.split() == ["True"] * 4 + ["False"]
 

@@ -6,10 +6,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from hypothesis import given
 from hypothesis import strategies as st
 
-import zoo
 from zoo.checks.rules import RULES
 from zoo.checks.subjects import subject_for
-from zoo.registry import lookup
+from zoo.registry import lookup, torch_models
 from zoo.spaces.actions import Actions
 from zoo.spaces.masks import mask_entries
 
@@ -31,12 +30,17 @@ def assert_contract(interface, name, observation_space, action_space, **options)
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("interface", INTERFACES)
-@pytest.mark.parametrize("name", zoo.list_models())
+@pytest.mark.parametrize("name", torch_models())
 def test_every_model(name, interface, case):
     assert_contract(interface, name, CASES[case].observation_space, CASES[case].action_space)
 
 
-@pytest.mark.parametrize("interface", INTERFACES)
+@pytest.mark.parametrize("case", CASES)
+def test_the_tensorflow_twins(case):
+    assert_contract("tf", *CASES[case])
+
+
+@pytest.mark.parametrize("interface", [*INTERFACES, "tf"])
 @pytest.mark.parametrize(
     ("name", "case", "options"),
     [
@@ -77,7 +81,7 @@ observation_spaces = nested(
 action_spaces = nested(sizes.map(Discrete) | counts.map(MultiDiscrete) | sizes.map(floats))
 
 
-@pytest.mark.parametrize("name", zoo.list_models())
+@pytest.mark.parametrize("name", torch_models())
 @given(st.sampled_from(INTERFACES), observation_spaces, action_spaces)
 def test_any_nested_spaces(name, interface, observation_space, action_space):
     assert_contract(interface, name, observation_space, action_space)

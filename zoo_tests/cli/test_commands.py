@@ -8,10 +8,10 @@ import pytest
 from matplotlib.image import imread
 from ray.rllib.algorithms.algorithm import Algorithm
 
-import zoo
 from zoo.cli import main, make_parser
 from zoo.cli.arguments import assignment
 from zoo.cli.settings import make_config
+from zoo.registry import torch_models
 
 from ..helpers import model_of
 
@@ -22,7 +22,7 @@ TRAIN = ["train", "--env", "CartPole-v1", "--model", "zoo_fc", "--steps", "100"]
 def test_list(capsys):
     assert main(["list"]) == 0
     shown = capsys.readouterr().out
-    assert all(f"{name}: " in shown for name in zoo.list_models())
+    assert all(f"{name}: " in shown for name in torch_models())
     assert "lstm_cell_size=256" in shown
 
 

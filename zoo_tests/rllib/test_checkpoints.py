@@ -5,6 +5,7 @@ import torch
 import tree
 
 import zoo
+from zoo.registry import torch_models
 
 from ..cases import CASES
 from ..helpers import (
@@ -49,7 +50,7 @@ for folder in map(Path, sys.argv[1:]):
 def test_opens_in_a_fresh_process(build_algo, own_registry, tmp_path):
     zoo.register("lopsided", Lopsided)
     runs = [(stack, "lopsided") for stack in STACKS]
-    runs += [(route, name) for route in ROUTES for name in zoo.list_models() if name != "lopsided"]
+    runs += [(route, name) for route in ROUTES for name in torch_models() if name != "lopsided"]
     expected = {}
     for route, name in runs:
         options = small(name) | ({"lstm_use_prev_action": True} if name == "zoo_lstm" else {})

@@ -28,8 +28,3 @@ def test_values_before_any_batch(model):
 
 def test_variables_are_named_by_layer(model):
     assert model.variables(as_dict=True)["policy_head.bias"] is model.policy_head.bias
-
-
-def test_what_rllib_asks_of_a_tensorflow_model(model):
-    with pytest.raises(ValueError, match=r"is a torch model.* config\.framework\('torch'\)"):
-        set(model.var_list)

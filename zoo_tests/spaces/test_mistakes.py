@@ -6,13 +6,14 @@ from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import zoo
+from zoo.registry import torch_models
 
 from ..cases import flags, floats, masked
 
 pytestmark = pytest.mark.parametrize("api", ["rlmodule", "modelv2"])
 
 
-@pytest.mark.parametrize("name", zoo.list_models())
+@pytest.mark.parametrize("name", torch_models())
 @pytest.mark.parametrize(
     ("mask", "action_space", "message"),
     [

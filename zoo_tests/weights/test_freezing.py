@@ -3,6 +3,7 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import zoo
+from zoo.registry import torch_models
 
 from ..cases import CASES, floats
 from ..helpers import INTERFACES, ROUTES, build_as, noise_config, small, use, weights_of
@@ -14,7 +15,7 @@ def layers(model, frozen):
 
 
 @pytest.mark.parametrize("interface", INTERFACES)
-@pytest.mark.parametrize("name", zoo.list_models())
+@pytest.mark.parametrize("name", torch_models())
 def test_hidden_is_all_but_the_heads(name, interface):
     model = build_as(interface, name, *CASES["narrow image"][1:], freeze="hidden", **small(name))
     assert layers(model, frozen=False) == {"policy_head", "value_head"}
@@ -48,7 +49,7 @@ def test_nothing_left_to_train(freeze):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("name", zoo.list_models())
+@pytest.mark.parametrize("name", torch_models())
 def test_frozen_weights_stay_through_training(build_algo, name, route):
     config = noise_config(route, CASES["narrow image"]).training(grad_clip=1.0)
     algorithm = build_algo(use(config, route, name, freeze="hidden", **small(name)))

@@ -1,0 +1,94 @@
+"""Serves a network's Keras twin as a TFModelV2, on the old stack."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from ray.rllib.models.tf.tf_modelv2 import TFModelV2, tf, tf1
+
+from ..randomness import random_state_kept
+from ..rllib.catalog import twin_advice
+from ..rllib.old_stack import OldStackAdapter
+from ..rllib.tensorflow import read_variables, write_variables
+from ..weights.freezing import frozen_in
+from ..weights.keras import to_keras
+from ..weights.snapshot import Weights
+from .runtime import refuse_stock_policy, require_extra
+
+
+class ZooTFModel(OldStackAdapter, TFModelV2):
+    """`base_model` is the Keras model. `wiring.network` is its blueprint, and never trains."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        require_extra()
+        from .networks import Twin
+
+        # RLlib seeds torch only for torch policies, but NumPy always.
+        seed = np.random.randint(2**31)
+        with random_state_kept():
+            torch.default_generator.manual_seed(seed)
+            super().__init__(*arguments, **keywords)
+        refuse_stock_policy(is_frozen=bool(frozen_in(self.wiring.network)))
+        self._session = tf1.get_default_session()
+        twin = Twin(self.wiring.network)
+        self.base_model, self._layers, self._variables = twin.model, twin.layers, twin.variables
+        self._follow_freezing()
+
+    def get_initial_state(self) -> list[NDArray[np.float32]]:
+        return [tensor.numpy() for tensor in self._as_list(self.wiring.network.initial_state())]
+
+    def forward(
+        self, input_dict: Mapping[str, Any], state: list[Any], seq_lens: Any
+    ) -> tuple[Any, list[Any]]:
+        from .tensors import finish, read
+
+        observation = self._observation(input_dict)
+        x = read(self.wiring, observation, self._previous(input_dict))
+        state = [tf.convert_to_tensor(tensor) for tensor in self._as_list(self._by_tower(state))]
+        logits, self._last.result, *next_state = self.base_model([*x, *state])
+        return finish(self.wiring, logits, observation), next_state
+
+    def value_function(self) -> Any:
+        return tf.reshape(self._last.get(), [-1])
+
+    def variables(self, as_dict: bool = False) -> Any:
+        return dict(self._variables) if as_dict else list(self._variables.values())
+
+    def trainable_variables(self, as_dict: bool = False) -> Any:
+        frozen = frozen_in(self.wiring.network)
+        free = {name: variable for name, variable in self._variables.items() if name not in frozen}
+        return free if as_dict else list(free.values())
+
+    def get_weights(self) -> list[NDArray[Any]]:
+        """The values of `variables()`, in graph mode too."""
+        return read_variables(self.variables(), self._session)
+
+    def set_weights(self, arrays: Collection[NDArray[Any]]) -> None:
+        write_variables(self.variables(), arrays, self._session)
+
+    def load_weights(self, weights: Weights) -> None:
+        converted = to_keras(weights)
+        self.set_weights([converted[name] for name in self._variables])
+
+    def set_frozen(self, frozen: Collection[str]) -> None:
+        super().set_frozen(frozen)
+        self._follow_freezing()
+
+    def parameters(self) -> None:
+        """The one sign of the framework that a model gets: RLlib calls this on torch models."""
+        raise ValueError(
+            f"{type(self).__name__} is a TensorFlow model, but the config's framework is torch. "
+            f"{twin_advice(type(self))} config.framework('tf2')."
+        )
+
+    def _follow_freezing(self) -> None:
+        """Keras's flag serves only its summary. An eager policy asks `trainable_variables`."""
+        free = self.trainable_variables(as_dict=True)
+        for layer in self._layers.values():
+            layer.trainable = any(self._layers[name] is layer for name in free)
+        if self.graph:  # There a policy trains all that is in this collection.
+            frozen = {id(v) for name, v in self._variables.items() if name not in free}
+            trainable = self.graph.get_collection_ref(tf1.GraphKeys.TRAINABLE_VARIABLES)
+            trainable[:] = [variable for variable in trainable if id(variable) not in frozen]

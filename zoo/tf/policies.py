@@ -1,0 +1,124 @@
+"""RLlib's TensorFlow policies, mended for Keras 3 and freezing. Checkpoints store these paths."""
+
+from typing import Any
+
+import numpy as np
+from ray.rllib.algorithms.appo import appo_tf_policy as appo
+from ray.rllib.algorithms.impala import impala_tf_policy as impala
+from ray.rllib.algorithms.ppo import ppo_tf_policy as ppo
+from ray.rllib.models.tf.tf_modelv2 import tf1
+from ray.rllib.policy.policy import Policy
+
+from ..rllib.catalog import model_class_of
+from ..rllib.restoring import refuse
+from ..rllib.tensorflow import read_variables, session_of, write_variables
+from .modelv2 import ZooTFModel
+
+_OPTIMIZER_STATE = "_optimizer_variables"
+
+
+class Mended(Policy):
+    """Comes before one of RLlib's policies among the bases."""
+
+    serves_zoo_models = True
+
+    def optimizer(self) -> Any:
+        if not super().optimizer.__module__.startswith("ray."):  # The user's own.
+            return super().optimizer()
+        rates = [self.cur_lr]
+        if self.config.get("_separate_vf_optimizer"):
+            rates.append(self.config["_lr_vf"])
+        return [self._make_optimizer(rate) for rate in rates]
+
+    def get_state(self) -> dict[str, Any]:
+        state = super().get_state()
+        # RLlib has stored the class's name, which is that of its own.
+        state["policy_spec"]["policy_class"] = next(
+            cls for cls in type(self).__mro__ if not cls.__name__.endswith("_traced")
+        )
+        if self.framework == "tf2":
+            state[_OPTIMIZER_STATE] = [variable.numpy() for variable in state[_OPTIMIZER_STATE]]
+        return state
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        if isinstance(self.model, ZooTFModel):
+            self._require_same_model(state)
+        if self.framework == "tf" and _OPTIMIZER_STATE in state:
+            # A frozen layer has no moments here, whatever it had in the checkpoint.
+            ours = self._optimizer_variables.variables
+            moments = {name: x for name, x in state[_OPTIMIZER_STATE].items() if name in ours}
+            state = state | {_OPTIMIZER_STATE: moments or None}
+        super().set_state(state)
+
+    def _make_optimizer(self, rate: Any) -> Any:
+        import tf_keras
+
+        legacy, config = tf_keras.optimizers.legacy, self.config
+        is_adam = config.get("opt_type", "adam") == "adam"
+        settings = [] if is_adam else [config[key] for key in ("decay", "momentum", "epsilon")]
+        if self.framework == "tf":
+            kind = tf1.train.AdamOptimizer if is_adam else tf1.train.RMSPropOptimizer
+            return kind(rate, *settings)
+        optimizer = (legacy.Adam if is_adam else legacy.RMSprop)(rate, *settings)
+        # Made only at the first update, its moments would miss a checkpoint's.
+        optimizer._create_all_weights(self.model.variables())
+        return optimizer
+
+    def _require_same_model(self, state: dict[str, Any]) -> None:
+        if "policy_spec" in state:
+            theirs = model_class_of(state["policy_spec"]["config"]["model"])
+            if not (isinstance(theirs, type) and issubclass(theirs, ZooTFModel)):
+                refuse("it is not of a zoo model in TensorFlow")
+        weights = state["weights"]
+        if isinstance(weights, dict) != (self.framework == "tf"):
+            refuse("one of them is in graph mode, and the other eager")
+        shapes = [
+            list(np.shape(x)) for x in (weights.values() if self.framework == "tf" else weights)
+        ]
+        if shapes != [variable.shape.as_list() for variable in self.model.variables()]:
+            refuse("its layers have other sizes")
+
+
+class WholeTarget(Policy):
+    """RLlib would update only the layers of APPO's target network that trained at build."""
+
+    def update_target(self, tau: float | None = None) -> None:
+        tau = tau or self.config.get("tau", 1.0)
+        with session_of(self):
+            targets = self.target_model.variables()
+            pairs = zip(
+                read_variables(self.model.variables()), read_variables(targets), strict=True
+            )
+            write_variables(targets, [tau * new + (1 - tau) * old for new, old in pairs])
+
+
+# Under RLlib's own names, since it warns at every checkpoint of a name that it does not know.
+class PPOTF1Policy(Mended, ppo.PPOTF1Policy): ...
+
+
+class PPOTF2Policy(Mended, ppo.PPOTF2Policy): ...
+
+
+class APPOTF1Policy(Mended, WholeTarget, appo.APPOTF1Policy): ...
+
+
+class APPOTF2Policy(Mended, WholeTarget, appo.APPOTF2Policy): ...
+
+
+class ImpalaTF1Policy(Mended, impala.ImpalaTF1Policy): ...
+
+
+class ImpalaTF2Policy(Mended, impala.ImpalaTF2Policy): ...
+
+
+_READY = {cls.__bases__[-1]: cls for cls in Mended.__subclasses__()}
+
+
+def mended(policy_class: type) -> type:
+    """The same policy, fit for a zoo model."""
+    if issubclass(policy_class, Mended):
+        return policy_class
+    if policy_class in _READY:
+        return _READY[policy_class]
+    mixins = [Mended, *[WholeTarget] * hasattr(policy_class, "update_target")]
+    return type(policy_class.__name__, (*mixins, policy_class), {"__module__": "__main__"})

@@ -1,0 +1,59 @@
+"""`Wiring.read` and `Wiring.finish`, in TensorFlow. There is one batch axis, and no time axis."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from ..networks.masking import ILLEGAL_LOGIT
+from ..networks.wiring import Wiring
+from ..spaces.masks import Mask
+from ..spaces.parts import Part
+
+
+def read(wiring: Wiring, observation: Any, previous: Mapping[str, Any]) -> list[tf.Tensor]:
+    """One float32 tensor for each of the network's inputs."""
+    return [_encode(p, previous if p.is_previous else observation) for p in wiring.network.inputs]
+
+
+def finish(wiring: Wiring, logits: tf.Tensor, observation: Any) -> tf.Tensor:
+    """Clamp the log-stds and apply the mask."""
+    actions = wiring.actions
+    if actions.gaussians:
+        logits = tf.clip_by_value(logits, -actions.limits, actions.limits)
+    if not wiring.mask:
+        return logits
+    choices = iter(tf.split(_read_mask(wiring.mask, observation), actions.choice_sizes, axis=1))
+    pieces = [logits[:, factor.outputs] for factor in actions.factors]
+    for index, factor in enumerate(actions.factors):
+        if factor.is_choice:
+            legal = next(choices)
+            illegal = ~legal & tf.reduce_any(legal, axis=1, keepdims=True)
+            pieces[index] = tf.where(illegal, ILLEGAL_LOGIT, pieces[index])
+    return tf.concat(pieces, axis=1)
+
+
+def _encode(part: Part, batch: Any) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(part.pick(batch))
+    if part.is_encoded(tensor.shape.as_list(), 1, tensor.dtype.is_floating):
+        return tf.cast(tensor, tf.float32)
+    owners, values = part.one_hot_slots
+    components = tf.reshape(tf.cast(tensor, tf.int64), [-1, part.raw_size])
+    return tf.cast(tf.equal(tf.gather(components, owners, axis=1), values), tf.float32)
+
+
+def _read_mask(mask: Mask, observation: Any) -> tf.Tensor:
+    vectors = []
+    for part in mask.parts:
+        vector = tf.reshape(_encode(part, observation), [-1, part.size])
+        vectors.append(vector[:, 1::2] if part.is_categorical else vector)
+    values = tf.concat(vectors, axis=1)
+    flags = tf.equal(values, 1.0)
+    is_odd = tf.not_equal(values, tf.cast(flags, tf.float32))
+    if tf.executing_eagerly():
+        if tf.reduce_any(is_odd):
+            raise ValueError(mask.complaint(f"{float(values[is_odd][0]):g}"))
+        return flags
+    check = tf.debugging.Assert(~tf.reduce_any(is_odd), [mask.complaint("another value")])
+    with tf.control_dependencies([check]):
+        return tf.identity(flags)

@@ -1,0 +1,61 @@
+"""The same weights as Keras lays them out. It needs no TensorFlow."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .snapshot import Weights
+
+# Torch's LSTM adds two biases, and Keras's has one.
+_BIAS, _SECOND_BIAS = "bias_ih_l0", "bias_hh_l0"
+
+
+def keras_names(torch_names: Iterable[str]) -> list[str]:
+    """The tensors that a Keras twin has. Checkpoints store them in this order."""
+    return [name for name in torch_names if not name.endswith(_SECOND_BIAS)]
+
+
+def to_keras(weights: Weights) -> Weights:
+    converted = {}
+    for name in keras_names(weights):
+        array = weights[name]
+        if name.endswith(_BIAS):
+            array = array + weights[name.replace(_BIAS, _SECOND_BIAS)]
+        converted[name] = array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T
+    return converted
+
+
+def from_keras(names: Sequence[str], arrays: Sequence[NDArray[Any]]) -> Weights:
+    if len(names) != len(arrays):
+        raise ValueError(
+            f"The TensorFlow policy has {len(arrays)} tensors, but the model that its settings "
+            f"describe has {len(names)}. Under Keras 3, stock RLlib saves only some of them: "
+            "train with TF_USE_LEGACY_KERAS=1, or with a zoo model."
+        )
+    weights = {}
+    for name, array in zip(names, arrays, strict=True):
+        weights[name] = np.array(array.transpose(3, 2, 0, 1) if array.ndim == 4 else array.T)
+        if name.endswith(_BIAS):
+            weights[name.replace(_BIAS, _SECOND_BIAS)] = np.zeros_like(array)
+    return weights
+
+
+def stock_fc_names(model_config: Mapping[str, Any]) -> list[str]:
+    """The tensors of RLlib's Keras FC network, in its order, with the names of its torch twin.
+
+    An eager policy stores them as a bare list. Keras lists the layers furthest from an output
+    first, and the actor's before the critic's.
+    """
+    count = len(model_config["fcnet_hiddens"]) + len(model_config["post_fcnet_hiddens"])
+    has_log_std = bool(model_config["free_log_std"])
+    actor = [*(f"_hidden_layers.{index}" for index in range(count)), "_logits"]
+    critic = [f"_value_branch_separate.{index}" for index in range(count)]
+    critic = [*critic * (not model_config["vf_share_layers"]), "_value_branch"]
+    # Joining the log-stds to the means is one more layer after the actor's.
+    depths = {layer: depth + has_log_std for depth, layer in enumerate(reversed(actor))}
+    depths |= {layer: depth for depth, layer in enumerate(reversed(critic))}
+    layers = sorted(actor + critic, key=lambda layer: -depths[layer])
+    dense = [f"{layer}._model.0.{key}" for layer in layers for key in ("weight", "bias")]
+    return ["_append_free_log_std.log_std"] * has_log_std + dense

@@ -1,0 +1,3 @@
+"""First on the path of the processes that the tests start, which are so without the extra [tf]."""
+
+raise ModuleNotFoundError("No module named 'tensorflow'")
