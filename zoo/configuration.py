@@ -7,9 +7,8 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from .registry import lookup, require_torch, tensorflow_class
 from .rllib.install import Choice, install, require_supported
-from .rllib.sources import pick, read_source
+from .rllib.sources import snapshots_for
 from .tf.runtime import require_extra
-from .weights.snapshot import Snapshot
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
 
@@ -35,7 +34,9 @@ def configure(
     entry = lookup(name)
     require_supported(config, module_id)
     policy_ids = list(config.policies) if module_id is None else [module_id]
-    sources = _read_sources(weights, source_id, policy_ids)
+    if weights is None and source_id is not None:
+        raise ValueError("source_id picks a policy out of `weights`: give that too.")
+    sources = {} if weights is None else snapshots_for(policy_ids, weights, source_id)
     choice = Choice(entry.module_class, entry.model_class, options, sources)
     if config.framework_str == "torch":
         require_torch(name, "config.framework('tf2')")
@@ -47,16 +48,3 @@ def configure(
         choice = replace(choice, mend_policy=mended)
     install(config, choice, module_id)
     return config
-
-
-def _read_sources(
-    weights: Any, source_id: str | None, policy_ids: list[str]
-) -> dict[str, Snapshot]:
-    if weights is None:
-        if source_id is not None:
-            raise ValueError("source_id picks a policy out of `weights`: give that too.")
-        return {}
-    policies = read_source(weights)
-    if source_id is None and policies.keys() >= set(policy_ids):
-        return {policy_id: policies[policy_id].snapshot() for policy_id in policy_ids}
-    return dict.fromkeys(policy_ids, pick(policies, source_id, "source_id").snapshot())

@@ -7,7 +7,7 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import Algorithm
 
 from .rllib.install import record_freeze
-from .rllib.sources import pick, read_source
+from .rllib.sources import pick, snapshots_for
 from .rllib.targets import freeze_in, load_into, zoo_parameters
 from .weights.freezing import Layers, frozen_with, select
 from .weights.report import TransferReport
@@ -23,9 +23,8 @@ def transfer(
     The source is a checkpoint or a live object; the target is an Algorithm, a Policy or a model.
     `source_id` and `module_id` each pick one of several policies. An error changes nothing.
     """
-    snapshot = pick(read_source(source), source_id, "source_id").snapshot()
-    policy_id = pick({key: key for key in zoo_parameters(target)}, module_id, "module_id")
-    report = load_into(target, policy_id, snapshot)
+    policy_ids = list(_models(target, module_id))
+    report = TransferReport.joined(load_into(target, snapshots_for(policy_ids, source, source_id)))
     if getattr(target, "inference_only", False):
         report.notes.append(
             "The target is for inference only. If it is an env runner's copy, training will "
@@ -46,12 +45,15 @@ def unfreeze(target: Any, layers: Layers = "*", *, module_id: str | None = None)
     _change(target, module_id, lambda names, frozen: frozen - select(names, layers))
 
 
+def _models(target: Any, module_id: str | None) -> dict[str, tuple[list[str], set[str]]]:
+    models = zoo_parameters(target)
+    return models if module_id is None else {module_id: pick(models, module_id, "module_id")}
+
+
 def _change(
     target: Any, module_id: str | None, choose: Callable[[list[str], set[str]], set[str]]
 ) -> None:
-    models = zoo_parameters(target)
-    if module_id is not None:
-        models = {module_id: pick(models, module_id, "module_id")}
+    models = _models(target, module_id)
     # Every model's globs are checked before any model changes.
     for policy_id, frozen in {key: choose(*names) for key, names in models.items()}.items():
         freeze_in(target, policy_id, frozen)

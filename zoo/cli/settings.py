@@ -1,5 +1,6 @@
 """Turns the arguments of `zoo train` into an RLlib config, and finds their mistakes early."""
 
+import math
 from argparse import Namespace
 from typing import Any
 
@@ -8,12 +9,13 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
-from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 from ..configuration import configure
 from ..registry import build, list_models, torch_models
 from ..rllib.catalog import TF_SUFFIX
 from ..rllib.pending import pending_sources
+from ..rllib.sources import pick, read_source
 from ..rllib.targets import load_into
 from ..suggestions import suggest
 from .arguments import UsageError, mistakes_as_usage_errors
@@ -51,14 +53,15 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         if "." in arguments.env:
             config.environment(ImportedEnv, env_config=env_arguments)
         source = {"weights": arguments.weights, "source_id": arguments.source_id}
+        if arguments.weights:
+            _add_the_sources_filter(config, arguments)
         configure(config, arguments.model, **source, **options)
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
         with gymnasium.make(**env_arguments) as env:
             name = arguments.model.removesuffix(TF_SUFFIX) if is_twin else arguments.model
             model = build(name, env.observation_space, env.action_space, **options)
-        for snapshot in pending_sources(config).values():
-            load_into(model, DEFAULT_MODULE_ID, snapshot)
+        load_into(model, pending_sources(config))
     return config
 
 
@@ -89,6 +92,21 @@ def _algorithm_config(arguments: Namespace, is_new: bool) -> AlgorithmConfig:
     # RLlib divides the batch among the learners.
     minibatch = min(max(steps // max(arguments.learners, 1), 1), 128)
     return config.training(train_batch_size=steps, minibatch_size=minibatch, **_PPO_SETTINGS)
+
+
+def _add_the_sources_filter(config: AlgorithmConfig, arguments: Namespace) -> None:
+    """No flag could, and without it the loaded layers would get inputs that they never saw."""
+    saved = pick(read_source(arguments.weights), arguments.source_id, "--source-id")
+    for trained in saved.handling.filters.values():
+        if config.enable_rl_module_and_learner:
+            settings = {
+                "de_mean_to_zero": trained.centres,
+                "de_std_to_one": trained.scales,
+                "clip_by_value": trained.clip or math.inf,
+            }
+            config.env_runners(env_to_module_connector=lambda *_, s=settings: MeanStdFilter(**s))
+        else:
+            config.env_runners(observation_filter="MeanStdFilter")
 
 
 def _require_setting(config: AlgorithmConfig, key: str, value: Any) -> None:

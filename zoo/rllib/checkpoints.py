@@ -30,6 +30,8 @@ def read_checkpoint(folder: Path) -> dict[str, Saved]:
         return _read_modules(folder)
     if (folder / _MODULES).is_dir():
         return _read_modules(folder / _MODULES)
+    if (folder / "checkpoint").is_dir():  # What `zoo train` leaves.
+        return read_checkpoint(folder / "checkpoint")
     raise ValueError(f"{folder} is not an RLlib checkpoint with weights. {_advice(folder)}")
 
 

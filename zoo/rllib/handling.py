@@ -129,7 +129,8 @@ def is_trained(policy_id: str, config: Mapping[str, Any] | AlgorithmConfig) -> b
 def _filter(state: Mapping[str, Any], *keys: str) -> Filter:
     statistics = RunningStat.from_state(state["running_stats"][0])
     mean, std = (np.ravel(array).astype(np.float64) for array in (statistics.mean, statistics.std))
-    return Filter(statistics.n, mean, std, *(state[key] for key in keys))
+    centres, scales, clip = (state[key] for key in keys)
+    return Filter(statistics.n, mean, std, centres, scales, None if clip == np.inf else clip)
 
 
 def _flattens_like_us(settings: Mapping[str, Any], space: Space) -> bool:

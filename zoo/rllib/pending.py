@@ -43,11 +43,11 @@ class LoadWeights(RLlibCallback):
         if not (sources := pending_sources(algorithm.config)):
             return
         try:
-            for policy_id, source in sources.items():
-                report = load_into(algorithm, policy_id, source)
-                # A warning, since Python shows nothing less unless the user has set up logging.
-                logger.warning("Weights for %s:\n%s", policy_id, report)
+            reports = load_into(algorithm, sources)
         except ValueError:
             Algorithm.cleanup(algorithm)  # Nobody else gets a handle to stop its processes.
             raise
+        for policy_id, report in reports.items():
+            # A warning, since Python shows nothing less unless the user has set up logging.
+            logger.warning("Weights for %s:\n%s", policy_id, report)
         drop_setting(algorithm, PENDING)

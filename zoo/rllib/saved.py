@@ -1,5 +1,6 @@
 """One policy as RLlib stores it, and its translation into the zoo's terms."""
 
+import re
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from typing import Any
 
@@ -25,6 +26,7 @@ from .pickles import require_imported
 from .preprocessing import ram_parts
 from .rlmodule import ZooModule
 
+_LIBRARIES = re.compile(r"(zoo|torch|ray(?!\.rllib\.examples))\.")
 _STOCK_FC_MODULES = ("rllib.models.torch.fcnet", "rllib.models.tf.fcnet")
 _KERAS_NETWORK = type("KerasNetwork", (), {})
 """Stands for any other of RLlib's own TensorFlow models."""
@@ -68,7 +70,7 @@ class Saved:
         """The model itself, on the CPU, with these weights."""
         self._require_class()
         if self.is_tensorflow and self.model_class and not self._is_a(RLModule):
-            return self.as_module().build()
+            return (self._as_zoo_module() if self.is_zoo else self.as_module()).build()
         with random_state_kept():
             model = self._new_module() if self._is_a(RLModule) else self._new_modelv2()
         tensors = {name: torch.tensor(array) for name, array in self.weights.items()}
@@ -88,6 +90,11 @@ class Saved:
         self._require_class()
         if self._is_a(RLModule):
             return self
+        if methods := self._own_methods():
+            raise ValueError(
+                f"The checkpoint's model has its own {methods}, which only RLlib's old stack can "
+                "run. Use Policy.from_checkpoint for it."
+            )
         if self.is_zoo:
             return self._as_zoo_module()
         if fc := self._stock_fc():
@@ -102,13 +109,35 @@ class Saved:
             )
         raise ValueError(
             f"The checkpoint holds {self._name()}. From the old stack, only zoo models and "
-            "RLlib's fully connected network run here: use Policy.from_checkpoint for this one."
+            f"{stock.WHAT_IS_READ} run here: use Policy.from_checkpoint for this one."
         )
 
     def snapshot(self) -> Snapshot:
         require_imported(self.model_class)
+        snapshot = self._layers()
+        notes = [*snapshot.notes]
+        if methods := self._own_methods():
+            notes.append(f"The source has its own {methods}. Only its weights carry over.")
+        if (
+            self.module_arguments.get("inference_only")
+            and "value_head.bias" not in snapshot.weights
+        ):
+            notes.append("The source is an env runner's copy, with no critic: pass its algorithm.")
+        return replace(snapshot, notes=tuple(notes))
+
+    def _own_methods(self) -> str:
+        """Those by which a user's subclass computes something other than its base class."""
+        return ", ".join(
+            f"{cls.__name__}.{name}"
+            for cls in getattr(self.model_class, "__mro__", ())
+            if not _LIBRARIES.match(cls.__module__)
+            for name in vars(cls)
+            if "forward" in name or name in ("value_function", "compute_values")
+        )
+
+    def _layers(self) -> Snapshot:
         if self.is_zoo:
-            saved = self.as_module()
+            saved = self if self._is_a(RLModule) else self._as_zoo_module()
             network = saved.build().wiring.network
             return Snapshot(
                 _architecture(type(network)),

@@ -1,7 +1,7 @@
 """Opens whatever a user may name as a trained policy."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ from ray import train, tune
 
 from ..randomness import random_state_kept
 from ..suggestions import suggest
+from ..weights.snapshot import Snapshot
 from .checkpoints import read_checkpoint
 from .live import LIVE_KINDS, read_live
 from .saved import Saved
@@ -35,6 +36,16 @@ def read_source(source: Any) -> dict[str, Saved]:
         "Give a checkpoint folder, a Tune Checkpoint or Result, an Algorithm, a Policy, an "
         f"RLModule or a ModelV2, not {given}."
     )
+
+
+def snapshots_for(
+    policy_ids: Collection[str], source: Any, source_id: str | None
+) -> dict[str, Snapshot]:
+    """For each policy: the one that `source_id` names, that of its own ID, or the only one."""
+    policies = read_source(source)
+    if source_id is None and policies.keys() >= set(policy_ids):
+        return {policy_id: policies[policy_id].snapshot() for policy_id in policy_ids}
+    return dict.fromkeys(policy_ids, pick(policies, source_id, "source_id").snapshot())
 
 
 def pick(policies: Mapping[str, T], policy_id: str | None, argument: str) -> T:

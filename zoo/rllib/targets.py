@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -45,20 +45,17 @@ def zoo_parameters(target: Any) -> dict[str, tuple[list[str], set[str]]]:
     return found
 
 
-def load_into(target: Any, policy_id: str, source: Snapshot) -> TransferReport:
-    """All checks come first, so an error leaves the target as it was."""
+def load_into(target: Any, sources: Mapping[str, Snapshot]) -> dict[str, TransferReport]:
+    """By policy ID. All checks come first, so an error leaves the target as it was."""
     _wait_for_learners(target)
-    _, frozen = zoo_parameters(target)[policy_id]
-    own = read_live(target)[policy_id].snapshot()
-    fit = match(source, own, frozen)
-    _for_each_copy(target, policy_id, partial(_load, fit), partial(_load_policy, fit))
-    if isinstance(target, Algorithm) and target.learner_group is not None:
-        _on_learners(target, partial(_reset_optimizers, policy_id))
-        if fit.filter:
-            load = partial(_load_filters, fit.filter, list(own.handling.filters))
-            _on_runners(target, lambda runner: load(runner._env_to_module))
-            load(pipeline_of(target))
-    return fit.report
+    parameters, own = zoo_parameters(target), read_live(target)
+    fits = {
+        key: match(source, own[key].snapshot(), frozen=parameters[key][1])
+        for key, source in sources.items()
+    }
+    for policy_id, fit in fits.items():
+        _apply(target, policy_id, fit)
+    return {policy_id: fit.report for policy_id, fit in fits.items()}
 
 
 def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
@@ -142,6 +139,16 @@ def _on_runners(algorithm: Algorithm, function: Callable[[Any], None]) -> None:
             group.foreach_env_runner(function)
 
 
+def _apply(target: Any, policy_id: str, fit: Match) -> None:
+    _for_each_copy(target, policy_id, partial(_load, fit), partial(_load_policy, fit))
+    if isinstance(target, Algorithm) and target.learner_group is not None:
+        _on_learners(target, partial(_reset_optimizers, policy_id))
+        if fit.filters:
+            load = partial(_load_filters, fit.filters)
+            _on_runners(target, lambda runner: load(runner._env_to_module))
+            load(pipeline_of(target))
+
+
 def _load(fit: Match, model: Adapter) -> None:
     model.load_weights(fit.weights)
 
@@ -155,9 +162,9 @@ def _load_policy(fit: Match, policy: Policy) -> None:
                 optimizer.state.clear()
             else:
                 restart_optimizer(optimizer)
-    if fit.filter:
+    if fit.filters:
         [connector] = policy.agent_connectors[SyncedFilterAgentConnector]
-        set_statistics(connector.filter, fit.filter)
+        set_statistics(connector.filter, fit.filters[None])
 
 
 def _copies(policy: Policy) -> list[Any]:
@@ -172,10 +179,10 @@ def _reset_optimizers(module_id: str, learner: Any) -> None:
         optimizer.state.clear()
 
 
-def _load_filters(trained: Filter, agents: list[Any], pipeline: Any) -> None:
+def _load_filters(filters: dict[Any, Filter], pipeline: Any) -> None:
     [connector] = pipeline[MeanStdFilter]
     connector.get_state()  # It makes its filters on first use.
-    for agent in agents:
+    for agent, trained in filters.items():
         set_statistics(connector._filters[agent], trained)
 
 

@@ -6,11 +6,14 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ..randomness import random_state_kept
 from ..rllib.handling import is_trained
 from ..rllib.live import LIVE_KINDS, map_models
+from ..rllib.pending import pending_sources
 from ..rllib.sources import read_source
+from ..rllib.targets import load_into
 from ..rllib.unbuilt import models_of_config
 from .tables import Section, Summary
 from .tracing import describe
@@ -23,7 +26,10 @@ def summary(x: Any) -> Summary:
     Print the result, or let a notebook show it. It changes neither `x` nor any random state.
     """
     if isinstance(x, AlgorithmConfig):
-        sections = {key: describe(model) for key, model in models_of_config(x).items()}
+        models = models_of_config(x)
+        for key, source in pending_sources(x).items():  # Raises what the build would.
+            load_into(models[key], {DEFAULT_MODULE_ID: source})
+        sections = {key: describe(model) for key, model in models.items()}
         trained = {key for key in sections if is_trained(key, x)}
     elif isinstance(x, LIVE_KINDS):
         sections = map_models(x, describe)

@@ -33,13 +33,15 @@ def option_advice(source: Snapshot, target: Snapshot) -> str:
     return f" For a network like the source's, set {listed}." if options else ""
 
 
-def filter_to_carry(source: Snapshot, target: Snapshot) -> Filter | None:
-    """The source's filter, if the target has one filter to take its statistics."""
-    theirs, ours = source.handling.filters.values(), target.handling.filters.values()
-    if len(theirs) != 1 or not ours:
-        return None
-    [carried] = theirs
-    return carried if all(own.mean.size == carried.mean.size for own in ours) else None
+def filters_to_carry(source: Snapshot, target: Snapshot) -> dict[Any, Filter]:
+    """For each of the target's filters: the same agent's in the source, or its only one."""
+    theirs = source.handling.filters
+    only = next(iter(theirs.values())) if len(theirs) == 1 else None
+    return {
+        agent: carried
+        for agent, own in target.handling.filters.items()
+        if (carried := theirs.get(agent, only)) and carried.mean.size == own.mean.size
+    }
 
 
 def _differing_options(source: Snapshot, target: Snapshot) -> dict[str, tuple[Any, Any]]:
@@ -92,8 +94,8 @@ def _handling_differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
             f"The source was trained with {filters[0]}, and the target has {filters[1]}, so the "
             "layers get other numbers than they learned from."
         )
-    elif ours.filters and filter_to_carry(source, target) is None:
-        yield "The target's observation filter starts afresh: the source has no one filter for it."
+    elif ours.filters.keys() - filters_to_carry(source, target).keys():
+        yield "An observation filter starts afresh: the source has none for this agent and size."
     if theirs.other_steps != ours.other_steps and theirs.is_known:
         yield (
             f"The source ran with the further steps {list(theirs.other_steps)}, and the target "

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..spaces.actions import Actions
 from ..spaces.masks import DEFAULT_MASK_KEY
 from ..spaces.parts import Part, parts_of
-from .differences import differences, filter_to_carry, option_advice
+from .differences import differences, filters_to_carry, option_advice
 from .freezing import layer_of
 from .report import TransferReport
 from .snapshot import Filter, Snapshot, Weights, by_layer
-from .stock import first_layers
+from .stock import WHAT_IS_READ, first_layers
 
 # `zoo_lstm` keeps the layers of `zoo_fc` and `zoo_impala` one level further down.
 _ENCODER_LEVEL = re.compile(r"^(\w+)\.(?:mlp|cnn)\.")
@@ -23,8 +24,8 @@ _ENCODER_LEVEL = re.compile(r"^(\w+)\.(?:mlp|cnn)\.")
 class Match:
     weights: Weights
     """All of the target's, as they are to be."""
-    filter: Filter | None
-    """Statistics for the target's observation filter."""
+    filters: dict[Any, Filter]
+    """Statistics for the target's observation filters, by their keys."""
     report: TransferReport
 
 
@@ -50,12 +51,12 @@ def match(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Match:
             used[name] = other
             weights |= {f"{name}.{key}": array for key, array in theirs[other].items()}
 
-    advice = option_advice(source, target)
+    advice = "".join([option_advice(source, target), *(f" {note}" for note in source.notes)])
     if not used:
         raise ValueError(
             f"No layer of the source ({source.architecture}) fits the target "
-            f"({target.architecture}). Sources are zoo models and RLlib's fully connected "
-            f"networks.{advice}\nThe source has: {_listing(theirs)}.\n"
+            f"({target.architecture}). Sources are zoo models and {WHAT_IS_READ}."
+            f"{advice}\nThe source has: {_listing(theirs)}.\n"
             f"The target has: {_listing(ours)}."
         )
     if stuck := [name for name in skipped if name in map(layer_of, frozen)]:
@@ -68,7 +69,7 @@ def match(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Match:
     offered = {_counterpart(name, theirs) for name in ours}
     if unused := [name for name in theirs if name not in offered]:
         notes.append(f"The target has no place for the source's {', '.join(unused)}.")
-    return Match(weights, filter_to_carry(source, target), TransferReport([*used], skipped, notes))
+    return Match(weights, filters_to_carry(source, target), TransferReport([*used], skipped, notes))
 
 
 def _counterpart(name: str, theirs: Collection[str]) -> str | None:

@@ -1,6 +1,7 @@
 """What a transfer did."""
 
 from dataclasses import dataclass
+from typing import Self
 
 
 @dataclass(frozen=True, repr=False)
@@ -11,6 +12,17 @@ class TransferReport:
     """The target's layers that kept their own weights, each with the reason."""
     notes: list[str]
     """Whatever else makes the target's outputs differ from the source's."""
+
+    @classmethod
+    def joined(cls, reports: dict[str, Self]) -> Self:
+        """Of several policies' reports, each line starts with its policy's ID."""
+        joined = cls([], {}, [])
+        for policy_id, report in reports.items():
+            prefix = f"{policy_id}: " if len(reports) > 1 else ""
+            joined.loaded.extend(prefix + layer for layer in report.loaded)
+            joined.skipped.update({prefix + name: why for name, why in report.skipped.items()})
+            joined.notes.extend(prefix + note for note in report.notes)
+        return joined
 
     def __repr__(self) -> str:
         total = len(self.loaded) + len(self.skipped)

@@ -11,6 +11,7 @@ from ..spaces.parts import Part
 from .snapshot import Weights, by_layer
 
 ARCHITECTURE = "FreezableFC"
+WHAT_IS_READ = "RLlib's fully connected network (without layer norm or no_final_linear)"
 
 
 @dataclass(frozen=True)

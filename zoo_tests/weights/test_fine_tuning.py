@@ -10,12 +10,17 @@ from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
+from zoo.cli import make_parser
+from zoo.cli.settings import make_config
 
 from ..helpers import (
     ROUTES,
     STACKS,
+    base_config,
     model_of,
     trained_model_of,
     use,
@@ -174,6 +179,33 @@ def test_a_filters_statistics_carry_over(trained, build_algo, source_stack, stac
     np.testing.assert_allclose(*actions, atol=1e-4)
 
 
+def test_each_agent_of_a_shared_policy_keeps_its_filter(build_algo):
+    config = base_config("new", make_multi_agent("Pendulum-v1"), num_agents=2)
+    config.multi_agent(policies={"p"}, policy_mapping_fn=lambda *_, **__: "p")
+    source = build_algo(with_filter(config, lambda: MeanStdFilter(multi_agent=True)))
+    source.train()
+    target = build_algo(zoo.configure(config, "zoo_fc", weights=source))
+    theirs, ours = (
+        [zoo.load(holder, agent_id=agent).act(np.ones(3)) for agent in (0, 1)]
+        for holder in (source, target)
+    )
+    assert theirs[0] != theirs[1]
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_the_command_brings_the_sources_filter(build_algo, tmp_path, stack):
+    source = build_algo(with_filter(base_config("old", "Pendulum-v1")))
+    source.train()
+    source.save(str(tmp_path / "checkpoint"))
+    command = (
+        f"train --env Pendulum-v1 --model zoo_fc --steps 9 --stack {stack} --weights {tmp_path}"
+    )
+    target = build_algo(make_config(make_parser().parse_args(command.split())))
+    actions = [zoo.load(holder).act(np.ones(3)) for holder in (source, target)]
+    np.testing.assert_allclose(*actions, atol=1e-5)
+
+
 @pytest.mark.parametrize("stack", STACKS)
 def test_each_player_gets_its_own_weights(trained, build_algo, stack):
     run = trained("stock players, new")
@@ -181,7 +213,13 @@ def test_each_player_gets_its_own_weights(trained, build_algo, stack):
     same = build_algo(config)
     zoo.configure(config, "zoo_fc", module_id="p0", weights=run.folder, source_id="p1")
     swapped = build_algo(config)
-    for algorithm, sources in [(same, ["p0", "p1"]), (swapped, ["p1", "p1"])]:
+    later = build_algo(zoo.configure(config, "zoo_fc"))
+    assert "p1: value_head" in zoo.transfer(run.folder, later).loaded
+    for algorithm, sources in [
+        (same, ["p0", "p1"]),
+        (later, ["p0", "p1"]),
+        (swapped, ["p1", "p1"]),
+    ]:
         for ours, theirs in zip(["p0", "p1"], sources, strict=True):
             assert_same_function(model_of(algorithm, ours), trained_model_of(run.algorithm, theirs))
 
@@ -203,6 +241,8 @@ def test_weights_that_do_not_fit_fail_the_build(trained, build_algo, stack):
     config = zoo.configure(config_for(stack), "zoo_fc", weights=source, fcnet_hiddens=[3])
     with pytest.raises(ValueError, match=r"No layer.*set fcnet_hiddens=\[256, 256\]"):
         build_algo(config)
+    with pytest.raises(ValueError, match="No layer"):
+        zoo.summary(config)
 
 
 def test_a_missing_checkpoint_leaves_the_config_alone(tmp_path):

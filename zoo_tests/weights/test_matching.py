@@ -3,6 +3,7 @@
 import pytest
 import torch
 from gymnasium.spaces import Discrete, MultiDiscrete
+from ray.rllib.models.catalog import MODEL_DEFAULTS
 
 import zoo
 
@@ -112,3 +113,23 @@ def test_the_target_must_be_a_zoo_model(trained):
         zoo.transfer(run.folder, run.algorithm)
     with pytest.raises(TypeError, match=r"For a config, use zoo\.configure"):
         zoo.transfer(run.folder, run.algorithm.config)
+
+
+class Shifted(zoo.FreezableFCModel):
+    def forward(self, *arguments):
+        logits, state = super().forward(*arguments)
+        return logits + 1, state
+
+
+def test_a_subclass_with_its_own_forward():
+    source = Shifted(*VECTOR, 5, dict(MODEL_DEFAULTS), "shifted")
+    [note] = zoo.transfer(source, zoo.build("zoo_fc", *VECTOR)).notes
+    assert "has its own Shifted.forward" in note
+    with pytest.raises(ValueError, match=r"own Shifted\.forward.*Policy\.from_checkpoint"):
+        zoo.load(source)
+
+
+def test_an_env_runners_copy_has_no_critic(trained):
+    source = trained("stock, new").algorithm.get_module()
+    with pytest.raises(ValueError, match="no critic: pass its algorithm"):
+        zoo.transfer(source, zoo.build("zoo_fc", *VECTOR, freeze="hidden"))
