@@ -1,7 +1,8 @@
 """Ready-made networks for Ray RLlib. Importing this registers their names, and starts no Ray."""
 
-from . import tf
+from . import testing, tf
 from .acting.agent import load
+from .checks import check
 from .configuration import configure
 from .networks.base import Network
 from .networks.fc import ActionMasked, FreezableFC
@@ -20,6 +21,7 @@ from .rllib.classes import (
     SeparateLSTMModel,
     SeparateLSTMModule,
 )
+from .spaces.images import Image
 from .summaries import SummaryCallback, summary
 
 __all__ = [
@@ -29,6 +31,7 @@ __all__ = [
     "FreezableFC",
     "FreezableFCModel",
     "FreezableFCModule",
+    "Image",
     "ImpalaCNN",
     "ImpalaCNNModel",
     "ImpalaCNNModule",
@@ -40,6 +43,7 @@ __all__ = [
     "SeparateLSTMModule",
     "SummaryCallback",
     "build",
+    "check",
     "configure",
     "freeze",
     "list_models",
@@ -47,6 +51,7 @@ __all__ = [
     "register",
     "register_models",
     "summary",
+    "testing",
     "tf",
     "transfer",
     "unfreeze",

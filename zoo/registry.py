@@ -59,6 +59,10 @@ def lookup(name: str) -> Entry:
     return _entries[name]
 
 
+def built_in_models() -> list[str]:
+    return [*_BUILT_IN, *_TWINS]
+
+
 def torch_models() -> list[str]:
     return [name for name in list_models() if name not in _TWINS]
 
@@ -93,7 +97,7 @@ def register(name: str, network_class: type[Network], *, replace: bool = False) 
             f"{name!r} cannot name a model. Give a string without a dot, which RLlib would take "
             "for an import path."
         )
-    is_ours = name in _BUILT_IN | _TWINS
+    is_ours = name in built_in_models()
     if is_ours or (name in _entries and not replace):
         fix = "" if is_ours else ", or pass replace=True"
         raise ValueError(

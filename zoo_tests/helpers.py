@@ -13,7 +13,7 @@ from ray.rllib.models import ModelCatalog
 from ray.rllib.models.catalog import MODEL_DEFAULTS
 
 import zoo
-from zoo.checks.subjects import subject_for
+from zoo.checks.feeding import subject_for
 from zoo.registry import lookup
 
 from .envs import Noise

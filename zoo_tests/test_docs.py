@@ -8,6 +8,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import zoo
+from zoo.checks.rules import RULES
 from zoo.registry import lookup
 
 ROOT = Path(__file__).parent.parent
@@ -44,3 +45,9 @@ def test_the_option_tables_have_every_option_and_no_other():
     documented = re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/models.md").read_text(), re.M)
     options = [lookup(name).network_class.Options.types() for name in zoo.list_models()]
     assert set(documented) == set().union(*options)
+
+
+def test_the_rule_table_has_every_rule_and_no_other():
+    table = (ROOT / "docs/checking.md").read_text().partition("## Rules")[2]
+    cells = " ".join(re.findall(r"^\| (`.*?) \|", table, re.M))
+    assert set(re.findall(r"\w+", cells)) == {"constructor_runs", *(rule.name for rule in RULES)}

@@ -7,8 +7,6 @@ from gymnasium.spaces import Discrete
 from torch import nn
 
 import zoo
-from zoo.checks.rules import RULES
-from zoo.checks.subjects import subject_for
 from zoo.registry import lookup, torch_models
 
 from .cases import CASES, floats
@@ -52,8 +50,8 @@ def test_a_users_network_keeps_the_contract(interface):
     assert "mine" in zoo.list_models()
     model = build_as(interface, "mine", *CASES["nested"][1:], size=5, freeze="critic")
     assert (model.policy_head.in_features, model.value_head.in_features) == (5, 11)
-    for rule in RULES:
-        rule(subject_for(model))
+    checked = lookup("mine").model_class if interface == "preprocessed" else "mine"
+    zoo.testing.assert_contract(checked, *CASES["nested"][1:], size=5, freeze="critic")
 
 
 @pytest.mark.parametrize("route", ROUTES)

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import torch
 import tree
+from gymnasium import spaces
 from ray.rllib.core.columns import Columns
-from ray.rllib.utils.spaces.space_utils import batch as stack
+from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
+from torch import Tensor
 
 from ..spaces.masks import Mask
 from ..spaces.parts import Space
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
 
-_SEED = 0
+# Bounds further apart than this only say that there is no real limit.
+_WIDE = 1e3
 
 Steps = dict[str, Any]
 """RLlib's columns for observation, previous action and previous reward, as `[rows, time, ...]`."""
@@ -25,25 +28,62 @@ def sample_steps(
     action_space: Space,
     mask: Mask | None,
     shape: tuple[int, int],
+    seed: int = 0,
 ) -> Steps:
-    def draw(space: Space) -> Any:
-        space = copy.deepcopy(space)  # Sampling would move the user's own generator.
-        space.seed(_SEED)
-        rows = [stack([space.sample() for _ in range(shape[1])]) for _ in range(shape[0])]
-        return convert_to_torch_tensor(stack(rows))
+    random = np.random.default_rng(seed)
 
-    random = np.random.default_rng(_SEED)
-    observation = draw(observation_space)
-    for part in mask.parts if mask else []:
-        flags = part.pick(observation)
-        flags.copy_(torch.as_tensor(random.random(flags.shape) < 0.6))
-    return {
-        Columns.OBS: observation,
+    def draw(space: Space) -> Any:
+        parts = get_base_struct_from_space(space)
+        return convert_to_torch_tensor(tree.map_structure(lambda p: _draw(p, shape, random), parts))
+
+    steps = {
+        Columns.OBS: draw(observation_space),
         PREV_ACTIONS: draw(action_space),
         PREV_REWARDS: torch.as_tensor(random.normal(size=shape), dtype=torch.float32),
     }
+    if mask:
+        choices = [random.random((*shape, size)) for size in mask.choice_sizes]
+        legal = [(draws < 0.6) | (draws == draws.min(-1, keepdims=True)) for draws in choices]
+        write_flags(mask, steps, torch.as_tensor(np.concatenate(legal, axis=-1)))
+    return steps
+
+
+def read_flags(mask: Mask, steps: Steps) -> Tensor:
+    parts = [part.pick(steps[Columns.OBS]) for part in mask.parts]
+    return torch.cat([part.reshape(*part.shape[:2], -1).float() for part in parts], dim=-1) == 1
+
+
+def write_flags(mask: Mask, steps: Steps, flags: Tensor) -> None:
+    pieces = torch.split(flags, [part.raw_size for part in mask.parts], dim=-1)
+    for part, piece in zip(mask.parts, pieces, strict=True):
+        tensor = part.pick(steps[Columns.OBS])
+        tensor.copy_(piece.reshape(tensor.shape))
 
 
 def select(nested: Any, index: Any) -> Any:
     """A copy of the same slice of every tensor."""
-    return tree.map_structure(lambda tensor: tensor[index].clone(), nested)
+    return tree.map_structure(lambda x: None if x is None else x[index].clone(), nested)
+
+
+def mix(keep: Tensor, kept: Any, others: Any) -> Any:
+    """`kept` where `keep`, over the leading axes, is true. Elsewhere, `others`."""
+
+    def choose(first: Tensor, second: Tensor) -> Tensor:
+        where = keep.view(*keep.shape, *[1] * (first.dim() - keep.dim())).numpy()
+        return torch.as_tensor(np.where(where, first.numpy(), second.numpy()))
+
+    return tree.map_structure(choose, kept, others)
+
+
+def _draw(space: Space, shape: tuple[int, int], random: np.random.Generator) -> Any:
+    if isinstance(space, spaces.Box):
+        low, high = space.low.astype(float), space.high.astype(float)
+        is_wide, centre = high - low > _WIDE, np.clip(0, low, high)
+        reach = 2 if space.dtype is None or space.dtype.kind == "f" else 9
+        low = np.where(is_wide, np.maximum(low, centre - reach), low)
+        high = np.where(is_wide, np.minimum(high, centre + reach), high)
+        values = random.uniform(low, high, (*shape, *space.shape))
+        return (values if reach == 2 else values.round()).astype(space.dtype)
+    space = copy.deepcopy(space)  # Sampling would move the user's own generator.
+    space.seed(int(random.integers(2**31)))
+    return np.array([[space.sample() for _ in range(shape[1])] for _ in range(shape[0])])

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import export, listing, summary, train
+from . import check, eject, export, listing, summary, train
 from .arguments import UsageError
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="zoo", description="Ready-made networks for Ray RLlib.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (listing, summary, train, export):
+    for command in (listing, summary, check, train, eject, export):
         command.add_command(commands)
     return parser
 

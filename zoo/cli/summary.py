@@ -7,6 +7,7 @@ import gymnasium
 
 from ..registry import build, list_models
 from ..summaries import summary
+from . import models
 from .arguments import PAIRS, UsageError, mistakes_as_usage_errors
 
 
@@ -19,7 +20,7 @@ def add_command(commands: Any) -> None:
     parser.set_defaults(run=run)
     add = parser.add_argument
     add("checkpoint", nargs="?", help="a checkpoint folder")
-    add("--model", metavar="NAME", help="a name from `zoo list`")
+    add("--model", metavar="NAME", help=models.HELP)
     add("--env", metavar="ID", help="a gymnasium ID, or MODULE:ID to import first")
     add("-o", "--option", **PAIRS, help="a model option, such as freeze=hidden")
 
@@ -39,4 +40,9 @@ def _subject(arguments: Namespace) -> Any:
     if checkpoint or not (model and env_id):
         raise UsageError("Give either a checkpoint alone, or --model NAME and --env ID.")
     with gymnasium.make(env_id) as env:
-        return build(model, env.observation_space, env.action_space, **dict(arguments.option))
+        return build(
+            models.find_name(model),
+            env.observation_space,
+            env.action_space,
+            **dict(arguments.option),
+        )

@@ -18,7 +18,8 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from tqdm import tqdm
 
-from .arguments import PAIRS, UsageError, whole_number
+from . import models
+from .arguments import PAIRS, UsageError, mistakes_as_usage_errors, whole_number
 from .curve import Curve
 from .settings import ALGORITHMS, make_config
 
@@ -35,7 +36,7 @@ def add_command(commands: Any) -> None:
     parser.set_defaults(run=run)
     add = parser.add_argument
     add("--env", required=True, metavar="ID", help="a gymnasium ID, or MODULE:ID to import first")
-    add("--model", required=True, metavar="NAME", help="a name from `zoo list`")
+    add("--model", required=True, metavar="NAME", help=models.HELP)
     add("--steps", required=True, metavar="N", type=whole_number(1), help="environment steps")
     add("-o", "--option", **PAIRS, help="a model option, such as fcnet_hiddens=[64,64]")
     add("--set", **PAIRS, help="a setting of RLlib's config, such as lr=0.001")
@@ -51,6 +52,8 @@ def add_command(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    with mistakes_as_usage_errors():
+        arguments.model = models.find_name(arguments.model)
     config = make_config(arguments)
     out = _make_output_folder(arguments)
     curve = Curve(f"{arguments.model} on {arguments.env}, {arguments.algo}")

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from ..spaces.images import Image, Layouts, as_images
+from ..spaces.images import Image, Layouts
 from .base import Network
 from .inputs import Inputs, join
 
@@ -52,13 +52,13 @@ class ImpalaEncoder(nn.Module):
         layout: Layouts = ImpalaOptions.layout,
     ) -> None:
         super().__init__()
-        images, self.vectors = inputs.split(lambda part: len(part.shape) >= 2)
-        if not images:
+        planes, self.vectors = inputs.split(lambda part: len(part.shape) >= 2)
+        if not planes:
             logger.warning(
                 "The observation has no image (a Box of two or more axes), so the IMPALA "
                 "network is a single dense layer. zoo_fc suits this observation better."
             )
-        resnets = [ResNet(image, channels, pooling) for image in as_images(images, layout)]
+        resnets = [ResNet(image, channels, pooling) for image in planes.images(layout)]
         self.resnets = nn.ModuleList(resnets)
         self.dense = nn.Linear(sum(net.size for net in resnets) + self.vectors.size, self.size)
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..spaces.images import Image, Layouts, as_images
 from ..spaces.parts import Part
 
 
@@ -29,6 +30,10 @@ class Inputs:
     def split(self, test: Callable[[Part], bool]) -> tuple["Inputs", "Inputs"]:
         """The parts that pass the test, and the others."""
         return Inputs(filter(test, self)), Inputs(part for part in self if not test(part))
+
+    def images(self, layout: Layouts = None) -> list[Image]:
+        """These parts, each of two or more axes, as images."""
+        return as_images(self, layout)
 
     def flatten(self, x: dict[str, Tensor]) -> Tensor:
         """These parts of `x`, joined into one vector of `size` numbers a row."""

@@ -25,6 +25,7 @@ class Mask:
         self.path = path
         self.name = path_name(path)
         self.parts = parts_of(space, path)
+        self.choice_sizes = actions.choice_sizes
         self._choice_starts = np.cumsum([0, *actions.choice_sizes[:-1]])
         self._require_flags()
         self._require_fit(actions)

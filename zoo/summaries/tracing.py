@@ -14,16 +14,17 @@ from typing import Any
 import torch
 import tree
 from ray.rllib.core.rl_module.apis import TargetNetworkAPI
+from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ..checks.subjects import subject_for
-from ..networks.impala import ResNet
+from ..checks.feeding import subject_for
 from ..networks.wiring import Wiring
 from ..randomness import random_state_kept
 from ..rllib.classes import adapter_for
 from ..rllib.model_config import ZOO_OPTIONS
 from ..rllib.rlmodule import ZooModule
+from ..spaces.images import Image
 from ..tf.modelv2 import ZooTFModel
 from ..weights.keras import keras_names
 from .keras import describe_keras
@@ -97,7 +98,12 @@ def _wiring(model: Any) -> Wiring | None:
 
 
 def _zoo_notes(model: nn.Module) -> Iterator[str]:
-    images = {m.image.part.name: m.image for m in model.modules() if isinstance(m, ResNet)}
+    images = {
+        held.part.name: held
+        for module in model.modules()
+        for held in vars(module).values()
+        if isinstance(held, Image)
+    }
     for name, image in images.items():
         yield (
             f"Image {name!r} {list(image.part.shape)}: read as {image.layout}, "
@@ -119,8 +125,10 @@ def _trace(model: Any, shapes: dict[str, tuple[int | str, ...]]) -> None:
 
     for name, module in clone.named_modules():
         module.register_forward_hook(partial(record, name))
-    wiring = _wiring(clone)
-    subject_for(clone).run_for_shapes(_ROWS, time, wiring.mask if wiring else None)
+    subject = subject_for(clone)
+    device = next(clone.parameters(), torch.empty(0)).device
+    batch = subject.batch(subject.sample(_ROWS, time))
+    subject.call(convert_to_torch_tensor(batch, device), training=False)
 
 
 def _with_named_axes(shape: tuple[int, ...], time: int) -> tuple[int | str, ...]:

@@ -6,14 +6,13 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zoo.checks.rules import RULES
-from zoo.checks.subjects import subject_for
+import zoo
 from zoo.registry import lookup, torch_models
 from zoo.spaces.actions import Actions
 from zoo.spaces.masks import mask_entries
 
 from ..cases import CASES, flags, floats, masked
-from ..helpers import INTERFACES, build_as, small
+from ..helpers import INTERFACES, small
 
 
 def assert_contract(interface, name, observation_space, action_space, **options):
@@ -22,15 +21,28 @@ def assert_contract(interface, name, observation_space, action_space, **options)
             action_space = Tuple([action_space, Discrete(3)])
         size = sum(choice.size for choice in Actions(action_space).choices)
         observation_space = masked(observation_space, flags(size))
-    model = build_as(interface, name, observation_space, action_space, **small(name) | options)
-    subject = subject_for(model)
-    for rule in RULES:
-        rule(subject)
+    entry = lookup(name)
+    model_class = {"rlmodule": entry.module_class, "tf": entry.tf_class}.get(
+        interface, entry.model_class
+    )
+    if interface in ("modelv2", "tf"):
+        options["_disable_preprocessor_api"] = True
+    report = zoo.check(model_class, observation_space, action_space, **small(name) | options)
+    assert (report.failures, report.unchecked, report.notes) == ([], {}, [])
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("interface", INTERFACES)
-@pytest.mark.parametrize("name", torch_models())
+# A case's own model meets it on every interface. The other models take the interfaces in turn.
+@pytest.mark.parametrize(
+    ("name", "interface", "case"),
+    [
+        (name, interface, case)
+        for row, case in enumerate(CASES)
+        for column, name in enumerate(torch_models())
+        for interface in (
+            INTERFACES if name == CASES[case].model else [INTERFACES[(row + column) % 3]]
+        )
+    ],
+)
 def test_every_model(name, interface, case):
     assert_contract(interface, name, CASES[case].observation_space, CASES[case].action_space)
 

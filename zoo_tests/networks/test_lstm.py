@@ -4,8 +4,8 @@ import tree
 from gymnasium.spaces import Dict, Discrete
 
 import zoo
+from zoo.checks.feeding import subject_for
 from zoo.checks.samples import select
-from zoo.checks.subjects import subject_for
 
 from ..cases import floats, pixels
 from ..helpers import INTERFACES, assert_close, build_as
@@ -39,7 +39,7 @@ def test_h_comes_before_c():
     subject = lstm_subject("modelv2")
     logits, values, (actor_h, _, critic_h, _) = subject.run(subject.sample(2, 3))
     assert_close(subject.model.policy_head(actor_h), logits[:, -1])
-    assert_close(subject.model.value_head(critic_h)[:, 0], values[:, -1])
+    assert_close(subject.model.value_head(critic_h), values[:, -1])
 
 
 @pytest.mark.parametrize("interface", INTERFACES)
@@ -72,8 +72,9 @@ def test_only_boxes_of_three_axes_are_images():
 )
 def test_missing_previous_action(interface, message):
     subject = lstm_subject(interface, lstm_use_prev_action=True)
+    batch = subject.batch(subject.sample(1, 1))
     with pytest.raises(ValueError, match=message):
-        subject.run({"obs": torch.zeros(1, 1, 3)})
+        subject.call({key: x for key, x in batch.items() if key != "prev_actions"}, training=False)
 
 
 def test_missing_state():

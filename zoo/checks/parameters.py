@@ -1,0 +1,234 @@
+"""A subject's weights, in either framework: which are registered, and where gradients flow."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+import tree
+from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
+from ray.rllib.models.tf.tf_modelv2 import tf
+from torch import Tensor, nn
+
+from .feeding import ModuleSubject, TFSubject
+from .subjects import Subject
+
+_SHAPE = 3, 4
+_NOT_FOR_LOSSES = {"embeddings", "state_out"}
+_STOCK = re.compile(r"ray\.rllib\.models\.\w+\.(fcnet|visionnet|complex_input_net)")
+_CRITIC = re.compile("value|vf|critic")
+_RESTORED = "a new model that has loaded its weights"
+
+
+class TorchParameters:
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._model = subject, subject.model
+
+    def registered(self) -> dict[str, Any]:
+        return dict(self._model.named_parameters())
+
+    @torch.no_grad()
+    def wake_zeros(self) -> None:
+        """A head that starts at zero would hide all that comes before it."""
+        for parameter in self._model.parameters():
+            if not nn.parameter.is_lazy(parameter) and parameter.dim() > 1 and not parameter.any():
+                parameter.normal_(std=0.1 * parameter[0].numel() ** -0.5)
+
+    def unregistered(self) -> list[str]:
+        known = set(self._model.parameters())
+        found = {x: name for name, x in _tensors_in(self._model, "", set()) if x not in known}
+        with suppress(Exception):  # The attributes alone say much, if the model cannot run.
+            for leaf in _parameters_behind(list(self._outputs().values())) - known:
+                found.setdefault(
+                    leaf, f"a weight of shape {list(leaf.shape)} that it does not hold"
+                )
+        return list(found.values())
+
+    def gradients(self) -> dict[str, Tensor | None]:
+        """For each parameter that should train."""
+        trainable = {name: self.registered()[name] for name in self._should_train()}
+        gradients = _gradients(list(self._outputs().values()), list(trainable.values()))
+        return dict(zip(trainable, gradients, strict=True))
+
+    def outputs_without_gradient(self) -> list[str]:
+        """Of those that vary. Freezing is on purpose, so for this it is undone."""
+        with _thawed(self._model):
+            return [
+                name
+                for name, output in self._outputs().items()
+                if name in ("logits", "values")
+                and _varies(output)
+                and not any(map(_is_felt, _gradients([output], [*_parameters_behind([output])])))
+            ]
+
+    def restored_copies(self) -> dict[str, Subject]:
+        build = self._subject.builder.build_subject
+        copy = build(seed=1)
+        if not isinstance(self._subject, ModuleSubject):
+            copy.model.load_state_dict(self._model.state_dict())
+            return {_RESTORED: copy}
+        copy.model.set_state(self._model.get_state())
+        runners = build(seed=2, inference_only=True)
+        runners.model.set_state(self._model.get_state(inference_only=True))
+        runners.use_critic = False
+        return {_RESTORED: copy, "an env runner's copy": runners}
+
+    def _outputs(self) -> dict[str, Tensor]:
+        subject = self._subject
+        outputs = subject.run(subject.sample(*_SHAPE), training=True)
+        named = {"logits": outputs.logits, "values": outputs.values}
+        if isinstance(self._model, QNetAPI) or not subject.gives_logits:
+            named = {}
+        if isinstance(subject, ModuleSubject):  # A loss may use more than logits and values.
+            others = {k: v for k, v in subject.last_outputs.items() if k not in _NOT_FOR_LOSSES}
+            named |= {str(path): x for path, x in tree.flatten_with_path(others)}
+        return {name: x for name, x in named.items() if isinstance(x, Tensor)}
+
+    def _should_train(self) -> list[str]:
+        exempt: set[Tensor] = set()
+        if isinstance(self._model, TargetNetworkAPI):
+            with suppress(AttributeError):  # Only a learner makes them.
+                pairs = self._model.get_target_network_pairs()
+                exempt.update(p for _, target in pairs for p in target.parameters())
+        for module in self._model.modules():
+            # RLlib's own networks always make a critic, even as a mere part of another.
+            if _is_stock(module):
+                exempt.update(p for n, p in module.named_parameters() if "_value_branch" in n)
+        if not (self._subject.has_critic or isinstance(self._model, QNetAPI)):
+            exempt.update(p for n, p in self.registered().items() if _CRITIC.search(n))
+        return [
+            name for name, p in self.registered().items() if p.requires_grad and p not in exempt
+        ]
+
+
+class TFParameters:
+    def __init__(self, subject: TFSubject) -> None:
+        self._subject, self._model = subject, subject.model
+
+    def registered(self) -> dict[str, Any]:
+        return self._model.variables(as_dict=True)
+
+    def wake_zeros(self) -> None:
+        random = np.random.default_rng(0)
+        for variable in self._model.variables():
+            shape = [int(size) for size in variable.shape]
+            if len(shape) > 1 and not variable.numpy().any():
+                scale = 0.1 * np.prod(shape[:-1]) ** -0.5
+                variable.assign(random.normal(0, scale, shape).astype(variable.numpy().dtype))
+
+    def unregistered(self) -> list[str]:
+        known = {id(_raw(variable)) for variable in self._model.variables()}
+        return [v.name for v in self._taped()[0].watched_variables() if id(v) not in known]
+
+    def gradients(self) -> dict[str, Tensor | None]:
+        # Keras's flag freezes nothing under RLlib, but says that a stop_gradient is meant.
+        holders = [x for x in vars(self._model).values() if hasattr(x, "non_trainable_weights")]
+        flagged = {id(v) for holder in holders for v in holder.non_trainable_weights}
+        trainable = self._model.trainable_variables(as_dict=True)
+        tape, outputs = self._taped()
+        found = {
+            name: None if gradient is None else torch.tensor(tf.convert_to_tensor(gradient).numpy())
+            for name, gradient in tape.gradient(
+                outputs, {k: _raw(v) for k, v in trainable.items()}
+            ).items()
+        }
+        if any(found[name] is not None for name, v in trainable.items() if id(v) in flagged):
+            self._subject.notes.append(
+                "RLlib still trains a Keras layer that has trainable=False. To freeze it, pass "
+                "its output through tf.stop_gradient."
+            )
+        is_stock = _is_stock(self._model)
+        return {
+            name: gradient
+            for name, gradient in found.items()
+            if id(trainable[name]) not in flagged and not (is_stock and gradient is None)
+        }
+
+    def outputs_without_gradient(self) -> list[str]:
+        return []  # Here a frozen output and a detached one look the same.
+
+    def restored_copies(self) -> dict[str, Subject]:
+        copy = self._subject.builder.build_subject(seed=1)
+        copy.use_critic = self._subject.use_critic
+        copy.run(copy.sample(*_SHAPE))  # Makes any layers that come late.
+        for theirs, ours in zip(copy.model.variables(), self._model.variables(), strict=True):
+            theirs.assign(ours.numpy())
+        return {_RESTORED: copy}
+
+    def _taped(self) -> tuple[Any, list[Any]]:
+        subject = self._subject
+        with tf.GradientTape() as tape:
+            outputs = subject.call_natively(subject.batch(subject.sample(*_SHAPE)), training=True)
+        return tape, [output for output in outputs[:2] if output is not None]
+
+
+def parameters_of(subject: Subject) -> TorchParameters | TFParameters:
+    return TFParameters(subject) if isinstance(subject, TFSubject) else TorchParameters(subject)
+
+
+def _is_stock(model: Any) -> bool:
+    return any(_STOCK.match(cls.__module__) for cls in type(model).__mro__)
+
+
+def _raw(variable: Any) -> Any:
+    """Keras 3 wraps TensorFlow's variables."""
+    return variable if callable(variable.value) else variable.value
+
+
+def _gradients(outputs: list[Tensor], parameters: list[Any]) -> list[Tensor | None]:
+    outputs = [output for output in outputs if output.requires_grad]
+    if not (outputs and parameters):
+        return [None] * len(parameters)
+    # Random weights, since the plain sum of a normalised output has no gradient.
+    weights = [torch.rand_like(output) for output in outputs]
+    return [
+        *torch.autograd.grad(outputs, parameters, weights, retain_graph=True, allow_unused=True)
+    ]
+
+
+def _is_felt(gradient: Tensor | None) -> bool:
+    return gradient is not None and bool(gradient.any())
+
+
+def _varies(output: Tensor) -> bool:
+    return bool((output != output[:1, :1]).any())
+
+
+def _parameters_behind(outputs: list[Tensor]) -> set[Tensor]:
+    nodes, seen = [output.grad_fn for output in outputs], set()
+    while nodes:
+        if (node := nodes.pop()) is not None and node not in seen:
+            seen.add(node)
+            nodes += [child for child, _ in node.next_functions]
+    return {x for node in seen if isinstance(x := getattr(node, "variable", None), nn.Parameter)}
+
+
+def _tensors_in(holder: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
+    """The trainable tensors in a module's attributes, however they are nested."""
+    if id(holder) in seen:
+        return
+    seen.add(id(holder))
+    children: dict[Any, Any] = {}
+    if isinstance(holder, Tensor) and holder.is_leaf and holder.requires_grad:
+        yield path.removeprefix("."), holder
+    elif isinstance(holder, nn.Module):
+        children = {**vars(holder), **holder._modules, **holder._parameters}
+        children = {k: v for k, v in children.items() if k not in ("_modules", "_parameters")}
+    elif isinstance(holder, dict | list | tuple):
+        children = holder if isinstance(holder, dict) else dict(enumerate(holder))
+    for key, child in children.items():
+        yield from _tensors_in(child, f"{path}.{key}", seen)
+
+
+@contextmanager
+def _thawed(model: nn.Module) -> Iterator[None]:
+    frozen = [p for p in model.parameters() if p.is_floating_point() and not p.requires_grad]
+    for parameter in frozen:
+        parameter.requires_grad_(True)
+    try:
+        yield
+    finally:
+        for parameter in frozen:
+            parameter.requires_grad_(False)

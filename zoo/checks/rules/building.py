@@ -1,0 +1,50 @@
+"""Rules about the model as it was built."""
+
+from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
+
+from ...spaces.parts import unsorted_keys
+from ..feeding import ModelV2Subject, ModuleSubject
+from ..subjects import Subject
+from .rule import Mismatch, rule
+
+
+@rule("Add **kwargs to the constructor, or mend the option's name.")
+def options_reach_the_constructor(subject: Subject) -> Mismatch:
+    if not isinstance(subject, ModelV2Subject):
+        return None
+    named = subject.builder.named_options()
+    if not named or any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values()):
+        return None
+    if unknown := [key for key in subject.builder.custom_options() if key not in named]:
+        seen = f"it does not take {unknown}, so RLlib silently builds it with no options at all"
+        return f"options among {list(named)}", seen
+    return None
+
+
+@rule("Pass RLlib's num_outputs on to the base class, and end in a layer of that width.")
+def num_outputs_is_kept(subject: Subject) -> Mismatch:
+    if isinstance(subject, ModelV2Subject) and subject.model.num_outputs != subject.num_outputs():
+        return f"self.num_outputs == {subject.num_outputs()}", repr(subject.model.num_outputs)
+    return None
+
+
+@rule("Declare the keys in sorted order, or set _disable_preprocessor_api=True.")
+def preprocessor_keeps_the_entries_apart(subject: Subject) -> Mismatch:
+    is_flat = isinstance(subject, ModelV2Subject) and hasattr(
+        subject.model.obs_space, "original_space"
+    )
+    if is_flat and (keys := unsorted_keys(subject.observation_space)):
+        return f"the key order {sorted(keys)}, in which RLlib writes the entries", str(keys)
+    return None
+
+
+@rule("Add ValueFunctionAPI, from ray.rllib.core.rl_module.apis, to the class's bases.")
+def critic_is_declared(subject: Subject) -> Mismatch:
+    if not isinstance(subject, ModuleSubject):
+        return None
+    if isinstance(subject.model, ValueFunctionAPI | QNetAPI):
+        return None
+    if hasattr(subject.model, "compute_values"):
+        return "a subclass of ValueFunctionAPI", "compute_values alone, which RLlib ignores"
+    subject.notes.append("It has no critic. PPO, APPO and IMPALA need ValueFunctionAPI.")
+    return None

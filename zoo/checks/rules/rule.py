@@ -1,0 +1,70 @@
+"""What a rule is, and how rules compare outputs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import tree
+
+from ..subjects import Subject
+
+ROWS, TIME = 3, 4
+
+# Anything further from zero is a mask's fill value.
+_ORDINARY = 1e4
+
+Mismatch = tuple[str, str] | None
+"""What was expected and what was seen, or None if the model keeps the rule."""
+
+
+class NotCheckedError(Exception):
+    """Its text says why the rule cannot be applied."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    test: Callable[[Subject], Mismatch]
+    fix: str
+
+
+def rule(fix: str) -> Callable[[Callable[[Subject], Mismatch]], Rule]:
+    return lambda test: Rule(test.__name__, test, fix)
+
+
+def difference(first: Any, second: Any) -> float:
+    """The largest gap between two sets of tensors, or 0 if rounding explains it.
+
+    New heads give tiny outputs, so the tolerance follows each tensor's own size and spread.
+    """
+    largest = 0.0
+    for one, other in zip(tree.flatten(first), tree.flatten(second), strict=True):
+        if one is None or not one.numel():
+            continue
+        one, other = (
+            x.detach().double().nan_to_num(0, _ORDINARY, -_ORDINARY) for x in (one, other)
+        )
+        one, other = (x.clamp(-_ORDINARY, _ORDINARY) for x in (one, other))
+        usual = torch.cat([one[one.abs() < _ORDINARY], one.new_zeros(1)])
+        gap = (one - other).abs().max().item()
+        if gap > 1e-4 * usual.abs().max() + 1e-7:
+            largest = max(largest, gap)
+    return largest
+
+
+def is_identical(first: Any, second: Any) -> bool:
+    pairs = zip(tree.flatten(first), tree.flatten(second), strict=True)
+    return all(a is None or a.float().nan_to_num().equal(b.float().nan_to_num()) for a, b in pairs)
+
+
+def is_noisy(subject: Subject) -> bool:
+    """Whether the model draws random numbers while it acts."""
+    steps = subject.sample(ROWS, TIME)
+    return not is_identical(*(subject.call(subject.batch(steps), False) for _ in range(2)))
+
+
+def require_repeatable(subject: Subject) -> None:
+    steps = subject.sample(ROWS, TIME)
+    if difference(subject.run(steps), subject.run(steps)):
+        raise NotCheckedError("the same input does not give the same output")

@@ -1,0 +1,369 @@
+"""Models as users write them. Each subclass changes one thing about a sound one."""
+
+import torch
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, ValueFunctionAPI
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
+from ray.rllib.models.torch.recurrent_net import RecurrentNetwork
+from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
+from ray.rllib.utils.torch_utils import FLOAT_MIN
+from torch import nn
+from torch.nn import functional
+
+WIDTH = 8
+
+
+class Plain(TorchModelV2, nn.Module):
+    def __init__(self, obs_space, action_space, num_outputs, model_config, name):
+        TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
+        nn.Module.__init__(self)
+        self.body = nn.Sequential(nn.Linear(7, WIDTH), nn.Tanh())
+        self.policy, self.value = nn.Linear(WIDTH, num_outputs), nn.Linear(WIDTH, 1)
+        self.adjust()
+
+    def adjust(self):
+        pass
+
+    def encode(self, input_dict):
+        return self.body(input_dict["obs"])
+
+    def finish(self, logits, input_dict):
+        return logits
+
+    def forward(self, input_dict, state, seq_lens):
+        self.features = self.encode(input_dict)
+        return self.finish(self.policy(self.features), input_dict), state
+
+    def value_function(self):
+        return self.value(self.features).squeeze(-1)
+
+
+class Masked(Plain):
+    def encode(self, input_dict):
+        return self.body(input_dict["obs"]["observation"])
+
+    def finish(self, logits, input_dict):
+        return self.mask(logits, input_dict["obs"]["action_mask"].float())
+
+    def mask(self, logits, mask):
+        return logits + mask.log().clamp(min=FLOAT_MIN)
+
+
+class Recurrent(RecurrentNetwork, nn.Module):
+    def __init__(self, obs_space, action_space, num_outputs, model_config, name):
+        nn.Module.__init__(self)
+        super().__init__(obs_space, action_space, num_outputs, model_config, name)
+        self.lstm = nn.LSTM(7, WIDTH, batch_first=True)
+        self.policy, self.value = nn.Linear(WIDTH, num_outputs), nn.Linear(WIDTH, 1)
+
+    def get_initial_state(self):
+        return [torch.zeros(WIDTH), torch.zeros(WIDTH)]
+
+    def remember(self, inputs, h, c):
+        features, (h, c) = self.lstm(inputs, (h[None], c[None]))
+        return features, [h[0], c[0]]
+
+    def forward_rnn(self, inputs, state, seq_lens):
+        self.features, state = self.remember(inputs, *state)
+        return self.policy(self.features), state
+
+    def value_function(self):
+        return self.value(self.features).flatten()
+
+
+class Bare(TorchRLModule):
+    def setup(self):
+        self.body = nn.Sequential(nn.Linear(7, WIDTH), nn.Tanh())
+        self.policy, self.value = nn.Linear(WIDTH, 5), nn.Linear(WIDTH, 1)
+
+    def _forward(self, batch, **kwargs):
+        return {Columns.ACTION_DIST_INPUTS: self.policy(self.body(batch["obs"]))}
+
+    def compute_values(self, batch, embeddings=None):
+        return self.value(self.body(batch["obs"])).squeeze(-1)
+
+
+class Module(Bare, ValueFunctionAPI):
+    pass
+
+
+def variant(base, **methods):
+    return type(base.__name__, (base,), methods)
+
+
+def _set(**makers):
+    def adjust(self):
+        for name, make in makers.items():
+            setattr(self, name, make(self))
+
+    return adjust
+
+
+def _body(*layers):
+    return _set(body=lambda _: nn.Sequential(nn.Linear(7, WIDTH), *(make() for make in layers)))
+
+
+def _late_layer(self, logits, _):
+    if not hasattr(self, "late"):
+        self.late = nn.Linear(5, 5)
+    return self.late(logits)
+
+
+def _own_memory(self, logits, _):
+    self.last = logits.detach().mean() + getattr(self, "last", 0)
+    return logits + self.last
+
+
+def _scaled_in_place(self, input_dict):
+    x = input_dict["obs"].float()
+    x /= 255
+    return self.body(x)
+
+
+def _replaces_the_observation(self, batch, **kwargs):
+    batch["obs"] = batch["obs"] * 2
+    return Module._forward(self, batch)
+
+
+class TakesOneOption(Plain):
+    def __init__(self, obs_space, action_space, num_outputs, model_config, name, size=3):
+        super().__init__(obs_space, action_space, num_outputs, model_config, name)
+
+
+def _pools_time(self, inputs, h, c):
+    return Recurrent.remember(self, inputs + inputs.mean(1, keepdim=True), h, c)
+
+
+class StaleValues(Plain):
+    def value_function(self):
+        if not hasattr(self, "values"):
+            self.values = super().value_function()
+        return self.values
+
+
+class WrapsStock(TorchModelV2, nn.Module):
+    """Leaves the critic of the network inside it unused."""
+
+    def __init__(self, *arguments):
+        TorchModelV2.__init__(self, *arguments)
+        nn.Module.__init__(self)
+        self.inner, self.value = FullyConnectedNetwork(*arguments), nn.Linear(7, 1)
+
+    def forward(self, input_dict, state, seq_lens):
+        self.observation = input_dict["obs"]
+        return self.inner(input_dict)
+
+    def value_function(self):
+        return self.value(self.observation).squeeze(1)
+
+
+class DropsItsBody(Module, InferenceOnlyAPI):
+    def get_non_inference_attributes(self):
+        return ["body"]
+
+
+SOUND = {
+    "plain": Plain,
+    "recurrent": Recurrent,
+    "module": Module,
+    "dropout": variant(Plain, adjust=_body(nn.Dropout)),
+    "batch norm": variant(Plain, adjust=_body(lambda: nn.BatchNorm1d(WIDTH))),
+    "lazy layer": variant(Plain, adjust=_body(lambda: nn.LazyLinear(WIDTH))),
+    "frozen body": variant(Plain, adjust=lambda self: self.body.requires_grad_(False)),
+    "only the critic trains": variant(
+        Plain, adjust=lambda self: nn.ModuleList([self.body, self.policy]).requires_grad_(False)
+    ),
+    "zero head": variant(Plain, adjust=lambda self: nn.init.zeros_(self.policy.weight)),
+    "list of registered layers": variant(Plain, adjust=_set(heads=lambda m: [m.policy, m.value])),
+    "log softmax": variant(Plain, finish=lambda _, logits, __: logits.log_softmax(-1)),
+    "noisy": variant(Plain, finish=lambda _, logits, __: logits + torch.randn_like(logits)),
+    "detached critic input": variant(
+        Plain, value_function=lambda self: self.value(self.features.detach()).squeeze(1)
+    ),
+    "reads more columns": variant(
+        Plain, finish=lambda _, x, batch: x + batch["prev_rewards"][:, None] * batch.is_training
+    ),
+    "wraps stock": WrapsStock,
+}
+
+# Each with the rules that it breaks. The first is the one that names the mistake.
+BROKEN = {
+    "no nn.Module.__init__": (
+        variant(Plain, __init__=lambda self, *_: setattr(self, "x", nn.Linear(1, 1))),
+        ["constructor_runs"],
+    ),
+    "num_outputs lost": (
+        variant(Plain, adjust=_set(num_outputs=lambda _: None)),
+        ["num_outputs_is_kept"],
+    ),
+    "critic undeclared": (Bare, ["critic_is_declared"]),
+    "late layer": (variant(Plain, finish=_late_layer), ["layers_exist_before_the_first_call"]),
+    "wrong input size": (
+        variant(Plain, adjust=_set(body=lambda _: nn.Linear(3, WIDTH))),
+        ["forward_runs"],
+    ),
+    "no state returned": (variant(Plain, forward=lambda m, d, *_: m.encode(d)), ["forward_runs"]),
+    "wrong output key": (
+        variant(Module, _forward=lambda *_, **__: {"logits": 0}),
+        ["forward_runs"],
+    ),
+    "no critic": (variant(Plain, value_function=TorchModelV2.value_function), ["critic_runs"]),
+    "bare squeeze": (
+        variant(Plain, encode=lambda m, d: m.body(d["obs"]).squeeze().flatten(1)),
+        ["one_row_runs"],
+    ),
+    "no keywords": (
+        variant(Module, _forward_exploration=lambda m, batch: m._forward(batch)),
+        ["every_way_of_calling_runs"],
+    ),
+    "wrong head": (
+        variant(Plain, adjust=_set(policy=lambda _: nn.Linear(WIDTH, 4))),
+        ["logits_have_the_right_shape"],
+    ),
+    "values in a column": (
+        variant(Plain, value_function=lambda m: m.value(m.features)),
+        ["values_have_the_right_shape"],
+    ),
+    "squeezed values": (
+        variant(Plain, value_function=lambda m: m.value(m.features).squeeze()),
+        ["values_have_the_right_shape"],
+    ),
+    "stale values": (StaleValues, ["values_have_the_right_shape", ...]),
+    "double": (variant(Plain, finish=lambda _, x, __: x.double()), ["outputs_are_float32"]),
+    "divides by a norm": (
+        variant(Plain, encode=lambda m, d: m.body(d["obs"] / d["obs"].norm(dim=1, keepdim=True))),
+        ["outputs_are_finite"],
+    ),
+    "softmax": (
+        variant(Plain, finish=lambda _, x, __: x.softmax(-1)),
+        ["logits_are_not_probabilities"],
+    ),
+    "blind": (
+        variant(Plain, encode=lambda m, d: m.body(d["obs"] * 0)),
+        ["logits_depend_on_the_observation"],
+    ),
+    "plain list": (
+        variant(
+            Plain,
+            adjust=_set(extra=lambda _: [nn.Linear(5, 5)]),
+            finish=lambda m, x, _: m.extra[0](x),
+        ),
+        ["layers_are_registered", "weights_are_saved_and_restored"],
+    ),
+    "layer made in each call": (
+        variant(Plain, finish=lambda _, x, __: nn.Linear(5, 5)(x)),
+        ["layers_are_registered"],
+    ),
+    "bare tensor": (
+        variant(
+            Plain,
+            adjust=_set(bias=lambda _: torch.zeros(5, requires_grad=True)),
+            finish=lambda m, x, _: x + m.bias,
+        ),
+        ["layers_are_registered"],
+    ),
+    "detached body": (
+        variant(Plain, encode=lambda m, d: m.body(d["obs"]).detach()),
+        ["gradients_reach_what_should_train"],
+    ),
+    "unused layer": (
+        variant(Plain, adjust=_set(spare=lambda _: nn.Linear(1, 1))),
+        ["gradients_reach_what_should_train"],
+    ),
+    "all frozen": (
+        variant(Plain, adjust=lambda m: m.requires_grad_(False)),
+        ["gradients_reach_what_should_train"],
+    ),
+    "rounded": (
+        variant(Plain, finish=lambda _, x, __: (9 * x).round()),
+        ["outputs_can_be_trained"],
+    ),
+    "random constant": (
+        variant(
+            Plain, adjust=_set(bias=lambda _: torch.randn(5)), finish=lambda m, x, _: x + m.bias
+        ),
+        ["weights_are_saved_and_restored"],
+    ),
+    "runner lacks a layer": (DropsItsBody, ["weights_are_saved_and_restored"]),
+    "scales in place": (variant(Plain, encode=_scaled_in_place), ["input_is_unchanged"]),
+    "replaces the observation": (
+        variant(Module, _forward=_replaces_the_observation),
+        ["input_is_unchanged"],
+    ),
+    "memory in an attribute": (variant(Plain, finish=_own_memory), ["calls_are_independent"]),
+    "normalises over the batch": (
+        variant(Plain, encode=lambda m, d: m.body(d["obs"] - d["obs"].mean(0))),
+        ["rows_are_independent"],
+    ),
+    "batch norm always training": (
+        variant(Plain, finish=lambda _, x, __: functional.batch_norm(x, None, None, training=True)),
+        ["rows_are_independent", "one_row_runs"],
+    ),
+    "layer axis kept": (
+        variant(
+            Recurrent,
+            remember=lambda m, x, h, c: (lambda y, s: (y, [*s]))(*m.lstm(x, (h[None], c[None]))),
+        ),
+        ["state_has_the_declared_shapes"],
+    ),
+    "state ignored": (
+        variant(Recurrent, remember=lambda m, x, h, c: Recurrent.remember(m, x, h * 0, c * 0)),
+        ["state_is_used", "stepping_equals_the_sequence"],
+    ),
+    "state stuck": (
+        variant(Recurrent, remember=lambda m, x, h, c: (Recurrent.remember(m, x, h, c)[0], [h, c])),
+        ["state_advances", "stepping_equals_the_sequence"],
+    ),
+    "state swapped": (
+        variant(Recurrent, remember=lambda m, x, h, c: Recurrent.remember(m, x, c, h)),
+        ["stepping_equals_the_sequence"],
+    ),
+    "pools over time": (
+        variant(Recurrent, remember=_pools_time),
+        ["padding_does_not_leak", "stepping_equals_the_sequence"],
+    ),
+}
+
+BROKEN_MASKS = {
+    "ignored": (lambda _, logits, mask: logits, ["illegal_actions_have_no_probability"]),
+    "multiplied": (lambda _, logits, mask: logits * mask, ["illegal_actions_have_no_probability"]),
+    "inverted": (
+        lambda _, logits, mask: logits - 1e9 * mask,
+        ["illegal_actions_have_no_probability"],
+    ),
+    "weak": (
+        lambda _, logits, mask: logits - 30 * (1 - mask),
+        ["illegal_actions_have_no_probability"],
+    ),
+    "only while acting": (
+        lambda m, logits, mask: logits - 1e9 * (1 - mask) * (not m.training),
+        ["illegal_actions_have_no_probability"],
+    ),
+    "infinite": (
+        lambda _, logits, mask: logits + mask.log(),
+        ["masked_loss_is_finite", "outputs_are_finite"],
+    ),
+}
+
+
+class ForumImpala(TorchModelV2, nn.Module):
+    """Five mistakes at once."""
+
+    def __init__(self, obs_space, action_space, num_outputs, model_config, name):
+        TorchModelV2.__init__(self, obs_space, action_space, None, model_config, name)
+        nn.Module.__init__(self)
+        self.stages = [nn.Conv2d(3, 16, 3, padding=1), nn.Conv2d(16, 32, 3, padding=1)]
+        self.dense = nn.Linear(32 * 4 * 4, 256)
+
+    def forward(self, input_dict, state, seq_lens):
+        x = input_dict["obs"].float()
+        x /= 255
+        x = x.permute(0, 3, 1, 2)
+        for stage in self.stages:
+            x = functional.max_pool2d(stage(x), 3, 2, 1).relu()
+        self.features = self.dense(x.flatten(1)).relu()
+        return self.features, state
+
+    def value_function(self):
+        return self.features.reshape(-1)
