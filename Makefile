@@ -25,5 +25,5 @@ format: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,onnx,tf]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,examples,onnx,tf]"
 	touch $@

@@ -1,11 +1,11 @@
 """Ready-made networks for Ray RLlib. Importing this registers their names, and starts no Ray."""
 
-from . import testing, tf
+from . import testing, tf, wrappers
 from .acting.agent import load
 from .checks import check
 from .configuration import configure
 from .networks.base import Network
-from .networks.fc import ActionMasked, FreezableFC
+from .networks.fc import ActionMasked, FreezableFC, Gated
 from .networks.impala import ImpalaCNN, ImpalaEncoder
 from .networks.inputs import Inputs
 from .networks.lstm import SeparateLSTM
@@ -16,6 +16,8 @@ from .rllib.classes import (
     ActionMaskedModule,
     FreezableFCModel,
     FreezableFCModule,
+    GatedModel,
+    GatedModule,
     ImpalaCNNModel,
     ImpalaCNNModule,
     SeparateLSTMModel,
@@ -31,6 +33,9 @@ __all__ = [
     "FreezableFC",
     "FreezableFCModel",
     "FreezableFCModule",
+    "Gated",
+    "GatedModel",
+    "GatedModule",
     "Image",
     "ImpalaCNN",
     "ImpalaCNNModel",
@@ -55,6 +60,7 @@ __all__ = [
     "tf",
     "transfer",
     "unfreeze",
+    "wrappers",
 ]
 
 register_models()

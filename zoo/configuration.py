@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from .registry import lookup, require_torch, tensorflow_class
-from .rllib.install import Choice, install, require_supported
+from .rllib.install import Choice, install
 from .rllib.sources import snapshots_for
+from .rllib.support import require_supported
 from .tf.runtime import require_extra
 
 Config = TypeVar("Config", bound=AlgorithmConfig)

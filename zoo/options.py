@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 import numpy as np
 from pydantic import ConfigDict, PositiveInt, TypeAdapter, ValidationError
 
+from .spaces.gates import GateSpec, require_gate_form
 from .suggestions import suggest
 
 _STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
@@ -21,12 +22,21 @@ class Options:
     free_log_std: bool = False
     vf_share_layers: bool = False
     max_seq_len: PositiveInt = 20
+    critic_keys: Sequence[str] = ()
+    gate: GateSpec | None = None
+    idle_action: Any = None
+    normalize_actions: bool = True
 
     def __post_init__(self) -> None:
         for name, hint in self.types().items():
             value = plain(getattr(self, name))
             _check_type(name, value, hint)
             setattr(self, name, value)
+        require_gate_form(self.gate)
+        if self.gate is None and self.idle_action is not None:
+            raise ValueError("idle_action is what is done while the gate is shut: give `gate` too.")
+        if self.critic_keys and self.vf_share_layers:
+            raise ValueError("critic_keys needs a separate critic: remove vf_share_layers=True.")
 
     @classmethod
     def types(cls) -> dict[str, Any]:
@@ -53,6 +63,8 @@ class Options:
             required = field.default is MISSING and field.default_factory is MISSING
             if required and field.name not in values:
                 raise ValueError(f"The option {field.name!r} has no default: give it a value.")
+        if values.get("critic_keys"):
+            values = {"vf_share_layers": False, **values}
         return cls(**values)
 
 

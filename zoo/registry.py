@@ -38,6 +38,7 @@ _BUILT_IN = {
     "zoo_masked": Entry(
         classes.ActionMaskedModule, classes.ActionMaskedModel, tf.ActionMaskedModel
     ),
+    "zoo_gated": Entry(classes.GatedModule, classes.GatedModel, tf.GatedModel),
 }
 _TWINS = {name + TF_SUFFIX: entry for name, entry in _BUILT_IN.items()}
 _entries = _BUILT_IN | _TWINS

@@ -1,6 +1,7 @@
 """Small environments, each of which needs one thing from a model."""
 
 import copy
+from functools import partial
 from typing import ClassVar
 
 import gymnasium
@@ -138,6 +139,65 @@ class Highest(gymnasium.Env):
             raise AssertionError(f"illegal action {action}")
         reward = float(action == np.flatnonzero(self.legal)[-1])
         return tree.map_structure(np.copy, self.observation), reward, True, False, {}
+
+
+class Aim(gymnasium.Env):
+    """Costs the distance between the action and three times the observation, plus 10."""
+
+    observation_space, action_space = Box(-1, 1, (1,)), Box(6, 14, (1,))
+
+    def __init__(self, config=None):
+        pass
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.target = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.target, {}
+
+    def step(self, action):
+        return self.target, -float(abs(action - 3 * self.target - 10)[0]), True, False, {}
+
+
+class Alarm(gymnasium.Env):
+    """An alarm rings on some steps, and the cue beside it names the action that pays 1.
+
+    It raises on any action but `idle` at other times, when its mask, if it has one, is empty.
+    """
+
+    def __init__(self, config):
+        self.rate, self.idle = config.get("rate", 0.3), config.get("idle", 0)
+        self.action_space = config.get("action_space", Discrete(4))
+        entries = {"alarm": Box(0, 1, (1,)), "cue": Box(-1, 1, (2,))}
+        self.observation_space = Dict(
+            entries | ({"action_mask": MultiBinary(4)} if config.get("masked") else {})
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        if not self.rings:
+            tree.map_structure(
+                partial(np.testing.assert_allclose, atol=1e-6),
+                tree.flatten(action),
+                tree.flatten(self.idle),
+            )
+        elif "action_mask" in self.observation_space.spaces and action == 0:
+            raise AssertionError("illegal action 0")
+        reward = float(self.rings and np.array_equal(tree.flatten(action)[0], 1 + self.cue))
+        self.time += 1
+        return self.observe(), reward, self.time == 10, False, {}
+
+    def observe(self):
+        self.rings, self.cue = self.np_random.random() < self.rate, self.np_random.integers(2)
+        observation = {
+            "action_mask": np.int8([0, 1, 1, 1]) * np.int8(self.rings),
+            "alarm": np.float32([self.rings]),
+            "cue": np.eye(2, dtype=np.float32)[self.cue],
+        }
+        return {key: observation[key] for key in self.observation_space}
 
 
 class Turns(MultiAgentEnv):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import tree
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.models import ModelCatalog
@@ -31,7 +32,13 @@ _SMALL = {"fcnet_hiddens": [16], "lstm_cell_size": 8, "channels": [4, 4]}
 def small(name):
     """Options that make a model quick to test."""
     known = lookup(name).network_class.Options.types()
-    return {option: value for option, value in _SMALL.items() if option in known}
+    options = {option: value for option, value in _SMALL.items() if option in known}
+    return options | ({"gate": always_open} if "gated" in name else {})
+
+
+def always_open(observation):
+    first = tree.flatten(observation)[0]
+    return np.ones(len(first), bool)
 
 
 def build_as(interface, name, observation_space, action_space, **options):

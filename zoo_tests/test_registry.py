@@ -26,7 +26,7 @@ pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def test_list_models():
-    names = ["zoo_fc", "zoo_impala", "zoo_lstm", "zoo_masked"]
+    names = ["zoo_fc", "zoo_gated", "zoo_impala", "zoo_lstm", "zoo_masked"]
     assert zoo.list_models() == [name + suffix for name in names for suffix in ("", "_tf")]
 
 

@@ -53,8 +53,7 @@ class Actor(nn.Module):
         self.observation_parts = observation_parts(self.observation_space)
         self._flattens = saved.observation_space.shape != self.observation_space.shape
         self._filter = _choose_filter(handling.filters, agent_id)
-        wiring = self.module.wiring if isinstance(self.module, ZooModule) else None
-        self.mask = wiring and wiring.mask
+        self.wiring = wiring = self.module.wiring if isinstance(self.module, ZooModule) else None
         self.previous_columns: dict[str, Space] = wiring.previous_columns if wiring else {}
 
     def initial_state(self, rows: int) -> Any:

@@ -51,8 +51,8 @@ class Agent:
         actor = self._actor
         batch, is_single = read_observations(observation, self.observation_space)
         # A vector environment also asks for actions on last observations, whose masks may be empty.
-        if actor.mask and is_single:
-            actor.mask.require_legal_action(observation)
+        if actor.wiring and is_single:
+            actor.wiring.require_legal_action(observation)
         rows = len(tree.flatten(batch)[0])
         state, previous_actions = self._recall(rows)
         previous = {PREV_ACTIONS: previous_actions} if previous_actions is not None else {}

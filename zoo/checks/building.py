@@ -51,6 +51,7 @@ class Builder(ABC):
         model = self.build(copy.copy(self.options), inference_only)
         subject = subject_for(model, self.options.get("mask_key"), self.observation_space)
         subject.builder = self
+        subject.hold_gate_open()
         return subject
 
     @abstractmethod

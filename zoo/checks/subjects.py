@@ -64,6 +64,11 @@ class Subject(ABC):
         """Whether each step reads just the state that the one before gave."""
         return self.is_stateful
 
+    def hold_gate_open(self) -> None:
+        """Random observations might never open it, and the actor would go unseen."""
+        if gate := getattr(getattr(self.model, "wiring", None), "gate", None):
+            gate.is_held_open = True
+
     def sample(self, rows: int, time: int, seed: int = 0) -> Steps:
         spaces = self.observation_space, self.model.action_space
         return sample_steps(*spaces, self.mask, (rows, time), seed)

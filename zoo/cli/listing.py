@@ -3,7 +3,7 @@
 import inspect
 import textwrap
 from argparse import Namespace
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from typing import Any
 
 from ..registry import lookup, torch_models
@@ -19,8 +19,9 @@ def run(_: Namespace) -> int:
         network = lookup(name).network_class
         summary = (inspect.getdoc(network) or "").partition("\n")[0]
         defaults = "  ".join(
-            f"{field.name}={field.default!r}".replace(" ", "") for field in fields(network.Options)
-        )
+            f"{field.name}={'?' if field.default is MISSING else repr(field.default)}"
+            for field in fields(network.Options)
+        ).replace(", ", ",")
         twin = f" In TensorFlow: {name}{TF_SUFFIX}." if lookup(name).tf_class else ""
         print(f"{name}: {summary}{twin}")
         print(textwrap.indent(textwrap.fill(defaults, 84), "    "), end="\n\n")

@@ -6,13 +6,11 @@ from typing import Any
 
 import gymnasium
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.algorithms.appo import APPOConfig
-from ray.rllib.algorithms.impala import IMPALAConfig
-from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 from ..configuration import configure
 from ..registry import build, list_models, torch_models
+from ..rllib import support
 from ..rllib.catalog import TF_SUFFIX
 from ..rllib.pending import pending_sources
 from ..rllib.sources import pick, read_source
@@ -20,7 +18,7 @@ from ..rllib.targets import load_into
 from ..suggestions import suggest
 from .arguments import UsageError, mistakes_as_usage_errors
 
-ALGORITHMS = {"PPO": PPOConfig, "APPO": APPOConfig, "IMPALA": IMPALAConfig}
+ALGORITHMS = {name: support.ALGORITHMS[name] for name in (*support.ON_POLICY, "DQN", "SAC")}
 
 STEPS_AN_ITERATION = 2000
 

@@ -35,17 +35,22 @@ class Network(nn.Module):
     def __init__(self, inputs: Inputs, num_outputs: int, options: CommonOptions) -> None:
         super().__init__()
         self.inputs = inputs
+        self.num_outputs = num_outputs
         self.options: Any = options
+        self.actor_inputs = inputs.without(options.critic_keys)
         if options.vf_share_layers:
             self.shared = self.make_actor(inputs)
         else:
-            self.actor = self.make_actor(inputs)
+            self.actor = self.make_actor(self.actor_inputs)
             self.critic = self.make_critic(inputs)
-        self._recurrent_towers = [
+        self.recurrent_towers = [
             name for name, tower in self.named_children() if hasattr(tower, "initial_state")
         ]
 
-        actor_size, critic_size = self._measure_towers()
+        towers = dict(self.named_children())
+        actor, critic = (towers.get(role, towers.get("shared")) for role in ("actor", "critic"))
+        actor_size = self._measure("actor", actor, self.actor_inputs)
+        critic_size = self._measure("critic", critic, inputs)
         policy_head = FreeLogStdHead if options.free_log_std else Dense
         self.policy_head = policy_head(actor_size, num_outputs, _HEAD_GAIN)
         self.value_head = Dense(critic_size, 1, _HEAD_GAIN)
@@ -60,44 +65,49 @@ class Network(nn.Module):
 
     @property
     def is_recurrent(self) -> bool:
-        return bool(self._recurrent_towers)
+        return bool(self.recurrent_towers)
 
     def initial_state(self) -> State:
         """The state at the start of an episode, by tower, without a batch axis."""
-        return {name: getattr(self, name).initial_state() for name in self._recurrent_towers}
+        return {name: getattr(self, name).initial_state() for name in self.recurrent_towers}
 
     def forward(self, x: dict[str, Tensor], state: State) -> tuple[Tensor, Tensor, State]:
         """The logits before any mask, the values, and the next state."""
         run = Pass(self, x, state)
         return run.logits(), run.values(), run.next_state()
 
+    def another_critic(self, inputs: Inputs, outputs: int) -> tuple[nn.Module, nn.Module]:
+        """A new tower and its head."""
+        tower = self.make_critic(inputs)
+        return tower, Dense(self._measure("critic", tower, inputs), outputs, _HEAD_GAIN)
+
     @torch.no_grad()
-    def _measure_towers(self) -> list[int]:
+    def _measure(self, role: str, tower: Any, inputs: Inputs) -> int:
+        """How many features the tower gives."""
         rows = (2, 3) if self.is_recurrent else (2,)
-        x = {part.name: torch.zeros(*rows, *part.shape) for part in self.inputs}
-        state = {
-            tower: {key: torch.stack([value] * rows[0]) for key, value in tensors.items()}
-            for tower, tensors in self.initial_state().items()
-        }
-        # Evaluation mode keeps this trial out of batch norm's statistics.
-        run = Pass(self.eval(), x, state)
-        sizes = []
-        for role in ("actor", "critic"):
-            features = run.features(role)
-            if not isinstance(features, Tensor) or features.shape[:-1] != rows:
-                seen = list(features.shape) if isinstance(features, Tensor) else type(features)
-                raise ValueError(
-                    f"The {role} tower of {type(self).__name__} must give one vector a row: for "
-                    f"inputs with the leading axes {list(rows)} it gave {seen}. A tower that "
-                    "also returns a state needs an initial_state() method."
-                )
-            sizes.append(features.shape[-1])
-        self.train()
-        return sizes
+        x = {part.name: torch.zeros(*rows, *part.shape) for part in inputs}
+        tower.eval()  # Keeps this trial out of batch norm's statistics.
+        if hasattr(tower, "initial_state"):
+            state = {key: torch.stack([t] * rows[0]) for key, t in tower.initial_state().items()}
+            features, _ = tower(x, state)
+        else:
+            features = tower(x)
+        tower.train()
+        if not isinstance(features, Tensor) or features.shape[:-1] != rows:
+            seen = list(features.shape) if isinstance(features, Tensor) else type(features)
+            raise ValueError(
+                f"The {role} tower of {type(self).__name__} must give one vector a row: for "
+                f"inputs with the leading axes {list(rows)} it gave {seen}. A tower that "
+                "also returns a state needs an initial_state() method."
+            )
+        return features.shape[-1]
 
 
 class Pass:
     """One pass over a batch. A tower runs at most once, and only if something asks for it."""
+
+    decides: Tensor | None = None
+    """Under a gate, whether each step needs a decision."""
 
     def __init__(self, network: Network, x: dict[str, Tensor], state: State) -> None:
         self._network = network
@@ -114,16 +124,26 @@ class Pass:
 
     def next_state(self) -> State:
         """Advances the critic too: else each training chunk would start from a stale state."""
-        for name in self._network._recurrent_towers:
+        for name in self._network.recurrent_towers:
             self.features(name)
-        return {name: self._next_state[name] for name in self._network._recurrent_towers}
+        return {name: self._next_state[name] for name in self._network.recurrent_towers}
 
     def features(self, role: str) -> Tensor:
-        name = "shared" if self._network.options.vf_share_layers else role
+        name = self._tower_name(role)
         if name not in self._features:
-            tower = getattr(self._network, name)
-            if name in self._network._recurrent_towers:
-                self._features[name], self._next_state[name] = tower(self._x, self._state[name])
+            if name in self._network.recurrent_towers:
+                self._features[name], self._next_state[name] = self._run_recurrent(name)
             else:
-                self._features[name] = tower(self._x)
+                self._features[name] = getattr(self._network, name)(self._inputs_for(name))
         return self._features[name]
+
+    def _tower_name(self, role: str) -> str:
+        return "shared" if self._network.options.vf_share_layers else role
+
+    def _inputs_for(self, name: str) -> dict[str, Tensor]:
+        if name == "actor" and self._network.options.critic_keys:
+            return {part.name: self._x[part.name] for part in self._network.actor_inputs}
+        return self._x
+
+    def _run_recurrent(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+        return getattr(self._network, name)(self._inputs_for(name), self._state[name])

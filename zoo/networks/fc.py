@@ -1,11 +1,12 @@
 """RLlib's default PPO network, layer for layer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import PositiveInt
 from torch import nn
 
+from ..spaces.gates import GateSpec
 from ..spaces.masks import DEFAULT_MASK_KEY
 from .base import Network
 from .inputs import Inputs
@@ -30,3 +31,11 @@ class ActionMasked(FreezableFC):
     @dataclass(kw_only=True)
     class Options(FreezableFC.Options):
         mask_key: str = DEFAULT_MASK_KEY
+
+
+class Gated(FreezableFC):
+    """The fully connected network, with a required gate: idle steps cost no pass through it."""
+
+    @dataclass(kw_only=True)
+    class Options(FreezableFC.Options):
+        gate: GateSpec = field()

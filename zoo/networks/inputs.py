@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..spaces.images import Image, Layouts, as_images
 from ..spaces.parts import Part
+from ..suggestions import suggest
 
 
 class Inputs:
@@ -30,6 +31,19 @@ class Inputs:
     def split(self, test: Callable[[Part], bool]) -> tuple["Inputs", "Inputs"]:
         """The parts that pass the test, and the others."""
         return Inputs(filter(test, self)), Inputs(part for part in self if not test(part))
+
+    def without(self, keys: Iterable[str]) -> "Inputs":
+        """The parts that are not in these entries of the observation."""
+        rest = self
+        for key in keys:
+            inside = [part for part in self if f"{part.name}/".startswith(f"{key}/")]
+            if not inside:
+                hint = suggest(key, [part.name for part in self])
+                raise ValueError(f"critic_keys names {key!r}, which is no input. {hint}")
+            rest = Inputs(part for part in rest if part not in inside)
+        if all(part.is_previous for part in rest):
+            raise ValueError("critic_keys leaves the actor nothing to observe: name fewer entries.")
+        return rest
 
     def images(self, layout: Layouts = None) -> list[Image]:
         """These parts, each of two or more axes, as images."""

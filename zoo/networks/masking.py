@@ -5,13 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..spaces.actions import Actions
+from ..spaces.actions import ILLEGAL_LOGIT, Actions
 from ..spaces.masks import Mask
 from .inputs import as_vector, encode, join
-
-# Low enough for a probability of exactly 0. With -inf the entropy and KL terms are 0 * inf,
-# and the lowest float overflows once RLlib adds log-probabilities or scales them.
-ILLEGAL_LOGIT = -1e9
 
 
 def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:

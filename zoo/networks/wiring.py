@@ -1,19 +1,22 @@
 """A network wired to its spaces: all that the adapters for RLlib's interfaces have in common."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
 from ..options import Options
 from ..spaces.actions import Actions
-from ..spaces.masks import find_mask
+from ..spaces.gates import Gate, idle_logits
+from ..spaces.masks import Mask, find_mask
 from ..spaces.parts import Space, observation_parts
 from ..spaces.previous import previous_columns, previous_parts
 from ..weights.freezing import freeze_layers
-from .base import Network
+from .base import Network, Pass, State
+from .gating import GatedPass, needs_decision, read_gate
 from .inputs import Inputs, encode
 from .masking import apply_mask, read_mask
 
@@ -27,7 +30,9 @@ class Wiring:
         observation_space: Space,
         action_space: Space,
         options: Options,
+        extend: Callable[[Network], None] = lambda network: None,
     ) -> None:
+        """`extend` may change the network's layers, before any are frozen."""
         parts = observation_parts(observation_space)
         self.actions = Actions(action_space)
         self.mask = find_mask(observation_space, options.mask_key, self.actions)
@@ -42,7 +47,14 @@ class Wiring:
 
         inputs = Inputs([*parts, *previous_parts(self.previous_columns)])
         self.network = network_class(inputs, self.actions.num_outputs, options)
+        extend(self.network)
         _require_layers_in_towers(self.network)
+        self.gate = None if options.gate is None else Gate(options.gate, observation_space)
+        if self.gate:
+            _require_gate_is_the_actors(self.gate, self.network)
+            self.idle_logits = idle_logits(
+                self.actions, options.idle_action, options.normalize_actions
+            )
         if options.freeze is not None:
             freeze_layers(self.network, options.freeze)
 
@@ -60,17 +72,52 @@ class Wiring:
             for part in self.network.inputs
         }
 
-    def finish(self, logits: Tensor, observation: Any) -> Tensor:
-        """Clamp the log-stds and apply the mask."""
+    def start(
+        self, network: Network, observation: Any, previous: Mapping[str, Any], state: State
+    ) -> Pass:
+        """A pass through this network, or its target. With memory, a batch has a time axis."""
+        batch_axes = 2 if network.is_recurrent else 1
+        x = self.read(observation, previous, batch_axes)
+        if self.gate:
+            return GatedPass(network, x, state, read_gate(self.gate, observation, batch_axes))
+        return Pass(network, x, state)
+
+    def require_legal_action(self, observation: Any) -> None:
+        require_legal_action(self.mask, self.gate, observation)
+
+    def finish(self, run: Pass, observation: Any) -> Tensor:
+        """The logits, with log-stds clamped and the mask applied. The idle action overrides it."""
         # Half precision cannot hold an illegal action's logit.
-        logits = logits.float()
+        logits = run.logits().float()
         if self.actions.gaussians:
             limit = logits.new_tensor(self.actions.limits)
             logits = logits.clamp(-limit, limit)
         if self.mask:
             flags = read_mask(self.mask, observation, batch_axes=logits.dim() - 1)
             logits = apply_mask(logits, flags, self.actions)
+        if run.decides is not None:
+            logits = torch.where(
+                run.decides[..., None], logits, logits.new_tensor(self.idle_logits)
+            )
         return logits
+
+
+def require_legal_action(mask: Mask | None, gate: Gate | None, observation: Any) -> None:
+    """Raise if the agent must decide on this observation, and has no action to choose."""
+    if mask and needs_decision(gate, observation):
+        mask.require_legal_action(observation)
+
+
+def _require_gate_is_the_actors(gate: Gate, network: Network) -> None:
+    if (
+        gate.function is None
+        and gate.part in network.inputs
+        and gate.part not in network.actor_inputs
+    ):
+        raise ValueError(
+            f"The gate reads {gate.part.name!r}, which critic_keys hides from the actor. Take it "
+            "out of one of them."
+        )
 
 
 def _require_distinct_inputs(inputs: Inputs, space: Space) -> None:

@@ -10,6 +10,7 @@ from ray.rllib.connectors.connector import ConnectorContext
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.policy.sample_batch import SampleBatch
 
+from ..spaces import gates
 from ..spaces.actions import Actions
 from ..spaces.masks import FILTER_ADVICE
 from ..spaces.parts import observation_parts
@@ -84,7 +85,8 @@ class Callbacks:
             # RLlib calls this again for every policy when one is added.
             if model.wiring.mask and not policy.agent_connectors[RequireLegalAction]:
                 context = ConnectorContext.from_policy(policy)
-                policy.agent_connectors.prepend(RequireLegalAction(context, model.wiring.mask.name))
+                settings = model.wiring.mask.name, model.wiring.network.options.gate
+                policy.agent_connectors.prepend(RequireLegalAction(context, *settings))
         self._users.on_create_policy(policy_id=policy_id, policy=policy)
 
 
@@ -102,6 +104,10 @@ def _refuse_harmful_filter(name: str, model: OldStackAdapter) -> None:
         raise ValueError(
             f"observation_filter={name!r} would change the mask {model.wiring.mask.name!r}. "
             f"{FILTER_ADVICE}"
+        )
+    if model.wiring.gate:
+        raise ValueError(
+            f"observation_filter={name!r} changes the observation. {gates.FILTER_ADVICE}"
         )
     for part in model.wiring.network.inputs:
         if part.space.dtype == np.uint8 and len(part.shape) > 1:

@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from ..networks.base import Network
-from ..networks.fc import ActionMasked, FreezableFC
+from ..networks.fc import ActionMasked, FreezableFC, Gated
 from ..networks.impala import ImpalaCNN
 from ..networks.lstm import SeparateLSTM
 from .modelv2 import ZooModel
@@ -65,3 +65,15 @@ class ActionMaskedModel(ZooModel):
     """`zoo_masked` as a torch ModelV2."""
 
     network_class = ActionMasked
+
+
+class GatedModule(ZooModule):
+    """`zoo_gated` as an RLModule."""
+
+    network_class = Gated
+
+
+class GatedModel(ZooModel):
+    """`zoo_gated` as a torch ModelV2."""
+
+    network_class = Gated

@@ -18,6 +18,7 @@ from ray.rllib.utils.spaces.space_utils import batch as stack
 from ray.rllib.utils.spaces.space_utils import get_dummy_batch_for_space
 
 from ..networks.wiring import Wiring
+from ..spaces import gates
 from ..spaces.masks import FILTER_ADVICE, mask_entries
 from ..spaces.parts import Space
 from ..spaces.previous import PREV_ACTIONS
@@ -35,6 +36,7 @@ class EnvToModuleConnectors:
 
     users: Callable[..., Any] | None
     mask_keys: Sequence[str | None]
+    has_gate: bool = False
 
     def __call__(self, env: Any, spaces: Any = None, device: Any = None) -> list[ConnectorV2]:
         connectors = force_list(self._make_users(env, spaces, device))
@@ -50,6 +52,8 @@ class EnvToModuleConnectors:
                         f"The connector {type(connector).__name__} would change the observation's "
                         f"action mask. {advice}"
                     )
+        if self.has_gate and MeanStdFilter in map(type, connectors):
+            raise ValueError(f"MeanStdFilter would change the observation. {gates.FILTER_ADVICE}")
         return [*connectors, PrepareLiveStep()]
 
     def _make_users(self, env: Any, spaces: Any, device: Any) -> Any:
@@ -84,10 +88,10 @@ class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
         # Observations go in first: RLlib takes the first column to list every agent.
         batch = super().__call__(rl_module=rl_module, batch=batch, episodes=episodes, **kwargs)
         supplied = set(batch)
-        for episode, wiring in _served(rl_module, episodes, acting_only=True):
+        for episode, wiring in served(rl_module, episodes, acting_only=True):
             _require_lookback(episode, wiring)
             if wiring.mask and not episode.is_done:
-                wiring.mask.require_legal_action(episode.get_observations(-1))
+                wiring.require_legal_action(episode.get_observations(-1))
             for column in wiring.previous_columns.keys() - supplied:
                 item = _before(episode, len(episode), column, wiring)
                 self.add_batch_item(batch, column, item, episode)
@@ -101,7 +105,7 @@ class AddPreviousSteps(ConnectorV2):
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         supplied = set(batch)
-        for episode, wiring in _served(rl_module, episodes, acting_only=False):
+        for episode, wiring in served(rl_module, episodes, acting_only=False):
             _require_lookback(episode, wiring)
             for column in wiring.previous_columns.keys() - supplied:
                 if len(episode):
@@ -110,7 +114,7 @@ class AddPreviousSteps(ConnectorV2):
         return batch
 
 
-def _served(
+def served(
     rl_module: Any, episodes: list[Any], acting_only: bool
 ) -> Iterator[tuple[SingleAgentEpisode, Wiring]]:
     """Each agent's episode that a zoo model serves, with that model's wiring."""

@@ -23,6 +23,8 @@ _CALLS = {
     "policies": "multi_agent(policies=...)",
     "_rl_module_spec": "rl_module(rl_module_spec=...)",
     "_env_to_module_connector": "env_runners(env_to_module_connector=...)",
+    "normalize_actions": "environment(normalize_actions=...)",
+    "_learner_class": "learners(learner_class=...)",
     "_learner_connector": "learners(learner_connector=...)",
 }
 

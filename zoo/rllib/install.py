@@ -7,26 +7,22 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.algorithms.impala import IMPALAConfig
-from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import force_list
 
-from ..suggestions import suggest
+from ..networks.lstm import SeparateLSTM
 from ..weights.snapshot import Snapshot
 from .callbacks import Callbacks, require_restored
 from .connectors import EnvToModuleConnectors, LearnerConnectors
 from .guard import Record, record_of
+from .learners import extended
 from .live import read_live
 from .model_config import SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
 from .old_stack import OldStackAdapter
 from .pending import PENDING, LoadWeights, Pending
 from .rlmodule import ZooModule
-
-OLD_STACK_LINE = (
-    "config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)"
-)
+from .support import algorithm_of, require_off_policy_fit
 
 # An agent's state has to outlast the end of a batch, for as many steps as it waits for its turn.
 _TURN_LOOKBACK = 32
@@ -48,7 +44,15 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
     for settings in (config.model, config.model_config, choice.options):
         refuse_memory_wrappers(settings)
     options = _asked_of_rllib(config, choice) | choice.options
-    parsed = choice.module_class.network_class.Options.parse(options)
+    if not config.normalize_actions:
+        options["normalize_actions"] = False
+    network_class, algorithm = choice.module_class.network_class, algorithm_of(config)
+    parsed = network_class.Options.parse(options)
+    require_off_policy_fit(algorithm, parsed, vars(config), issubclass(network_class, SeparateLSTM))
+    if algorithm == "SAC" and options.get(SHARE_LAYERS):
+        raise ValueError("SAC trains its actor and critics apart: remove vf_share_layers=True.")
+    has_own_learner = algorithm == "PPO" and config.enable_rl_module_and_learner
+    learner_class = extended(config.learner_class) if has_own_learner else None
     choice = replace(choice, options={name: getattr(parsed, name) for name in options})
 
     record = record_of(config)
@@ -58,6 +62,10 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
     record.choices[module_id] = choice
     record.keep(config, "enable_rl_module_and_learner")
     record.keep(config, "framework_str")
+    if parsed.gate is not None:
+        record.keep(config, "normalize_actions")
+    if learner_class:
+        record.set(config, "_learner_class", learner_class)
     _install_sources(config, record)
     if config.enable_rl_module_and_learner:
         _install_modules(config, record)
@@ -73,35 +81,6 @@ def record_freeze(algorithm: Algorithm, policy_id: str) -> None:
         vars(config)["_rl_module_spec"] = _multi_module_spec(config, {policy_id: choice})
     else:
         vars(config)["policies"] = _policies_with(config, {policy_id: _model_settings(choice)})
-
-
-def require_supported(config: AlgorithmConfig, module_id: str | None) -> None:
-    if not isinstance(config, AlgorithmConfig):
-        raise TypeError(
-            f"zoo.configure takes an AlgorithmConfig, such as PPOConfig(), not a "
-            f"{type(config).__name__}. For a dict, use PPOConfig().update_from_dict(...)."
-        )
-    if config._is_frozen:
-        raise ValueError(
-            "This config belongs to a built algorithm, and cannot change. Configure "
-            "config.copy(copy_frozen=False), and build that."
-        )
-    # APPO's config is a kind of IMPALA's.
-    if not isinstance(config, PPOConfig | IMPALAConfig):
-        raise ValueError(
-            f"Zoo models do not work with {type(config).__name__}. They work with PPO, APPO and "
-            "IMPALA, on both stacks."
-        )
-    if config.framework_str != "torch" and config.enable_rl_module_and_learner:
-        raise ValueError(
-            f"RLlib runs the framework {config.framework_str!r} only on its old stack. Before "
-            f"zoo.configure, call {OLD_STACK_LINE}, or config.framework('torch')."
-        )
-    if module_id is not None and module_id not in config.policies:
-        raise ValueError(
-            f"module_id={module_id!r} is not among config.multi_agent(policies=...). "
-            f"{suggest(module_id, config.policies)}"
-        )
 
 
 def _asked_of_rllib(config: AlgorithmConfig, choice: Choice) -> dict[str, Any]:
@@ -153,7 +132,8 @@ def _install_modules(config: AlgorithmConfig, record: Record) -> None:
         record.set(config, "episode_lookback_horizon", _TURN_LOOKBACK)
 
     mask_keys = [choice.options.get("mask_key") for choice in record.choices.values()]
-    connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys)
+    has_gate = any(choice.options.get("gate") for choice in record.choices.values())
+    connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys, has_gate)
     record.set(config, "_env_to_module_connector", connectors)
     record.set(config, "_learner_connector", LearnerConnectors(config._learner_connector))
     on_loaded = [require_restored, *force_list(config.callbacks_on_checkpoint_loaded)]

@@ -7,7 +7,9 @@ from ray.rllib.connectors.registry import register_connector
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils.spaces.space_utils import get_original_space
 
+from ..networks.wiring import require_legal_action
 from ..spaces.actions import Actions
+from ..spaces.gates import Gate, GateSpec
 from ..spaces.masks import find_mask
 
 
@@ -16,25 +18,26 @@ class RequireLegalAction(AgentConnector):
 
     NAME = "zoo.RequireLegalAction"
 
-    def __init__(self, ctx: ConnectorContext, mask_key: str) -> None:
+    def __init__(self, ctx: ConnectorContext, mask_key: str, gate: GateSpec | None) -> None:
         super().__init__(ctx)
         space = get_original_space(ctx.observation_space)
-        self._mask_key = mask_key
+        self._settings = mask_key, gate
+        self._gate = None if gate is None else Gate(gate, space)
         self._mask = find_mask(space, mask_key, Actions(ctx.action_space))
 
     def transform(self, ac_data: Any) -> Any:
         step = ac_data.data
         is_over = step.get(SampleBatch.TERMINATEDS) or step.get(SampleBatch.TRUNCATEDS)
-        if self._mask and not is_over:
-            self._mask.require_legal_action(step[SampleBatch.NEXT_OBS])
+        if not is_over:
+            require_legal_action(self._mask, self._gate, step[SampleBatch.NEXT_OBS])
         return ac_data
 
-    def to_state(self) -> tuple[str, str]:
-        return self.NAME, self._mask_key
+    def to_state(self) -> tuple[str, Any]:
+        return self.NAME, self._settings
 
     @staticmethod
-    def from_state(ctx: ConnectorContext, params: str) -> "RequireLegalAction":
-        return RequireLegalAction(ctx, params)
+    def from_state(ctx: ConnectorContext, params: Any) -> "RequireLegalAction":
+        return RequireLegalAction(ctx, *params)
 
 
 register_connector(RequireLegalAction.NAME, RequireLegalAction)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+import tree
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from torch import Tensor, nn
 
-from ..networks.base import Pass
 from .catalog import twin_advice
 from .old_stack import OldStackAdapter
 from .restoring import require_same_layers
@@ -25,15 +25,18 @@ class ZooModel(OldStackAdapter, TorchModelV2, nn.Module):
     def forward(
         self, input_dict: Mapping[str, Any], state: list[Tensor], seq_lens: Tensor | None
     ) -> tuple[Tensor, list[Tensor]]:
-        network = self.wiring.network
-        observation = self._observation(input_dict)
-        x = self.wiring.read(observation, self._previous(input_dict), batch_axes=1)
-        by_tower = self._by_tower(state)
+        network, by_tower = self.wiring.network, self._by_tower(state)
+        observation, previous = self._observation(input_dict), self._previous(input_dict)
         if network.is_recurrent:
             # Rows come as equally padded sequences, end to end, with one state for each.
-            x = {name: torch.unflatten(rows, 0, (len(state[0]), -1)) for name, rows in x.items()}
-        self._last.result = run = Pass(network, x, by_tower)
-        logits = self.wiring.finish(run.logits().flatten(0, -2), observation)
+            observation, previous = tree.map_structure(
+                lambda rows: torch.unflatten(torch.as_tensor(rows), 0, (len(state[0]), -1)),
+                (observation, previous),
+            )
+        self._last.result = run = self.wiring.start(network, observation, previous, by_tower)
+        if network.options.vf_share_layers:
+            run.features("critic")  # For all rows, so that a gated actor need not run it again.
+        logits = self.wiring.finish(run, observation).flatten(0, -2)
         return logits, self._as_list(run.next_state())
 
     def value_function(self) -> Tensor:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass
-from typing import Any
+from functools import cache
+from typing import Any, ClassVar, Self, cast
 
+import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.utils import make_target_network
 from ray.rllib.core.rl_module.apis import (
@@ -16,11 +18,13 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
 from ..networks.base import Network, Pass, State
+from ..networks.gating import tie
 from ..networks.wiring import Wiring
 from ..weights.snapshot import Weights
 from .adapter import Adapter
 from .distributions import distribution_class
 from .model_config import ZOO_OPTIONS, module_options
+from .off_policy import ForDQN, ForSAC
 from .restoring import require_same_layers
 
 Batch = Mapping[str, Any]
@@ -30,12 +34,22 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
     was_restored = False
     """Whether it has read a checkpoint since `require_restored` last looked."""
 
+    settings: ClassVar[tuple[str, ...]] = ()
+
+    def __new__(cls, *, model_config: Any = None, **kwargs: Any) -> Self:
+        """DQN and SAC show themselves by what they put into the model config."""
+        for role in (ForDQN, ForSAC):
+            if role.settings[0] in _as_dict(model_config) and not issubclass(cls, role):
+                return object.__new__(_serving(role, cast(type, cls)))
+        return object.__new__(cls)
+
     def __init__(self, *, model_config: Any = None, **kwargs: Any) -> None:
-        given = vars(model_config) if is_dataclass(model_config) else model_config or {}
+        given = _as_dict(model_config)
         # A spec always passes a catalog class, if only None. No zoo model has a use for one.
         from_spec = "catalog_class" in kwargs
         kwargs["catalog_class"] = None
-        self._options = module_options(self.network_class.Options, given, from_spec)
+        own = {key: value for key, value in given.items() if key not in self.settings}
+        self._options = module_options(self.network_class.Options, own, from_spec)
         # RLlib's connectors read `max_seq_len` from here. The module's checkpoint stores it
         # too, and so builds the same network again with no algorithm around.
         resolved = vars(self._options)
@@ -43,7 +57,11 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
 
     def setup(self) -> None:
         self.wiring = Wiring(
-            self.network_class, self.observation_space, self.action_space, self._options
+            self.network_class,
+            self.observation_space,
+            self.action_space,
+            self._options,
+            self._extend,
         )
         self.wiring.lend_layers(self)
         self.action_dist_cls = distribution_class(self.wiring.actions)
@@ -70,7 +88,11 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         run = self._start(self.wiring.network, batch)
         # The whole critic runs here: with several learners, DDP must see every parameter used.
-        return {**self._outputs(run, batch), Columns.EMBEDDINGS: run.values().unsqueeze(-1)}
+        values = run.values()
+        outputs = self._outputs(run, batch) | {Columns.EMBEDDINGS: values.unsqueeze(-1)}
+        if torch.distributed.is_initialized():  # BC's loss has no use for the values.
+            outputs[Columns.ACTION_DIST_INPUTS] = tie(outputs[Columns.ACTION_DIST_INPUTS], [values])
+        return outputs
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
         if embeddings is not None:
@@ -84,11 +106,14 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
         return [(self.wiring.network, self.target)]
 
     def forward_target(self, batch: Batch) -> dict[str, Tensor]:
-        logits = self._start(self.target, batch).logits()
-        return {TARGET_NETWORK_ACTION_DIST_INPUTS: self.wiring.finish(logits, batch[Columns.OBS])}
+        logits = self.wiring.finish(self._start(self.target, batch), batch[Columns.OBS])
+        return {TARGET_NETWORK_ACTION_DIST_INPUTS: logits}
 
     def get_non_inference_attributes(self) -> list[str]:
         return ["target"]
+
+    def _extend(self, network: Network) -> None:
+        """For an algorithm that needs more layers."""
 
     def _start(self, network: Network, batch: Batch) -> Pass:
         for column in self.wiring.previous_columns:
@@ -98,12 +123,22 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
                     "lstm_use_prev_reward need. Set the model with zoo.configure(config, ...), "
                     "which adds the connectors that supply it."
                 )
-        x = self.wiring.read(batch[Columns.OBS], batch, 2 if network.is_recurrent else 1)
-        return Pass(network, x, batch[Columns.STATE_IN] if network.is_recurrent else {})
+        state = batch[Columns.STATE_IN] if network.is_recurrent else {}
+        return self.wiring.start(network, batch[Columns.OBS], batch, state)
 
     def _outputs(self, run: Pass, batch: Batch) -> dict[str, Any]:
-        logits = self.wiring.finish(run.logits(), batch[Columns.OBS])
+        logits = self.wiring.finish(run, batch[Columns.OBS])
         outputs: dict[str, Any] = {Columns.ACTION_DIST_INPUTS: logits}
         if state := run.next_state():
             outputs[Columns.STATE_OUT] = state
         return outputs
+
+
+@cache
+def _serving(role: type, module_class: type) -> Any:
+    members = {"__module__": module_class.__module__}
+    return type(module_class.__name__ + role.__name__, (role, module_class), members)
+
+
+def _as_dict(model_config: Any) -> dict[str, Any]:
+    return vars(model_config) if is_dataclass(model_config) else model_config or {}

@@ -116,6 +116,8 @@ class Saved:
         require_imported(self.model_class)
         snapshot = self._layers()
         notes = [*snapshot.notes]
+        if note := getattr(self.model_class, "transfer_note", None):
+            notes.append(note)
         if methods := self._own_methods():
             notes.append(f"The source has its own {methods}. Only its weights carry over.")
         if (

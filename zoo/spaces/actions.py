@@ -9,6 +9,10 @@ from .parts import Part, Space, parts_of
 
 LOG_STD_LIMIT = 20.0
 
+# Low enough for a probability of exactly 0. With -inf the entropy and KL terms are 0 * inf,
+# and the lowest float overflows once RLlib adds log-probabilities or scales them.
+ILLEGAL_LOGIT = -1e9
+
 
 @dataclass(frozen=True)
 class Factor:

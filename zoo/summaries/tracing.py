@@ -111,6 +111,10 @@ def _zoo_notes(model: nn.Module) -> Iterator[str]:
         )
     if (wiring := _wiring(model)) and wiring.mask:
         yield f"Action mask: {wiring.mask.name!r}"
+    if wiring and wiring.gate:
+        yield f"Gate: {getattr(wiring.gate.spec, '__name__', wiring.gate.spec)}"
+    if wiring and wiring.network.options.critic_keys:
+        yield f"Only for the critic: {', '.join(wiring.network.options.critic_keys)}"
 
 
 def _trace(model: Any, shapes: dict[str, tuple[int | str, ...]]) -> None:
@@ -126,6 +130,7 @@ def _trace(model: Any, shapes: dict[str, tuple[int | str, ...]]) -> None:
     for name, module in clone.named_modules():
         module.register_forward_hook(partial(record, name))
     subject = subject_for(clone)
+    subject.hold_gate_open()
     device = next(clone.parameters(), torch.empty(0)).device
     batch = subject.batch(subject.sample(_ROWS, time))
     subject.call(convert_to_torch_tensor(batch, device), training=False)

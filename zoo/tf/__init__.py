@@ -1,5 +1,17 @@
 """The TensorFlow twins. Keras is imported only when one is built."""
 
-from .classes import ActionMaskedModel, FreezableFCModel, ImpalaCNNModel, SeparateLSTMModel
+from .classes import (
+    ActionMaskedModel,
+    FreezableFCModel,
+    GatedModel,
+    ImpalaCNNModel,
+    SeparateLSTMModel,
+)
 
-__all__ = ["ActionMaskedModel", "FreezableFCModel", "ImpalaCNNModel", "SeparateLSTMModel"]
+__all__ = [
+    "ActionMaskedModel",
+    "FreezableFCModel",
+    "GatedModel",
+    "ImpalaCNNModel",
+    "SeparateLSTMModel",
+]

@@ -1,6 +1,6 @@
 """The ready-made classes. Checkpoints store their import paths, so they stay here."""
 
-from ..networks.fc import ActionMasked, FreezableFC
+from ..networks.fc import ActionMasked, FreezableFC, Gated
 from ..networks.impala import ImpalaCNN
 from ..networks.lstm import SeparateLSTM
 from .modelv2 import ZooTFModel
@@ -28,3 +28,9 @@ class ActionMaskedModel(ZooTFModel):
     """`zoo_masked_tf`."""
 
     network_class = ActionMasked
+
+
+class GatedModel(ZooTFModel):
+    """`zoo_gated_tf`."""
+
+    network_class = Gated

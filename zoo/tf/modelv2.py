@@ -42,11 +42,15 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
     def forward(
         self, input_dict: Mapping[str, Any], state: list[Any], seq_lens: Any
     ) -> tuple[Any, list[Any]]:
-        from .tensors import finish, read
+        from .tensors import finish, finish_gated, read, read_gate
 
         observation = self._observation(input_dict)
         x = read(self.wiring, observation, self._previous(input_dict))
         state = [tf.convert_to_tensor(tensor) for tensor in self._as_list(self._by_tower(state))]
+        if self.wiring.gate:
+            decides = read_gate(self.wiring.gate, observation)
+            logits, self._last.result = self.base_model([*x, decides])
+            return finish_gated(self.wiring, logits, observation, decides), []
         logits, self._last.result, *next_state = self.base_model([*x, *state])
         return finish(self.wiring, logits, observation), next_state
 

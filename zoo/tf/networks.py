@@ -45,7 +45,8 @@ _INITIALIZERS = {
 class Twin:
     """`model` maps the inputs and then the state to the logits, the values and the next state.
 
-    Its rows are steps. With memory they are equally long sequences, end to end.
+    Its rows are steps. With memory they are equally long sequences, end to end. With a gate, the
+    last input says which rows decide, and only those get logits.
     """
 
     def __init__(self, network: Network) -> None:
@@ -62,15 +63,31 @@ class Twin:
         }
         self._next_state: list[tf.Tensor] = []
 
+        inputs = [*self._x.values(), *tf.nest.flatten([*self._state.values()])]
+        self._decides = None
+        if network.options.gate is not None:
+            if network.is_recurrent:
+                raise ValueError("In TensorFlow a gate works only without memory. Use torch.")
+            self._decides = keras.Input((), dtype=tf.bool, name="decides")
+            inputs.append(self._decides)
+
         if network.options.vf_share_layers:
-            actor = critic = self._tower(network.shared)
+            critic = self._tower(network.shared)
+            actor = self._deciding(critic, "shared")
         else:
-            actor, critic = self._tower(network.actor), self._tower(network.critic)
+            whole = self._x
+            self._x = {
+                part.name: self._deciding(whole[part.name], f"input_{index}")
+                for index, part in enumerate(network.actor_inputs)
+            }
+            actor = self._tower(network.actor)
+            self._x = whole
+            critic = self._tower(network.critic)
         logits = self._dense(network.policy_head)(actor)
         if isinstance(network.policy_head, FreeLogStdHead):
             logits = self._log_std("policy_head.log_std")(logits)
         self.model = keras.Model(
-            [*self._x.values(), *tf.nest.flatten([*self._state.values()])],
+            inputs,
             [logits, self._dense(network.value_head)(critic), *self._next_state],
             name=type(network).__name__,
         )
@@ -107,6 +124,12 @@ class Twin:
         outputs, *next_state = lstm(sequences, initial_state=state)
         self._next_state += next_state
         return self._step(tower, "steps", lambda x: tf.reshape(x, [-1, size]))(outputs)
+
+    def _deciding(self, rows: tf.Tensor, name: str) -> tf.Tensor:
+        if self._decides is None:
+            return rows
+        choose = keras.layers.Lambda(lambda pair: tf.boolean_mask(*pair), name=f"gate.{name}")
+        return choose([rows, self._decides])
 
     def _resnet(self, resnet: Any) -> tf.Tensor:
         image = resnet.image

@@ -5,8 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..networks.masking import ILLEGAL_LOGIT
 from ..networks.wiring import Wiring
+from ..spaces.actions import ILLEGAL_LOGIT
+from ..spaces.gates import Gate
 from ..spaces.masks import Mask
 from ..spaces.parts import Part
 
@@ -14,6 +15,30 @@ from ..spaces.parts import Part
 def read(wiring: Wiring, observation: Any, previous: Mapping[str, Any]) -> list[tf.Tensor]:
     """One float32 tensor for each of the network's inputs."""
     return [_encode(p, previous if p.is_previous else observation) for p in wiring.network.inputs]
+
+
+def read_gate(gate: Gate, observation: Any) -> tf.Tensor:
+    """Whether each row needs a decision."""
+    if gate.function is None:
+        values = tf.reshape(_encode(gate.part, observation), [-1, gate.part.size])
+        if gate.part.is_categorical:
+            values = tf.matmul(values, gate.decoder())
+        decides = tf.reduce_any(values[:, gate.elements] > gate.above, axis=1)
+    else:
+        rows = tf.nest.map_structure(tf.convert_to_tensor, observation)
+        decides = tf.convert_to_tensor(gate.function(rows))
+        count = tf.nest.flatten(rows)[0].shape.as_list()[0]
+        gate.require_one_flag_a_row(decides.shape.as_list(), decides.dtype == tf.bool, count)
+    return decides | gate.is_held_open
+
+
+def finish_gated(wiring: Wiring, logits: tf.Tensor, observation: Any, decides: Any) -> tf.Tensor:
+    """`logits` has only the rows that decide."""
+    shape = tf.stack([tf.size(decides, out_type=tf.int64), wiring.actions.num_outputs])
+    logits = tf.ensure_shape(
+        tf.scatter_nd(tf.where(decides), logits, shape), [None, logits.shape[1]]
+    )
+    return tf.where(decides[:, None], finish(wiring, logits, observation), wiring.idle_logits)
 
 
 def finish(wiring: Wiring, logits: tf.Tensor, observation: Any) -> tf.Tensor:

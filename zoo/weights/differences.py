@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..networks.layers import activation_class
+from ..options import plain
 from ..spaces.actions import Actions
 from ..spaces.parts import Part
 from .snapshot import Filter, Snapshot
 
 # These have no bearing on what the layers compute.
-_HARMLESS = {"freeze", "mask_key", "max_seq_len"}
+_HARMLESS = {"freeze", "mask_key", "max_seq_len", "normalize_actions"}
 
 
 def differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
@@ -61,6 +62,10 @@ def _fills_any_towers(source: Snapshot) -> bool:
 
 
 def _comparable(value: Any) -> Any:
+    if callable(value):  # A function that was pickled is never equal to itself.
+        return f"<function {getattr(value, '__name__', type(value).__name__)}>"
+    if isinstance(value, dict):
+        return {key: _comparable(plain(item)) for key, item in value.items()}
     return list(value) if isinstance(value, tuple) else value
 
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-HEADS = ("policy_head", "value_head")
+HEADS = ("policy_head", "value_head", "twin_value_head")
 
 Layers = str | Sequence[str]
 

@@ -78,7 +78,12 @@ def _counterpart(name: str, theirs: Collection[str]) -> str | None:
         return name
     by_plain_name = {_ENCODER_LEVEL.sub(r"\1.", other): other for other in theirs}
     tower, dot, rest = _ENCODER_LEVEL.sub(r"\1.", name).partition(".")
-    stand_in = {"actor": "shared", "critic": "shared", "shared": "actor"}.get(tower, tower)
+    stand_in = {
+        "actor": "shared",
+        "critic": "shared",
+        "shared": "actor",
+        "twin_critic": "critic",
+    }.get(tower, tower)
     return by_plain_name.get(tower + dot + rest) or by_plain_name.get(stand_in + dot + rest)
 
 

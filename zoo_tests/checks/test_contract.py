@@ -21,6 +21,8 @@ def assert_contract(interface, name, observation_space, action_space, **options)
             action_space = Tuple([action_space, Discrete(3)])
         size = sum(choice.size for choice in Actions(action_space).choices)
         observation_space = masked(observation_space, flags(size))
+    if name == "zoo_gated":
+        options["idle_action"] = action_space.sample()
     entry = lookup(name)
     model_class = {"rlmodule": entry.module_class, "tf": entry.tf_class}.get(
         interface, entry.model_class

@@ -1,0 +1,134 @@
+"""When a step needs a decision, and what is done when it needs none."""
+
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from ..suggestions import suggest
+from .actions import ILLEGAL_LOGIT, LOG_STD_LIMIT, Actions
+from .parts import Part, Space, parts_of
+
+GateSpec = Mapping[str, Any] | Callable[[Any], Any]
+
+FILTER_ADVICE = (
+    "The gate would then read normalised numbers. Remove the filter, and normalise the other "
+    "entries in an environment wrapper."
+)
+_KEYS = ("key", "index", "above")
+
+
+def require_gate_form(spec: GateSpec | None) -> None:
+    """What can be known without the spaces."""
+    if not isinstance(spec, Mapping):
+        return
+    for key in spec:
+        if key not in _KEYS:
+            raise ValueError(f"The gate has an unknown key {key!r}. {suggest(key, _KEYS)}")
+    if not isinstance(spec.get("above"), Real) or np.isnan(spec["above"]):
+        raise ValueError(f"The gate needs a number as 'above', not {spec.get('above')!r}.")
+
+
+class Gate:
+    """Either the user's `function`, or a threshold on some elements of one `part`."""
+
+    def __init__(self, spec: GateSpec, space: Space) -> None:
+        require_gate_form(spec)
+        self.spec = spec
+        self.is_held_open = False
+        """For a tool that has to see the actor run."""
+        self.function = None if isinstance(spec, Mapping) else spec
+        if isinstance(spec, Mapping):
+            self.part = _find_part(space, spec.get("key"))
+            self.above = float(spec["above"])
+            self.elements = _find_elements(self.part, spec.get("index"))
+
+    def decoder(self) -> NDArray[np.float32]:
+        """The matrix that turns a categorical part's one-hot vector back into its values."""
+        owners, values = self.part.one_hot_slots
+        return (values[:, None] * np.eye(self.part.raw_size)[owners]).astype(np.float32)
+
+    def require_one_flag_a_row(self, shape: list[Any], is_boolean: bool, rows: Any) -> None:
+        if len(shape) != 1 or not is_boolean or (None not in (rows, *shape) and shape != [rows]):
+            raise ValueError(
+                f"The gate must give one boolean for each of the batch's {rows} observations, and "
+                f"gave {'booleans' if is_boolean else 'numbers'} of shape {shape}. Keep the first "
+                "axis, as in: lambda obs: obs[:, 0] > 0.9."
+            )
+
+
+def idle_action_in(space: Space, given: Any) -> Any:
+    """The option `idle_action`, as a member of the action space."""
+    if given is None and not isinstance(space, spaces.Discrete):
+        raise ValueError(f"A gate over the actions {space} needs `idle_action`: give one of them.")
+    try:
+        return _as_member(space, space.start if given is None else given)  # type: ignore[attr-defined]
+    except (LookupError, TypeError, ValueError):
+        raise ValueError(
+            f"idle_action={given!r} is not in the action space {space}. Give it in the "
+            "environment's units."
+        ) from None
+
+
+def idle_logits(actions: Actions, given: Any, is_normalised: bool) -> NDArray[np.float32]:
+    """The outputs of a policy that is sure to take the idle action."""
+    action, pieces = idle_action_in(actions.space, given), []
+    for part in actions.parts:
+        value = np.ravel(part.pick(action))
+        if part.is_categorical:
+            owners, values = part.one_hot_slots
+            pieces.append(np.where(value[owners] == values, 0, ILLEGAL_LOGIT))
+            continue
+        box: Any = part.space
+        if is_normalised and box.is_bounded() and box.dtype != np.float16:
+            width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
+            value = 2 * (value.astype(float) - box.low) / width - 1
+        pieces += [value, np.full(part.size, -LOG_STD_LIMIT)]
+    return np.concatenate(pieces).astype(np.float32)
+
+
+def _as_member(space: Space, value: Any) -> Any:
+    if isinstance(space, spaces.Dict | spaces.Tuple) and len(value) != len(space):
+        raise ValueError
+    if isinstance(space, spaces.Dict):
+        return {key: _as_member(child, value[key]) for key, child in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_as_member(child, value[index]) for index, child in enumerate(space))
+    array = np.broadcast_to(value, space.shape or ())
+    member = array.astype(space.dtype)
+    if member not in space or not np.allclose(member, array):
+        raise ValueError
+    return member[()] if isinstance(space, spaces.Discrete) else member
+
+
+def _find_part(space: Space, key: Any) -> Part:
+    parts = {part.name: part for part in parts_of(space)}
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        if key is not None:
+            raise ValueError(
+                f"The gate reads {key!r}, but {space} has no entries: leave out 'key'."
+            )
+        return Part((), space)
+    if key is None:
+        raise ValueError(f"The gate needs a 'key'. The observation has: {', '.join(parts)}.")
+    if str(key) not in parts:
+        raise ValueError(f"The gate reads {key!r}, which is no entry. {suggest(key, parts)}")
+    return parts[str(key)]
+
+
+def _find_elements(part: Part, index: Any) -> slice:
+    """Of the flattened part. An index selects along the leading axes, so they are neighbours."""
+    places = np.arange(part.raw_size).reshape(part.raw_shape)
+    indices = () if index is None else tuple(index) if isinstance(index, list | tuple) else (index,)
+    try:
+        if not all(isinstance(number, Integral) for number in indices):
+            raise IndexError
+        chosen = np.ravel(places[indices])
+    except IndexError:
+        raise ValueError(
+            f"The gate's index {index!r} is outside {part.name!r}, of shape {list(part.raw_shape)}."
+        ) from None
+    return slice(int(chosen[0]), int(chosen[-1]) + 1)

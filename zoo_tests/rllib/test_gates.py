@@ -1,0 +1,216 @@
+"""The gate in whole algorithms. `Alarm` raises unless the agent idles when it should."""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Discrete, Tuple
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from ray.rllib.env.multi_agent_env import make_multi_agent
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+
+import zoo
+
+from ..cases import floats
+from ..envs import Alarm
+from ..helpers import (
+    MODES,
+    ROUTES,
+    STACKS,
+    assert_trained,
+    base_config,
+    model_of,
+    small,
+    trained_model_of,
+    use,
+    weights_of,
+    with_filter,
+)
+from ..runs import PREVIOUS, config_for
+
+GATE = {"key": "alarm", "above": 0.5}
+THRUST = Box(np.float32([-2, 0] * 3), np.float32([5, 10] * 3))
+
+
+def watch_alarms(model, tower):
+    """The alarm of each row that reaches the tower."""
+    seen = []
+    getattr(model, tower).register_forward_pre_hook(
+        lambda _, x: seen.extend(x[0]["alarm"].flatten().tolist())
+    )
+    return seen
+
+
+@pytest.mark.parametrize("route", [*ROUTES, *MODES])
+def test_it_learns_its_decisions(build_algo, route):
+    config = base_config(route, Alarm, masked=True).env_runners(num_envs_per_env_runner=8)
+    config.training(train_batch_size=400, minibatch_size=64, num_epochs=4, lr=1e-2, gamma=0.5)
+    config.framework(eager_tracing=True)
+    algorithm = build_algo(use(config, route, "zoo_gated", gate=GATE, fcnet_hiddens=[16]))
+    returns = (algorithm.train()["env_runners"]["episode_return_mean"] for _ in range(20))
+    assert any(mean > 2.4 for mean in returns)  # Guessing earns 1, and the best play 3.
+
+
+@pytest.mark.parametrize("name", ["zoo_gated", "zoo_lstm"])
+@pytest.mark.parametrize("stack", STACKS)
+def test_no_idle_row_reaches_the_actor(build_algo, stack, name):
+    algorithm = build_algo(
+        zoo.configure(base_config(stack, Alarm), name, **small(name) | {"gate": GATE})
+    )
+    watched = [watch_alarms(model(algorithm), "actor") for model in (model_of, trained_model_of)]
+    if (stack, name) == ("new", "zoo_gated"):
+        watched.append(watch_alarms(trained_model_of(algorithm), "critic"))
+    algorithm.train()
+    assert [set(alarms) for alarms in watched] == [{1}] * len(watched)
+
+
+@pytest.mark.parametrize("route", [*STACKS, "tf2"])
+@pytest.mark.parametrize(
+    ("actions", "idle", "normalise"),
+    [
+        (THRUST, np.float32([1.5, 0] * 3), True),
+        (THRUST, np.float32([0, 0] * 3), False),
+        (Tuple([Discrete(3), floats(2)]), (2, np.float32([0.5, 0])), True),
+    ],
+)
+def test_other_actions_in_the_environments_units(build_algo, route, actions, idle, normalise):
+    config = base_config(route, Alarm, action_space=actions, idle=idle)
+    config.environment(normalize_actions=normalise).training(entropy_coeff=0.01)
+    name = "zoo_fc" if route == "tf2" else "zoo_lstm"
+    algorithm = build_algo(zoo.configure(config, name, gate=GATE, idle_action=idle, **small(name)))
+    before = weights_of(algorithm)
+    algorithm.train()
+    assert_trained(before, weights_of(algorithm))
+    env, agent = Alarm(config.env_config | {"rate": 0}), zoo.load(algorithm)
+    assert env.step(agent.act(env.reset()[0], explore=True))[1] == 0
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("algorithm", [APPOConfig, IMPALAConfig])
+def test_asynchronous_algorithms(build_algo, stack, algorithm):
+    idle = np.float32([1, 2] * 3)
+    config = base_config(stack, Alarm, algorithm, action_space=THRUST, idle=idle)
+    options = small("zoo_lstm") | {"gate": GATE, "idle_action": idle, "max_seq_len": 4}
+    algorithm = build_algo(zoo.configure(config, "zoo_lstm", **options))
+    before = weights_of(algorithm)
+    for _ in range(50):
+        algorithm.train()
+        if (weights_of(algorithm)["value_head.bias"] != before["value_head.bias"]).any():
+            break
+    assert_trained(before, weights_of(algorithm))
+
+
+@pytest.mark.parametrize("route", [*STACKS, "tf"])
+def test_nothing_but_idle_steps(build_algo, route):
+    algorithm = build_algo(zoo.configure(base_config(route, Alarm, rate=0), "zoo_gated", gate=GATE))
+    before = weights_of(algorithm)
+    assert algorithm.train()["num_env_steps_sampled_lifetime"] == 64
+    after = weights_of(algorithm)
+    np.testing.assert_equal(after["policy_head.weight"], before["policy_head.weight"])
+    assert all(np.isfinite(array).all() for array in after.values())
+
+
+def test_two_learners_stay_equal_when_one_has_no_decision(build_algo):
+    config = base_config("new", Alarm, rate=0.06).learners(num_learners=2)
+    algorithm = build_algo(zoo.configure(config, "zoo_gated", gate=GATE))
+    before = weights_of(algorithm)
+    results = [algorithm.train()["learners"] for _ in range(12)]
+    assert "skipped" in str(results)
+    assert_trained(before, weights_of(algorithm))
+    learners = algorithm.learner_group.foreach_learner(lambda own: own.module.get_state())
+    np.testing.assert_equal(*(result.get() for result in learners))
+
+
+def test_one_gated_player_of_two(build_algo):
+    config = base_config("new", make_multi_agent(lambda settings: Alarm(settings)), num_agents=2)
+    config.environment(disable_env_checking=True)
+    config.multi_agent(policies={"p0", "p1"}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}")
+    zoo.configure(config, "zoo_gated", gate=GATE)
+    zoo.configure(config, "zoo_lstm", module_id="p1", gate=GATE, **small("zoo_lstm"), **PREVIOUS)
+    algorithm = build_algo(config)
+    before = {player: weights_of(algorithm, player) for player in ("p0", "p1")}
+    algorithm.train()
+    algorithm.train()
+    for player, weights in before.items():
+        assert_trained(weights, weights_of(algorithm, player))
+
+
+class Recording(PPOTorchLearner):
+    def compute_loss_for_module(self, *, batch, fwd_out, **kwargs):
+        self.batch, self.logits = batch, fwd_out["action_dist_inputs"]
+        return super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
+
+
+def test_the_learner_sees_what_the_sampler_saw(build_algo):
+    """So the folded sequences have the right states, previous actions and previous rewards."""
+    config = base_config("new", Alarm, rate=0.5).learners(learner_class=Recording)
+    config.training(lr=0, train_batch_size=37, minibatch_size=None, num_epochs=1)
+    options = small("zoo_lstm") | PREVIOUS | {"gate": GATE, "max_seq_len": 3}
+    algorithm = build_algo(zoo.configure(config, "zoo_lstm", **options))
+    learner = algorithm.learner_group._learner
+    for _ in range(3):
+        algorithm.train()
+        real = learner.batch["loss_mask"]
+        assert learner.batch["obs"]["alarm"][real].all()
+        sampled = learner.batch["action_dist_inputs"][real]
+        torch.testing.assert_close(learner.logits[real], sampled, rtol=0, atol=1e-7)
+
+
+# An observation above 0 is a decision, and is its own value. Gamma is 0.5, and lambda 0.8.
+@pytest.mark.parametrize(
+    ("observations", "end", "decisions", "targets"),
+    [
+        # 2 + 4/2 + 8/4 = 6 and 16 + 32/2 = 32; then 6 + (20 + 0.8 * (32 - 20)) / 8.
+        ([0, 10, 0, 0, 20, 0, 0], "terminated", [10, 20], [9.7, 32]),
+        # Cut at a decision: 32 + 30/4 = 39.5; then 6 + (20 + 0.8 * 19.5) / 8.
+        ([0, 10, 0, 0, 20, 0, 30], None, [10, 20], [10.45, 39.5]),
+        ([0, 10, 0, 0, 20, 0, 30], "truncated", [10, 20], [10.45, 39.5]),
+        # Cut while idle, so the last decision only lends its value: 6 + 20/8.
+        ([0, 10, 0, 0, 20, 0, 0], None, [10], [8.5]),
+        # With no idle step, plain GAE: 2 + 30/2 = 17; then 1 + (20 + 0.8 * -3) / 2.
+        ([10, 20, 30], None, [10, 20], [9.8, 17]),
+    ],
+)
+def test_returns_and_advantages_by_hand(build_algo, observations, end, decisions, targets):
+    config = config_for("new", (Box(0, 99, (1,)), Discrete(2)))
+    zoo.configure(config, "zoo_gated", gate={"above": 0}, fcnet_hiddens=[])
+    learner = build_algo(config.training(gamma=0.5, lambda_=0.8)).learner_group._learner
+    torch.nn.init.ones_(learner.module["default_policy"].value_head.weight)
+
+    def episode(values, **ends):
+        return SingleAgentEpisode(
+            observations=[np.float32([value]) for value in values],
+            actions=[0] * (len(values) - 1),
+            rewards=[2.0**step for step in range(len(values) - 1)],
+            len_lookback_buffer=0,
+            **ends,
+        ).to_numpy()
+
+    # Neither an idle chunk nor one with a lone decision has anything to learn from.
+    episodes = [
+        episode([0, 0]),
+        episode(observations, **{end: True} if end else {}),
+        episode([0, 5, 0]),
+    ]
+    batch = learner._learner_connector(rl_module=learner.module, batch={}, episodes=episodes)
+    batch = batch["default_policy"]
+    real, values = batch["loss_mask"], batch["obs"][:, 0]
+    assert (values > 0).all()
+    assert values[real].tolist() == decisions
+    np.testing.assert_allclose(batch["value_targets"][real], targets, rtol=1e-6)
+    raw = batch["value_targets"] - values
+    torch.testing.assert_close(batch["advantages"], (raw - raw.mean()) / raw.std(correction=0))
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_a_filter_would_move_the_threshold(build_algo, stack):
+    config = zoo.configure(with_filter(config_for(stack)), "zoo_gated", gate={"above": 0})
+    with pytest.raises(ValueError, match="The gate would then read normalised numbers"):
+        build_algo(config)
+
+
+def test_a_learner_class_that_cannot_be_extended():
+    with pytest.raises(ValueError, match="would have to replace your learner class"):
+        zoo.configure(config_for("new").learners(learner_class=TorchLearner), "zoo_fc")
