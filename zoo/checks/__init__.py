@@ -65,7 +65,8 @@ def _apply(
             report.unchecked[rule.name] = "a failure above is in its way"
         else:
             errors_seen.add(place)
-            report.failures.append(Failure(rule.name, "no error", _describe(error), rule.fix))
+            fix = rule.fix if rule.is_about_errors else "Mend what the error names."
+            report.failures.append(Failure(rule.name, "no error", _describe(error), fix))
     else:
         if mismatch:
             report.failures.append(Failure(rule.name, *mismatch, rule.fix))

@@ -32,7 +32,7 @@ _NO_PREPROCESSOR = "_disable_preprocessor_api"
 
 class Builder(ABC):
     call: ClassVar[str]
-    constructor_advice: ClassVar[str]
+    constructor_advice: str
 
     def __init__(
         self,
@@ -44,6 +44,11 @@ class Builder(ABC):
         self.model_class, self.name = model_class, model_class.__name__
         self.observation_space, self.action_space = observation_space, action_space
         self.is_zoo = issubclass(model_class, Adapter)
+        if self.is_zoo:
+            self.name = model_class.network_class.__name__
+            self.constructor_advice = (
+                "The zoo runs each tower once as it builds, to size the heads."
+            )
         self.options = {**options.pop("model_config", {}), **options}
 
     def build_subject(self, seed: int = 0, inference_only: bool = False) -> Subject:
@@ -131,11 +136,11 @@ def builder_for(
         )
     if issubclass(model_class, Network):
         model_class = adapter_for(ZooModule, model_class)
-    if issubclass(model_class, RLModule):
+    if issubclass(model_class, RLModule) and issubclass(model_class, torch.nn.Module):
         return ModuleBuilder(model_class, observation_space, action_space, options)
     if not issubclass(model_class, ModelV2):
         raise TypeError(
-            f"RLlib cannot use {model_class.__name__}: a model extends TorchRLModule, "
+            f"{model_class.__name__} cannot be checked: a model extends TorchRLModule, "
             "TorchModelV2, TFModelV2 or zoo.Network."
         )
     if issubclass(model_class, TFModelV2):

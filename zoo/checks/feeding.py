@@ -42,25 +42,36 @@ class ModuleSubject(Subject):
         return (rows, time) if self.is_stateful else super().batch_shape(rows, time)
 
     def call(self, batch: dict[str, Any], training: bool) -> Outputs:
-        module = self.model
-        with torch.set_grad_enabled(training):
-            if training:
-                self.last_outputs = module.forward_train(self._with_next_step(batch))
-            if not training or isinstance(module, QNetAPI):
-                outputs = module.eval().forward_inference(batch)
-            else:
-                outputs = self.last_outputs
-            embeddings = outputs.get(Columns.EMBEDDINGS) if training else None
-            values = (
-                module.compute_values(batch, embeddings=embeddings) if self.has_critic else None
-            )
+        """In PPO's order: it asks for values, for its advantages, before any forward pass."""
+        module = self.model.train(training)
+        with torch.no_grad():
+            given = batch if training else select(batch, ...)
+            values = module.compute_values(given) if self.has_critic else None
+            if not training:
+                return self._outputs(module.forward_inference(batch), values)
+        with torch.enable_grad():
+            outputs = self.last_outputs = module.forward_train(self._with_next_step(batch))
+            if isinstance(module, QNetAPI):
+                outputs = module.forward_inference(batch)
+            if self.has_critic:
+                values = module.compute_values(batch, embeddings=outputs.get(Columns.EMBEDDINGS))
         return self._outputs(outputs, values)
 
     @torch.no_grad()
     def other_calls(self, batch: dict[str, Any]) -> list[Outputs]:
-        outputs = self.model.forward_exploration(select(batch, ...), t=0)
+        outputs = self.model.eval().forward_exploration(select(batch, ...), t=0)
+        if self.has_critic and Columns.ACTION_DIST_INPUTS not in outputs:
+            raise ValueError(f"PPO needs 'action_dist_inputs', and exploration gave {[*outputs]}")
         values = self.model.compute_values(batch) if self.has_critic else None
         return [self._outputs(outputs, values)]
+
+    @torch.no_grad()
+    def train_without_dropout(self, batch: dict[str, Any]) -> Outputs:
+        module = self.model.eval()
+        module.compute_values(batch)
+        outputs = module._forward_train(self._with_next_step(batch))
+        embeddings = outputs.get(Columns.EMBEDDINGS)
+        return self._outputs(outputs, module.compute_values(batch, embeddings=embeddings))
 
     def distribution(self, logits: Tensor) -> Any:
         return self.model.get_train_action_dist_cls().from_logits(logits)

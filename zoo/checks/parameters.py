@@ -9,15 +9,18 @@ import numpy as np
 import torch
 import tree
 from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
+from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.models.tf.tf_modelv2 import tf
 from torch import Tensor, nn
 
+from ..rllib.catalog import is_users
 from .feeding import ModuleSubject, TFSubject
 from .subjects import Subject
 
 _SHAPE = 3, 4
 _NOT_FOR_LOSSES = {"embeddings", "state_out"}
 _STOCK = re.compile(r"ray\.rllib\.models\.\w+\.(fcnet|visionnet|complex_input_net)")
+_CALLED = re.compile("^_?forward|^value_function$|^compute_values$")
 _CRITIC = re.compile("value|vf|critic")
 _RESTORED = "a new model that has loaded its weights"
 
@@ -98,8 +101,12 @@ class TorchParameters:
                 exempt.update(p for n, p in module.named_parameters() if "_value_branch" in n)
         if not (self._subject.has_critic or isinstance(self._model, QNetAPI)):
             exempt.update(p for n, p in self.registered().items() if _CRITIC.search(n))
+        for_others = _used_by_other_methods(self._model)
         return [
-            name for name, p in self.registered().items() if p.requires_grad and p not in exempt
+            name
+            for name, parameter in self.registered().items()
+            if parameter.requires_grad and parameter not in exempt
+            if name.partition(".")[0] not in for_others
         ]
 
 
@@ -166,6 +173,27 @@ class TFParameters:
 
 def parameters_of(subject: Subject) -> TorchParameters | TFParameters:
     return TFParameters(subject) if isinstance(subject, TFSubject) else TorchParameters(subject)
+
+
+def _used_by_other_methods(model: nn.Module) -> set[str]:
+    """What is for a custom loss or distribution: only methods that RLlib never calls name it."""
+    mentions: dict[str, set[str]] = {}
+    for cls in type(model).__mro__:
+        if is_users(cls):
+            for name, method in vars(cls).items():
+                mentions.setdefault(name, set()).update(
+                    getattr(getattr(method, "__code__", None), "co_names", ())
+                )
+
+    def reached_from(names: set[str]) -> set[str]:
+        further = names.union(*(mentions.get(name, ()) for name in names))
+        return names if further == names else reached_from(further)
+
+    called = reached_from({name for name in mentions if _CALLED.search(name)})
+    at_build = reached_from({"__init__", "setup"})
+    if isinstance(model, ModelV2) and model.model_config.get("custom_action_dist"):
+        return at_build - called
+    return reached_from(mentions.keys() - called - at_build) - called
 
 
 def _is_stock(model: Any) -> bool:

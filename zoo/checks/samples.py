@@ -83,6 +83,8 @@ def _draw(space: Space, shape: tuple[int, int], random: np.random.Generator) -> 
         low = np.where(is_wide, np.maximum(low, centre - reach), low)
         high = np.where(is_wide, np.minimum(high, centre + reach), high)
         values = random.uniform(low, high, (*shape, *space.shape))
+        if reach != 2:  # An embedding table is often one entry short.
+            values[0, 0] = np.where(space.high <= _WIDE**2, space.high, values[0, 0])
         return (values if reach == 2 else values.round()).astype(space.dtype)
     space = copy.deepcopy(space)  # Sampling would move the user's own generator.
     space.seed(int(random.integers(2**31)))

@@ -71,7 +71,10 @@ def _import(location: str) -> ModuleType:
         # By name, so that a checkpoint or a worker can import it again.
         sys.path.insert(0, str(file.parent))
         name = file.stem
-    module = importlib.import_module(name)
+    try:
+        module = importlib.import_module(name)
+    except Exception as error:  # Anything can happen in a user's file.
+        raise UsageError(f"Cannot import {location}: {type(error).__name__}: {error}") from error
     if location.endswith(".py") and Path(module.__file__ or "").resolve() != file:
         raise UsageError(f"Another module is called {name!r} already. Rename {location}.")
     return module

@@ -1,5 +1,6 @@
 """The old stack's `custom_model` strings."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,3 +31,8 @@ def twin_advice(model_class: type) -> str:
     name = next((name for name, cls in _ours.items() if cls is model_class), "")
     twin = name.removesuffix(TF_SUFFIX) if name.endswith(TF_SUFFIX) else name + TF_SUFFIX
     return f"Use its twin {twin!r}, or" if twin in _ours else "Use"
+
+
+def is_users(cls: type) -> bool:
+    """Whether a class is neither ours nor a library's. RLlib's examples are as a user's."""
+    return not re.match(r"(zoo|torch|ray(?!\.rllib\.examples))\.", cls.__module__)

@@ -1,6 +1,5 @@
 """One policy as RLlib stores it, and its translation into the zoo's terms."""
 
-import re
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from typing import Any
 
@@ -19,6 +18,7 @@ from ..weights import stock
 from ..weights.keras import from_keras, keras_names, stock_fc_names
 from ..weights.snapshot import Handling, Snapshot, Weights
 from .adapter import Adapter
+from .catalog import is_users
 from .classes import FreezableFCModule, adapter_for
 from .handling import before_ram_scaling
 from .model_config import ZOO_OPTIONS, modelv2_options
@@ -26,7 +26,6 @@ from .pickles import require_imported
 from .preprocessing import ram_parts
 from .rlmodule import ZooModule
 
-_LIBRARIES = re.compile(r"(zoo|torch|ray(?!\.rllib\.examples))\.")
 _STOCK_FC_MODULES = ("rllib.models.torch.fcnet", "rllib.models.tf.fcnet")
 _KERAS_NETWORK = type("KerasNetwork", (), {})
 """Stands for any other of RLlib's own TensorFlow models."""
@@ -132,7 +131,7 @@ class Saved:
         return ", ".join(
             f"{cls.__name__}.{name}"
             for cls in getattr(self.model_class, "__mro__", ())
-            if not _LIBRARIES.match(cls.__module__)
+            if is_users(cls)
             for name in vars(cls)
             if "forward" in name or name in ("value_function", "compute_values")
         )

@@ -185,6 +185,11 @@ SOUND = {
         Plain, finish=lambda _, x, batch: x + batch["prev_rewards"][:, None] * batch.is_training
     ),
     "wraps stock": WrapsStock,
+    "central critic": variant(
+        Plain,
+        adjust=_set(central=lambda _: nn.Linear(9, 1)),
+        central_value=lambda m, x: m.central(x),
+    ),
 }
 
 # Each with the rules that it breaks. The first is the one that names the mistake.
@@ -216,6 +221,18 @@ BROKEN = {
     "no keywords": (
         variant(Module, _forward_exploration=lambda m, batch: m._forward(batch)),
         ["every_way_of_calling_runs"],
+    ),
+    "values from the last pass": (
+        variant(Module, compute_values=lambda m, batch, embeddings=None: m.kept),
+        ["critic_runs"],
+    ),
+    "explores without logits": (
+        variant(Module, _forward_exploration=lambda m, batch, **_: {"actions": batch["obs"][:, 0]}),
+        ["every_way_of_calling_runs"],
+    ),
+    "scales only in training": (
+        variant(Module, _forward_train=lambda m, batch: m._forward({"obs": batch["obs"] / 2})),
+        ["training_sees_what_acting_saw"],
     ),
     "wrong head": (
         variant(Plain, adjust=_set(policy=lambda _: nn.Linear(WIDTH, 4))),
@@ -289,7 +306,7 @@ BROKEN = {
     "scales in place": (variant(Plain, encode=_scaled_in_place), ["input_is_unchanged"]),
     "replaces the observation": (
         variant(Module, _forward=_replaces_the_observation),
-        ["input_is_unchanged"],
+        ["input_is_unchanged", "training_sees_what_acting_saw"],
     ),
     "memory in an attribute": (variant(Plain, finish=_own_memory), ["calls_are_independent"]),
     "normalises over the batch": (
@@ -326,6 +343,10 @@ BROKEN = {
 }
 
 BROKEN_MASKS = {
+    "after a softmax": (
+        lambda m, logits, mask: Masked.mask(m, logits.softmax(-1), mask),
+        ["logits_are_not_probabilities"],
+    ),
     "ignored": (lambda _, logits, mask: logits, ["illegal_actions_have_no_probability"]),
     "multiplied": (lambda _, logits, mask: logits * mask, ["illegal_actions_have_no_probability"]),
     "inverted": (

@@ -221,3 +221,15 @@ def test_a_name_from_rllibs_catalog_and_another_mask_key():
 def test_a_mistake_in_the_call_is_raised(arguments, error, message):
     with pytest.raises(error, match=message):
         zoo.check(*arguments)
+
+
+def test_an_embedding_table_that_is_one_entry_short():
+    def with_table(size):
+        return variant(
+            Plain,
+            adjust=lambda self: setattr(self, "body", nn.EmbeddingBag(size, gallery.WIDTH)),
+        )
+
+    tokens = Box(0, 5000, (3,), np.int64)
+    assert zoo.check(with_table(5001), tokens, ACTIONS).ok
+    assert broken_rules(zoo.check(with_table(5000), tokens, ACTIONS)) == {"forward_runs"}

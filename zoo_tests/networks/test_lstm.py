@@ -84,4 +84,4 @@ def test_missing_state():
 
 def test_missing_time_axis():
     with pytest.raises(ValueError, match=r"\[2, 3\].* \[batch, time, 3\]"):
-        lstm_subject("rlmodule").model.forward_inference({"obs": torch.zeros(2, 3)})
+        lstm_subject("rlmodule").model.forward_inference({"obs": torch.zeros(2, 3), "state_in": {}})

@@ -9,6 +9,7 @@ import zoo
 from zoo.registry import torch_models
 
 from ..cases import flags, floats, masked
+from ..helpers import small
 
 pytestmark = pytest.mark.parametrize("api", ["rlmodule", "modelv2"])
 
@@ -33,7 +34,7 @@ pytestmark = pytest.mark.parametrize("api", ["rlmodule", "modelv2"])
 )
 def test_mask_that_does_not_fit(api, name, mask, action_space, message):
     with pytest.raises(ValueError, match=message):
-        zoo.build(name, masked(floats(3), mask), action_space, api=api)
+        zoo.build(name, masked(floats(3), mask), action_space, api=api, **small(name))
 
 
 @pytest.mark.parametrize(

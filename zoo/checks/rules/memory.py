@@ -48,6 +48,9 @@ def state_is_used(subject: Subject) -> Mismatch:
             tensors[index] = tensor + torch.rand_like(tensor) + 0.5
             if is_identical(usual[:2], subject.run(steps, tree.unflatten_as(initial, tensors))[:2]):
                 unused.append(name)
+    other = subject.run(steps, tree.map_structure(lambda x: x + x.is_floating_point(), initial))
+    if not unused and subject.gives_logits and is_identical(usual.logits, other.logits):
+        subject.notes.append("Only the critic has memory: the logits ignore the state.")
     if unused and subject.use_critic:
         return "outputs that depend on the state", f"no effect of the state {', '.join(unused)}"
     return None

@@ -8,8 +8,9 @@ from gymnasium import spaces
 from ray.rllib.core.columns import Columns
 
 from ..feeding import ModuleSubject
+from ..samples import read_flags, write_flags
 from ..subjects import Outputs, Subject
-from .rule import ROWS, TIME, Mismatch, NotCheckedError, is_identical, rule
+from .rule import ROWS, TIME, Mismatch, NotCheckedError, difference, is_identical, is_noisy, rule
 from .running import calls
 
 
@@ -30,7 +31,7 @@ def logits_have_the_right_shape(subject: Subject) -> Mismatch:
     return None
 
 
-@rule("Give the critic a value head with one unit, and drop that axis with .squeeze(-1).")
+@rule("Value the last batch with a head of one unit, and drop just that axis: .squeeze(-1).")
 def values_have_the_right_shape(subject: Subject) -> Mismatch:
     for leading, (_, values, _) in _calls_and_one_row(subject):
         if values is not None and values.shape != leading:
@@ -67,7 +68,10 @@ def outputs_are_finite(subject: Subject) -> Mismatch:
 
 @rule("Remove the softmax: RLlib applies its own.")
 def logits_are_not_probabilities(subject: Subject) -> Mismatch:
-    logits = subject.run(subject.sample(ROWS, TIME)).logits
+    steps = subject.sample(ROWS, TIME)
+    if subject.mask:
+        write_flags(subject.mask, steps, torch.ones_like(read_flags(subject.mask, steps)))
+    logits = subject.run(steps).logits
     totals = logits.sum(dim=-1)
     are_many = subject.gives_logits and logits.shape[-1] > 1
     if are_many and (logits >= 0).all() and torch.allclose(totals, totals.round().clamp(min=1)):
@@ -90,6 +94,28 @@ def logits_depend_on_the_observation(subject: Subject) -> Mismatch:
     varies = is_choice or not isinstance(subject.model.action_space, spaces.Discrete)
     if subject.gives_logits and varies and is_identical(one.logits, other.logits):
         return "other logits for other observations", "the same logits"
+    return None
+
+
+@rule(
+    "Give every forward method the same layers and scaling. compute_values must find the same "
+    "embeddings by itself as forward_train hands it."
+)
+def training_sees_what_acting_saw(subject: Subject) -> Mismatch:
+    if not (isinstance(subject, ModuleSubject) and subject.has_critic) or is_noisy(subject):
+        return None
+    steps = subject.sample(ROWS, TIME)
+    acted, again = (subject.other_calls(subject.batch(steps))[0] for _ in range(2))
+    trained = subject.train_without_dropout(subject.batch(steps))
+    for name, first, second, other in zip(
+        ("logits", "values"), acted, again, trained, strict=False
+    ):
+        if (
+            first.shape == other.shape
+            and is_identical(first, second)
+            and (gap := difference(first, other))
+        ):
+            return f"the same {name} in acting and in training", f"{name} that differ by {gap:.3g}"
     return None
 
 

@@ -28,6 +28,11 @@ class Rule:
     test: Callable[[Subject], Mismatch]
     fix: str
 
+    @property
+    def is_about_errors(self) -> bool:
+        """Whether its fix also suits an exception."""
+        return self.name.endswith(("_runs", "_drawn", "_restored"))
+
 
 def rule(fix: str) -> Callable[[Callable[[Subject], Mismatch]], Rule]:
     return lambda test: Rule(test.__name__, test, fix)

@@ -38,7 +38,8 @@ def layers_exist_before_the_first_call(subject: Subject) -> Mismatch:
 
 @rule(
     "Mend what the error names. A ModelV2 returns (logits, state), with the state as a list. An "
-    "RLModule returns a dict with Columns.ACTION_DIST_INPUTS. Observations may not be floats."
+    "RLModule returns a dict with Columns.ACTION_DIST_INPUTS. Memory needs get_initial_state. "
+    "Observations come in their space's dtype: call .float()."
 )
 def forward_runs(subject: Subject) -> Mismatch:
     subject.use_critic = False
@@ -48,7 +49,10 @@ def forward_runs(subject: Subject) -> Mismatch:
     return None
 
 
-@rule("Return one value a row of the last batch from value_function or compute_values.")
+@rule(
+    "value_function gives the last batch's values. compute_values(batch, embeddings=None) runs "
+    "before any forward pass too, so it must work from the batch alone."
+)
 def critic_runs(subject: Subject) -> Mismatch:
     if subject.use_critic:
         try:
@@ -67,7 +71,7 @@ def one_row_runs(subject: Subject) -> Mismatch:
 
 
 @rule(
-    "An RLModule's forward methods take **kwargs, and compute_values works without embeddings. "
+    "An RLModule's forward methods take **kwargs, and exploration returns the logits. "
     "A TensorFlow model is traced, so it cannot call .numpy() or branch on a tensor."
 )
 def every_way_of_calling_runs(subject: Subject) -> Mismatch:

@@ -7,8 +7,8 @@ from .rule import ROWS, TIME, Mismatch, difference, require_repeatable, rule
 
 @rule(
     "Keep layers in nn.ModuleList, nn.ModuleDict or nn.Sequential, never in a plain list or dict, "
-    "and wrap a tensor in nn.Parameter. In Keras, give each variable a name of its own: under "
-    "Keras 3 that takes tf_keras."
+    "and wrap a tensor in nn.Parameter. Under Keras 3, RLlib finds only some variables of any "
+    "tf.keras model: build it with tf_keras, or set TF_USE_LEGACY_KERAS=1."
 )
 def layers_are_registered(subject: Subject) -> Mismatch:
     if hidden := parameters_of(subject).unregistered():
