@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test quick lint format
+.PHONY: demo test quick bench lint format
 
 demo: $(INSTALLED)
 	$(BIN)/python scripts/loopback.py $(BIN)/zoo train \
@@ -13,6 +13,10 @@ test: $(INSTALLED)
 
 quick: $(INSTALLED)
 	$(BIN)/pytest -m "not slow"
+
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python scripts/loopback.py $(BIN)/python -m benchmarks $(ONLY)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

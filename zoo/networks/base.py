@@ -8,11 +8,19 @@ from torch import Tensor, nn
 
 from ..options import Options as CommonOptions
 from .inputs import Inputs
-from .layers import Dense, FreeLogStdHead
+from .layers import ACTIVATIONS, Dense, FreeLogStdHead
 
 State = dict[str, dict[str, Tensor]]
 
 _HEAD_GAIN = 0.01
+_PLAIN_LAYERS = {
+    nn.Linear,
+    nn.Conv2d,
+    nn.MaxPool2d,
+    nn.ModuleList,
+    nn.Sequential,
+    *ACTIVATIONS.values(),
+}
 
 
 class Network(nn.Module):
@@ -67,6 +75,13 @@ class Network(nn.Module):
     def is_recurrent(self) -> bool:
         return bool(self.recurrent_towers)
 
+    def is_repeatable(self) -> bool:
+        """Whether it is known to give the same outputs at all times, in training or not."""
+        return all(
+            type(module) in _PLAIN_LAYERS or type(module).__module__.startswith("zoo.networks.")
+            for module in self.modules()
+        )
+
     def initial_state(self) -> State:
         """The state at the start of an episode, by tower, without a batch axis."""
         return {name: getattr(self, name).initial_state() for name in self.recurrent_towers}
@@ -115,6 +130,10 @@ class Pass:
         self._state = state
         self._features: dict[str, Tensor] = {}
         self._next_state: State = {}
+
+    def reuse(self, features: dict[str, Tensor]) -> None:
+        """Take these towers' features, which an earlier pass over the same rows found."""
+        self._features |= features
 
     def logits(self) -> Tensor:
         return self._network.policy_head(self.features("actor"))

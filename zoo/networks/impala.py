@@ -1,6 +1,7 @@
 """The IMPALA ResNet (Espeholt et al., 2018, figure 3)."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -14,6 +15,8 @@ from .base import Network
 from .inputs import Inputs, join
 
 logger = logging.getLogger(__name__)
+
+_PIXELS_A_CHUNK = 100_000
 
 Pooling = Literal["flatten", "average"]
 
@@ -76,10 +79,12 @@ class ResNet(nn.Module):
         super().__init__()
         self.image = image
         self.pooling = pooling
+        self.chunk_size = max(_PIXELS_A_CHUNK // math.prod(image.plane), 1)
         self.stages = nn.Sequential()
         depth, (height, width) = image.channels, image.plane
         for out_channels in channels:
-            self.stages.append(Stage(depth, out_channels, height, width))
+            conv = ScaledConv(depth, out_channels, 1.0 if self.stages else image.scale)
+            self.stages.append(Stage(conv, height, width))
             depth, height, width = out_channels, (height + 1) // 2, (width + 1) // 2
         self.size = depth if pooling == "average" else depth * height * width
 
@@ -89,25 +94,42 @@ class ResNet(nn.Module):
         rows = pixels.shape[: -len(image.part.shape)]
         if image.has_trailing_channels:
             pixels = pixels.movedim(-1, -3)
-        pixels = pixels.reshape(-1, image.channels, *image.plane) / image.scale
-        maps = self.stages(pixels.contiguous(memory_format=torch.channels_last)).relu()
+        frames = pixels.reshape(-1, image.channels, *image.plane)
+        # A few frames at a time stay in a CPU's cache. A GPU wants them all at once.
+        in_chunks = frames.is_cpu and not torch.compiler.is_exporting()
+        chunks = torch.split(frames, self.chunk_size) if in_chunks else [frames]
+        return torch.cat([self.encode(chunk) for chunk in chunks]).reshape(*rows, self.size)
+
+    def encode(self, frames: Tensor) -> Tensor:
+        maps = self.stages(frames.contiguous(memory_format=torch.channels_last)).relu()
         # Channels go last, as in TensorFlow, so that dense weights mean the same in both.
         features = maps.mean((2, 3)) if self.pooling == "average" else maps.permute(0, 2, 3, 1)
-        return features.reshape(*rows, self.size)
+        return features.reshape(-1, self.size)
 
 
 class Stage(nn.Module):
     """A convolution, a max-pool that halves the image, and two residual blocks."""
 
-    def __init__(self, in_channels: int, channels: int, height: int, width: int) -> None:
+    def __init__(self, conv: nn.Conv2d, height: int, width: int) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(in_channels, channels, 3, padding=1)
+        self.conv, channels = conv, conv.out_channels
         # The paper's SAME padding. The usual `padding=1` pools other windows on even sizes.
         self.pool = nn.MaxPool2d(3, stride=2, padding=(height % 2, width % 2), ceil_mode=True)
         self.blocks = nn.Sequential(ResidualBlock(channels), ResidualBlock(channels))
 
     def forward(self, maps: Tensor) -> Tensor:
         return self.blocks(self.pool(self.conv(maps)))
+
+
+class ScaledConv(nn.Conv2d):
+    """A convolution of `maps / scale`. Dividing the weights instead saves a copy of the batch."""
+
+    def __init__(self, in_channels: int, channels: int, scale: float) -> None:
+        super().__init__(in_channels, channels, 3, padding=1)
+        self.scale = scale
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return nn.functional.conv2d(maps, self.weight / self.scale, self.bias, padding=1)
 
 
 class ResidualBlock(nn.Module):
@@ -117,4 +139,4 @@ class ResidualBlock(nn.Module):
         self.conv2 = nn.Conv2d(channels, channels, 3, padding=1)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps + self.conv2(self.conv1(maps.relu()).relu())
+        return self.conv2(self.conv1(maps.relu()).relu_()).add_(maps)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..suggestions import suggest
 from .inputs import Inputs
 
-_ACTIVATIONS: dict[str, type[nn.Module]] = {
+ACTIVATIONS: dict[str, type[nn.Module]] = {
     "tanh": nn.Tanh,
     "relu": nn.ReLU,
     "leakyrelu": nn.LeakyReLU,
@@ -30,9 +30,9 @@ _ACTIVATIONS: dict[str, type[nn.Module]] = {
 def activation_class(name: str | None) -> type[nn.Module]:
     # RLlib takes "relu" and "ReLU" alike, and None for no activation.
     key = "linear" if name is None else name.lower().replace("_", "")
-    if key not in _ACTIVATIONS:
-        raise ValueError(suggest(name, _ACTIVATIONS))
-    return _ACTIVATIONS[key]
+    if key not in ACTIVATIONS:
+        raise ValueError(suggest(name, ACTIVATIONS))
+    return ACTIVATIONS[key]
 
 
 Activation = Annotated[str | None, AfterValidator(activation_class)]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
@@ -47,7 +48,7 @@ class LSTMTower(nn.Module):
         if vectors:
             self.mlp = MLP(vectors, options.fcnet_hiddens, options.fcnet_activation)
             size += self.mlp.size
-        self.lstm = nn.LSTM(size, options.lstm_cell_size, batch_first=True)
+        self.lstm = LSTM(size, options.lstm_cell_size, batch_first=True)
 
     def initial_state(self) -> dict[str, Tensor]:
         weight = next(self.lstm.parameters())  # For its device.
@@ -59,6 +60,20 @@ class LSTMTower(nn.Module):
         features = [encoder(x) for encoder in (self.cnn, self.mlp) if encoder is not None]
         if self.previous:
             features.append(self.previous.flatten(x))
-        memory = (state["h"][None].contiguous(), state["c"][None].contiguous())
-        outputs, (h, c) = self.lstm(join(features), memory)
+        return self.lstm(join(features), state)
+
+
+class LSTM(nn.LSTM):
+    """One layer over `[batch, time, features]`, with the state as a dict."""
+
+    def forward(  # type: ignore[override]
+        self, inputs: Tensor, state: dict[str, Tensor]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        h, c = state["h"], state["c"]
+        # On a CPU, the kernel for sequences spends most of a single step on getting ready.
+        if inputs.is_cpu and inputs.shape[1] == 1:
+            weights = self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0
+            h, c = torch.lstm_cell(inputs[:, 0], (h, c), *weights)  # type: ignore[arg-type]
+            return h[:, None], {"h": h, "c": c}
+        outputs, (h, c) = super().forward(inputs, (h[None].contiguous(), c[None].contiguous()))
         return outputs, {"h": h[0], "c": c[0]}

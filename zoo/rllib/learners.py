@@ -1,9 +1,14 @@
 """What `configure` adds to PPO's learner. Checkpoints store these class paths."""
 
+from typing import Any
+
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.learner import GeneralAdvantageEstimation
 
 from .connectors import AddPreviousSteps
 from .folding import FoldIdleSteps
+from .rlmodule import FROZEN, ZooModule
 
 
 class ZooPPOLearner(PPOTorchLearner):
@@ -11,6 +16,20 @@ class ZooPPOLearner(PPOTorchLearner):
         super().build()
         # Only here is gamma final: Tune may have been searching over it.
         self._learner_connector.insert_after(AddPreviousSteps, FoldIdleSteps(self.config.gamma))
+        # A user's learner might change the observations between epochs.
+        if type(self) is ZooPPOLearner and self._learner_connector[GeneralAdvantageEstimation]:
+            self._learner_connector.insert_before(GeneralAdvantageEstimation, AddFrozenFeatures())
+
+
+class AddFrozenFeatures(ConnectorV2):
+    """Runs frozen towers once a batch, and not once an epoch."""
+
+    def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        for module_id, columns in batch.items():
+            module = rl_module[module_id].unwrapped()
+            if isinstance(module, ZooModule) and (features := module.frozen_features(columns)):
+                columns[FROZEN] = features
+        return batch
 
 
 def extended(learner_class: type) -> type:

@@ -22,12 +22,15 @@ from ..networks.gating import tie
 from ..networks.wiring import Wiring
 from ..weights.snapshot import Weights
 from .adapter import Adapter
+from .catalog import is_users
 from .distributions import distribution_class
 from .model_config import ZOO_OPTIONS, module_options
 from .off_policy import ForDQN, ForSAC
 from .restoring import require_same_layers
 
 Batch = Mapping[str, Any]
+
+FROZEN = "frozen_features"
 
 
 class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
@@ -65,6 +68,31 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
         )
         self.wiring.lend_layers(self)
         self.action_dist_cls = distribution_class(self.wiring.actions)
+        self.is_repeatable = not is_users(type(self)) and self.wiring.network.is_repeatable()
+
+    # RLlib's versions switch every layer to evaluation and back, which takes longer than the pass.
+    def forward_inference(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        act = self._forward_inference if self.is_repeatable else super().forward_inference
+        return act(batch, **kwargs)
+
+    def forward_exploration(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        act = self._forward_exploration if self.is_repeatable else super().forward_exploration
+        return act(batch, **kwargs)
+
+    @torch.no_grad()
+    def frozen_features(self, batch: Batch) -> dict[str, Tensor]:
+        """Those of each tower that no update can change, to go into the batch as FROZEN."""
+        network = self.wiring.network
+        if network.is_recurrent or not self.is_repeatable:
+            return {}
+        names = ["shared"] if network.options.vf_share_layers else ["actor", "critic"]
+        frozen = [
+            name
+            for name in names
+            if not any(p.requires_grad for p in getattr(network, name).parameters())
+        ]
+        run = self._start(network, batch) if frozen else None
+        return {name: run.features(name) for name in frozen if run}
 
     def get_initial_state(self) -> State:
         return self.wiring.network.initial_state()
@@ -124,7 +152,10 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
                     "which adds the connectors that supply it."
                 )
         state = batch[Columns.STATE_IN] if network.is_recurrent else {}
-        return self.wiring.start(network, batch[Columns.OBS], batch, state)
+        run = self.wiring.start(network, batch[Columns.OBS], batch, state)
+        if FROZEN in batch:
+            run.reuse(batch[FROZEN])
+        return run
 
     def _outputs(self, run: Pass, batch: Batch) -> dict[str, Any]:
         logits = self.wiring.finish(run, batch[Columns.OBS])

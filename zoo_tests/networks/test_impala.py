@@ -74,7 +74,7 @@ def test_equals_the_papers_network(plane):
     image = torch.randint(256, (2, *plane, 3), dtype=torch.uint8)
     maps = image.permute(0, 3, 1, 2) / 255
     for stage in module.shared.resnets[0].stages:
-        maps = same_pool(stage.conv(maps))
+        maps = same_pool(torch.conv2d(maps, stage.conv.weight, stage.conv.bias, padding=1))
         for block in stage.blocks:
             maps = maps + block.conv2(block.conv1(maps.relu()).relu())
     features = module.shared.dense(maps.relu().permute(0, 2, 3, 1).flatten(1)).relu()

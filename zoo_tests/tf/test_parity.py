@@ -6,7 +6,7 @@ import tree
 from gymnasium.spaces import Dict, Discrete
 
 import zoo
-from zoo.networks.layers import _ACTIVATIONS
+from zoo.networks.layers import ACTIVATIONS
 
 from ..cases import CASES, floats, pixels
 from ..helpers import outputs_of, small
@@ -39,7 +39,7 @@ def test_odd_and_even_images(shape, pooling):
     assert_twins("zoo_impala", (pixels(*shape), Discrete(3)), pooling=pooling)
 
 
-@pytest.mark.parametrize("activation", _ACTIVATIONS)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_activations(activation):
     assert_twins("zoo_fc", VECTOR, fcnet_activation=activation)
 
