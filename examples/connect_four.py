@@ -24,7 +24,7 @@ def make_config(seed: int) -> PPOConfig:
         .training(lambda_=0.8, entropy_coeff=0.03, vf_loss_coeff=0.5, use_kl_loss=False)
         .debugging(seed=seed)
     )
-    return zoo.configure(config, "zoo_masked", fcnet_activation="relu")
+    return zoo.configure(config, "zoo_impala", channels=[32])
 
 
 def win_rate(agent, games: int) -> float:
@@ -56,6 +56,6 @@ def main(steps: int, seed: int = 0, games: int = 1000) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=40_000)
+    parser.add_argument("--steps", type=int, default=30_000)
     parser.add_argument("--seed", type=int, default=0)
     print(f"Wins against a random player: {main(**vars(parser.parse_args())):.1%}")

@@ -4,7 +4,7 @@ import ast
 import inspect
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from importlib import import_module
 from importlib.util import resolve_name
@@ -19,10 +19,10 @@ Made from {model}, and yours to change. Importing this file registers {name!r}:
     import zoo
     from ray.rllib.algorithms.ppo import PPOConfig
 
-    config = zoo.configure(PPOConfig().environment(ENV), {name!r})
+    config = zoo.configure(PPOConfig().environment(ENV), {name!r}{keywords})
     config.build_algo().train()
 
-After a change, run `zoo check {name}.py --env ENV`.
+After a change, run `zoo check {name}.py --env ENV{flags}`.
 """'''
 
 
@@ -40,7 +40,13 @@ def ejected_source(network_class: type[Network], model: str, name: str) -> str:
     main = _definitions(network_class.__module__)[network_class.__name__]
     summary = (inspect.getdoc(network_class) or "").partition("\n")[0]
     body = gatherer.gather(main)
-    head = f"{_HEADER.format(summary=summary, model=model, name=name)}\n\n{gatherer.import_lines()}"
+    required = [
+        option.name for option in fields(network_class.Options) if option.default is MISSING
+    ]
+    keywords = "".join(f", {option}=..." for option in required)
+    flags = "".join(f" -o {option}=..." for option in required)
+    head = _HEADER.format(summary=summary, model=model, name=name, keywords=keywords, flags=flags)
+    head += f"\n\n{gatherer.import_lines()}"
     # Constants stand closer together than classes and functions.
     for definition in body:
         is_constant = isinstance(definition.node, ast.Assign | ast.AnnAssign)

@@ -28,11 +28,12 @@ class Options:
     normalize_actions: bool = True
 
     def __post_init__(self) -> None:
+        if self.gate is not None:
+            require_gate_form(self.gate)
         for name, hint in self.types().items():
             value = plain(getattr(self, name))
             _check_type(name, value, hint)
             setattr(self, name, value)
-        require_gate_form(self.gate)
         if self.gate is None and self.idle_action is not None:
             raise ValueError("idle_action is what is done while the gate is shut: give `gate` too.")
         if self.critic_keys and self.vf_share_layers:

@@ -100,7 +100,8 @@ class MaskFromEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
     def _with_mask(self, observation: Any, info: Info, is_over: bool) -> dict[str, Any]:
         if self.env.has_wrapper_attr("action_masks"):
-            mask = self.env.get_wrapper_attr("action_masks")()
+            source = self.env.get_wrapper_attr("action_masks")
+            mask = source() if callable(source) else source
         elif self._key in info or is_over:
             mask = info.get(self._key, np.zeros(self._size))
         else:

@@ -65,7 +65,7 @@ def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
     tensors = list(inputs.values())
     output_names = list(flat.named_outputs(tensors))
     batch = torch.export.Dim("batch")
-    with _quiet_exporter():
+    with _quiet_exporter(), _explained():
         program: Any = torch.onnx.export(
             flat,
             (tensors,),
@@ -88,6 +88,18 @@ def _named(nested: dict[str, Any]) -> dict[str, Tensor]:
         for path, tensor in tree.flatten_with_path(nested)
         if tensor is not None
     }
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise ValueError(
+            "The policy cannot be exported. A gate or a network of your own must use only torch "
+            f"operations, with no NumPy, and no loop or branch over values. ({cause})"
+        ) from error
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def read_gate(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
         rows = tree.map_structure(
             lambda x: torch.as_tensor(x).flatten(0, batch_axes - 1), observation
         )
-        decides = torch.as_tensor(gate.function(rows), device=first.device)
+        decides = torch.as_tensor(gate.call(rows), device=first.device)
         shape = first.shape[:batch_axes]
         if not torch.compiler.is_exporting():
             gate.require_one_flag_a_row(

@@ -49,8 +49,9 @@ class Wiring:
         self.network = network_class(inputs, self.actions.num_outputs, options)
         extend(self.network)
         _require_layers_in_towers(self.network)
-        self.gate = None if options.gate is None else Gate(options.gate, observation_space)
-        if self.gate:
+        self.gate = None
+        if options.gate is not None:
+            self.gate = Gate(options.gate, observation_space, options.critic_keys)
             _require_gate_is_the_actors(self.gate, self.network)
             self.idle_logits = idle_logits(
                 self.actions, options.idle_action, options.normalize_actions

@@ -64,6 +64,8 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
     record.keep(config, "framework_str")
     if parsed.gate is not None:
         record.keep(config, "normalize_actions")
+    if algorithm == "DQN":
+        record.keep(config, "noisy")  # RLlib never tells a module of it.
     if learner_class:
         record.set(config, "_learner_class", learner_class)
     _install_sources(config, record)

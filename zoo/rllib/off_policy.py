@@ -160,6 +160,11 @@ class ForSAC(OffPolicy):
         x = self.wiring.read(observation, {}, batch_axes=1)
         logits = self.wiring.finish(Pass(network, x, {}), observation)
         q_values = self._q_values(network, x, batch[Columns.ACTIONS])
+        # Each has a loss of its own, which needs a gradient even if its layers are all frozen.
+        logits, *q_values = (
+            output if output.requires_grad else tie(output, network.parameters())
+            for output in (logits, *q_values)
+        )
         outputs = {sac.QF_PREDS: q_values[0], sac.QF_TWIN_PREDS: q_values[-1]}
         with torch.no_grad():
             following = {Columns.OBS: batch[Columns.NEXT_OBS]}

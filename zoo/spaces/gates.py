@@ -1,6 +1,6 @@
 """When a step needs a decision, and what is done when it needs none."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -21,13 +21,20 @@ FILTER_ADVICE = (
 _KEYS = ("key", "index", "above")
 
 
-def require_gate_form(spec: GateSpec | None) -> None:
+def require_gate_form(spec: Any) -> None:
     """What can be known without the spaces."""
-    if not isinstance(spec, Mapping):
+    if callable(spec):
         return
+    if not isinstance(spec, Mapping):
+        raise ValueError(
+            f"A gate is a dict, such as {{'above': 0.9}}, or a function, not {spec!r}."
+        )
     for key in spec:
         if key not in _KEYS:
-            raise ValueError(f"The gate has an unknown key {key!r}. {suggest(key, _KEYS)}")
+            raise ValueError(
+                f"The gate has an unknown key {key!r}. {suggest(key, _KEYS)} For any other "
+                "condition, give a function."
+            )
     if not isinstance(spec.get("above"), Real) or np.isnan(spec["above"]):
         raise ValueError(f"The gate needs a number as 'above', not {spec.get('above')!r}.")
 
@@ -35,9 +42,10 @@ def require_gate_form(spec: GateSpec | None) -> None:
 class Gate:
     """Either the user's `function`, or a threshold on some elements of one `part`."""
 
-    def __init__(self, spec: GateSpec, space: Space) -> None:
+    def __init__(self, spec: GateSpec, space: Space, hidden: Sequence[str] = ()) -> None:
         require_gate_form(spec)
         self.spec = spec
+        self._hidden = hidden
         self.is_held_open = False
         """For a tool that has to see the actor run."""
         self.function = None if isinstance(spec, Mapping) else spec
@@ -45,6 +53,24 @@ class Gate:
             self.part = _find_part(space, spec.get("key"))
             self.above = float(spec["above"])
             self.elements = _find_elements(self.part, spec.get("index"))
+
+    def call(self, observations: Any) -> Any:
+        """The function's result for a batch, less the entries that only the critic may see."""
+        assert self.function is not None
+        try:
+            return self.function(self._visible(observations, ""))
+        except Exception as error:
+            error.add_note(
+                "A gate gets a batch of observations as tensors, without any critic_keys, and "
+                "gives one boolean a row, as in: lambda obs: obs[:, 0] > 0.9."
+            )
+            raise
+
+    def _visible(self, value: Any, prefix: str) -> Any:
+        if not (self._hidden and isinstance(value, Mapping)):
+            return value
+        shown = [key for key in value if f"{prefix}{key}" not in self._hidden]
+        return {key: self._visible(value[key], f"{prefix}{key}/") for key in shown}
 
     def decoder(self) -> NDArray[np.float32]:
         """The matrix that turns a categorical part's one-hot vector back into its values."""
@@ -129,6 +155,7 @@ def _find_elements(part: Part, index: Any) -> slice:
         chosen = np.ravel(places[indices])
     except IndexError:
         raise ValueError(
-            f"The gate's index {index!r} is outside {part.name!r}, of shape {list(part.raw_shape)}."
+            f"The gate's index {index!r} is outside {part.name!r}, of shape "
+            f"{list(part.raw_shape)}. A list has one index for each axis."
         ) from None
     return slice(int(chosen[0]), int(chosen[-1]) + 1)

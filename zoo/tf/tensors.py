@@ -26,7 +26,7 @@ def read_gate(gate: Gate, observation: Any) -> tf.Tensor:
         decides = tf.reduce_any(values[:, gate.elements] > gate.above, axis=1)
     else:
         rows = tf.nest.map_structure(tf.convert_to_tensor, observation)
-        decides = tf.convert_to_tensor(gate.function(rows))
+        decides = tf.convert_to_tensor(gate.call(rows))
         count = tf.nest.flatten(rows)[0].shape.as_list()[0]
         gate.require_one_flag_a_row(decides.shape.as_list(), decides.dtype == tf.bool, count)
     return decides | gate.is_held_open

@@ -15,7 +15,8 @@ from zoo.acting.batches import read_observations, zeros
 from zoo.cli import main
 
 from ..cases import CASES
-from ..runs import greedy_episodes
+from ..helpers import small
+from ..runs import MASKED, VECTOR, greedy_episodes
 
 
 def named(**nested):
@@ -99,3 +100,20 @@ def test_it_overwrites_no_file_unasked(tmp_path, capsys):
     assert main(["export", str(tmp_path), "--out", str(file), "--force"]) == 2
     assert "not an RLlib checkpoint" in capsys.readouterr().err
     assert file.read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["zoo_gated", "zoo_lstm"])
+def test_a_gate(tmp_path, name):
+    options = small(name) | {"gate": {"key": "observation", "index": 0, "above": 0}}
+    zoo.build(name, *MASKED, **options).save_to_path(tmp_path / "module")
+    assert main(["export", str(tmp_path / "module"), "--out", str(tmp_path / "policy.onnx")]) == 0
+    MASKED[0].seed(0)
+    steps = [([MASKED[0].sample() for _ in range(5)], None) for _ in range(4)]
+    assert_matches_torch(tmp_path / "module", tmp_path / "policy.onnx", steps)
+
+
+def test_a_gate_that_cannot_be_exported(tmp_path, capsys):
+    module = zoo.build("zoo_gated", *VECTOR, gate=lambda x: x.numpy()[:, 0] > 0)
+    module.save_to_path(tmp_path / "module")
+    assert main(["export", str(tmp_path / "module"), "--out", str(tmp_path / "policy.onnx")]) == 2
+    assert "only torch operations" in capsys.readouterr().err

@@ -55,6 +55,7 @@ def test_values(text, value):
         (["--set", "gamma=high"], "takes a number"),
         (["--stack", "old", "--learners", "2"], "no learners"),
         (["--out", "earlier"], "earlier run's checkpoint"),
+        (["--env", "Pendulum-v1", "--algo", "DQN"], "DQN needs a Discrete action space"),
         (["--weights", "earlier"], "not an RLlib checkpoint"),
         (["-o", "weights=earlier"], "use --weights"),
     ],

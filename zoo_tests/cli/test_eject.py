@@ -41,7 +41,8 @@ def test_the_file_is_sound_short_and_the_same_network(name, capsys):
         "-m", "ruff", "check", "--isolated", "--select", "E,F,I", "--line-length=100", "mine.py"
     )
 
-    assert main(["check", "mine.py", "--env", "zoo_tests.envs:Highest-v0"]) == 0
+    gate = ["-o", 'gate={"key": "hint", "above": 0}'] if name == "zoo_gated" else []
+    assert main(["check", "mine.py", "--env", "zoo_tests.envs:Highest-v0", *gate]) == 0
     assert "no faults" in capsys.readouterr().out
     original, copy = (zoo.build(model, *SPACES, **small(name)) for model in (name, "mine"))
     assert type(copy.wiring.network).__module__ == importlib.import_module("mine").__name__
@@ -52,6 +53,7 @@ def test_the_file_is_sound_short_and_the_same_network(name, capsys):
 
 EDITS = {
     "zoo_fc": ("(256, 256)", "(11,)"),
+    "zoo_gated": ("(256, 256)", "(11,)"),
     "zoo_masked": ("(256, 256)", "(11,)"),
     "zoo_lstm": ("lstm_cell_size: PositiveInt = 256", "lstm_cell_size: PositiveInt = 11"),
     "zoo_impala": ("size = 256", "size = 11"),
@@ -76,7 +78,8 @@ for stack in ("new", "old"):
     config.fault_tolerance(restart_failed_env_runners=False)
     for name in names:
         importlib.import_module(name)
-        zoo.configure(config, name, module_id=name)
+        gate = {"key": "observation/1", "above": 0} if "gated" in name else None
+        zoo.configure(config, name, module_id=name, gate=gate)
     algorithm = config.build_algo()
     before = {name: weights_of(algorithm, name) for name in names}
     algorithm.train()

@@ -110,6 +110,7 @@ def test_conditions(space, gate, shut, open_):
     [
         ((SPACE, Discrete(4)), {}, "'gate' has no default"),
         ((SPACE, Discrete(4)), {"gate": {"key": "load", "abve": 1}}, "Did you mean 'above'"),
+        ((SPACE, Discrete(4)), {"gate": "load > 0"}, "is a dict.*or a function"),
         ((SPACE, Discrete(4)), {"gate": {"key": "load"}}, "needs a number as 'above'"),
         ((SPACE, Discrete(4)), {"gate": GATE | {"key": "lod"}}, "Did you mean 'load'"),
         ((SPACE, Discrete(4)), {"gate": {"above": 1}}, "needs a 'key'.*load"),
@@ -126,6 +127,12 @@ def test_conditions(space, gate, shut, open_):
 def test_mistakes(spaces, options, message):
     with pytest.raises(ValueError, match=message):
         outputs_of(zoo.build("zoo_gated", *spaces, **options))
+
+
+def test_a_function_cannot_read_the_critics_entries():
+    options = {"gate": lambda observation: observation["load"][:, 0] > 0, "critic_keys": ["load"]}
+    with pytest.raises(KeyError, match="without any critic_keys"):
+        outputs_of(zoo.build("zoo_gated", SPACE, Discrete(4), **options))
 
 
 @pytest.mark.parametrize("interface", [*INTERFACES, "tf"])

@@ -14,6 +14,7 @@ from ray.rllib.algorithms.cql import CQLConfig
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.core.rl_module import RLModuleSpec
+from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
 from zoo.rllib.support import ALGORITHMS
@@ -123,6 +124,28 @@ def test_images_freezing_and_checkpoints(build_algo, tmp_path, kind):
     restored.stop()
     report = zoo.transfer(tmp_path, zoo.build("zoo_impala", observations, actions, channels=[4, 4]))
     assert f"The source is {kind.__name__[:3]}'s" in str(report)
+
+
+@pytest.mark.parametrize("frozen", ["policy_head", "value_head"])
+def test_sac_with_one_whole_side_frozen(build_algo, frozen):
+    config = zoo.configure(replaying(SACConfig, Aim), "zoo_fc", fcnet_hiddens=[], freeze=frozen)
+    algorithm = build_algo(config)
+    before = weights_of(algorithm)
+    algorithm.train()
+    changed = {name for name in moved(before, weights_of(algorithm)) if "target" not in name}
+    assert changed == {"policy_head", "value_head", "twin_value_head"} - {frozen}
+
+
+def test_dqn_with_two_masked_players(build_algo):
+    spaces = {"observation_space": MASKED[0], "action_space": MASKED[1], "num_agents": 2}
+    config = replaying(DQNConfig, make_multi_agent(Noise), **spaces)
+    config.environment(disable_env_checking=True)  # The check ignores the mask.
+    config.multi_agent(policies={"p0", "p1"}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}")
+    config.training(replay_buffer_config={"type": "MultiAgentEpisodeReplayBuffer"})
+    algorithm = build_algo(zoo.configure(config, "zoo_masked", fcnet_hiddens=[8]))
+    before = weights_of(algorithm, "p1")
+    algorithm.train()
+    assert_trained(before, weights_of(algorithm, "p1"))
 
 
 def off_policy_module(config, **options):
