@@ -234,7 +234,7 @@ def saved_module(module_class: Any, arguments: dict[str, Any], state: Any) -> Sa
 
 def copy_weights(state: Any) -> Weights:
     return {
-        name: np.array(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
+        name: np.array(value.numpy(force=True) if isinstance(value, torch.Tensor) else value)
         for name, value in state.items()
     }
 
