@@ -1,7 +1,6 @@
 """Writes an actor's greedy step as an ONNX file."""
 
 import json
-import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import torch
 import tree
 from torch import Tensor, nn
 
+from ..quiet import errors_only
 from ..spaces.previous import PREV_ACTIONS
 from .actor import Actor
 from .batches import zeros
@@ -65,7 +65,8 @@ def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
     tensors = list(inputs.values())
     output_names = list(flat.named_outputs(tensors))
     batch = torch.export.Dim("batch")
-    with _quiet_exporter(), _explained():
+    # It warns of its own internals, and of every torchvision operator that it lacks.
+    with errors_only("torch.onnx"), warnings.catch_warnings(action="ignore"), _explained():
         program: Any = torch.onnx.export(
             flat,
             (tensors,),
@@ -100,16 +101,3 @@ def _explained() -> Iterator[None]:
             "The policy cannot be exported. A gate or a network of your own must use only torch "
             f"operations, with no NumPy, and no loop or branch over values. ({cause})"
         ) from error
-
-
-@contextmanager
-def _quiet_exporter() -> Iterator[None]:
-    """It warns of its own internals, and of every torchvision operator that it lacks."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)

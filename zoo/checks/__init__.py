@@ -1,12 +1,10 @@
 """The contract between a model and RLlib, and `check`, which holds a model to it."""
 
-import logging
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..quiet import errors_only
 from ..randomness import random_state_kept
 from ..spaces.parts import Space, observation_parts
 from .building import Builder, builder_for
@@ -29,7 +27,7 @@ def check(
     """
     observation_parts(observation_space)
     builder = builder_for(model_class, observation_space, action_space, options)
-    with _quiet_rllib():
+    with errors_only("ray"):  # It logs deprecations whenever a model is built.
         return _run_rules(builder)
 
 
@@ -90,15 +88,3 @@ def _place(error: BaseException) -> str:
         return ""
     _, code, line = chosen[-1]
     return f"{Path(code.co_filename).name}, line {line}, in {code.co_name}"
-
-
-@contextmanager
-def _quiet_rllib() -> Iterator[None]:
-    """It logs deprecations of its own internals whenever a model is built."""
-    logger = logging.getLogger("ray")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -8,7 +8,7 @@ import torch
 import tree
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import RLModule
-from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
+from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.tf.tf_modelv2 import tf
 from ray.rllib.policy.sample_batch import SampleBatch
@@ -223,3 +223,11 @@ def _require_tensor(what: str, value: Any) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"{what} are {type(value).__name__}, and not a tensor")
     return value
+
+
+def target_modules(model: Any) -> set[torch.nn.Module]:
+    """All the layers of a module's target networks."""
+    if isinstance(model, TargetNetworkAPI):
+        with suppress(AttributeError):  # Only a learner makes them.
+            return {m for _, target in model.get_target_network_pairs() for m in target.modules()}
+    return set()

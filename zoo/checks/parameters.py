@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 import tree
-from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
+from ray.rllib.core.rl_module.apis import QNetAPI
 from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.models.tf.tf_modelv2 import tf
 from torch import Tensor, nn
 
 from ..rllib.catalog import is_users
-from .feeding import ModuleSubject, TFSubject
+from .feeding import ModuleSubject, TFSubject, target_modules
 from .subjects import Subject
 
 _SHAPE = 3, 4
@@ -51,7 +51,7 @@ class TorchParameters:
 
     def gradients(self) -> dict[str, Tensor | None]:
         """For each parameter that should train."""
-        trainable = {name: self.registered()[name] for name in self._should_train()}
+        trainable = self._should_train()
         gradients = _gradients(list(self._outputs().values()), list(trainable.values()))
         return dict(zip(trainable, gradients, strict=True))
 
@@ -89,12 +89,8 @@ class TorchParameters:
             named |= {str(path): x for path, x in tree.flatten_with_path(others)}
         return {name: x for name, x in named.items() if isinstance(x, Tensor)}
 
-    def _should_train(self) -> list[str]:
-        exempt: set[Tensor] = set()
-        if isinstance(self._model, TargetNetworkAPI):
-            with suppress(AttributeError):  # Only a learner makes them.
-                pairs = self._model.get_target_network_pairs()
-                exempt.update(p for _, target in pairs for p in target.parameters())
+    def _should_train(self) -> dict[str, Tensor]:
+        exempt = {p for m in target_modules(self._model) for p in m.parameters(recurse=False)}
         for module in self._model.modules():
             # RLlib's own networks always make a critic, even as a mere part of another.
             if _is_stock(module):
@@ -102,12 +98,12 @@ class TorchParameters:
         if not (self._subject.has_critic or isinstance(self._model, QNetAPI)):
             exempt.update(p for n, p in self.registered().items() if _CRITIC.search(n))
         for_others = _used_by_other_methods(self._model)
-        return [
-            name
+        return {
+            name: parameter
             for name, parameter in self.registered().items()
             if parameter.requires_grad and parameter not in exempt
             if name.partition(".")[0] not in for_others
-        ]
+        }
 
 
 class TFParameters:

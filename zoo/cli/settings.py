@@ -57,10 +57,11 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
         with gymnasium.make(**env_arguments) as env:
-            name = arguments.model.removesuffix(TF_SUFFIX) if is_twin else arguments.model
-            model = build(name, env.observation_space, env.action_space, **options)
             if config.enable_rl_module_and_learner:  # DQN and SAC shape their own.
                 model = config.get_rl_module_spec(env=env).build()
+            else:
+                name = arguments.model.removesuffix(TF_SUFFIX) if is_twin else arguments.model
+                model = build(name, env.observation_space, env.action_space, **options)
         load_into(model, pending_sources(config))
     return config
 

@@ -55,10 +55,11 @@ class Network(nn.Module):
             name for name, tower in self.named_children() if hasattr(tower, "initial_state")
         ]
 
-        towers = dict(self.named_children())
-        actor, critic = (towers.get(role, towers.get("shared")) for role in ("actor", "critic"))
-        actor_size = self._measure("actor", actor, self.actor_inputs)
-        critic_size = self._measure("critic", critic, inputs)
+        if options.vf_share_layers:
+            actor_size = critic_size = self._measure("actor", self.shared, inputs)
+        else:
+            actor_size = self._measure("actor", self.actor, self.actor_inputs)
+            critic_size = self._measure("critic", self.critic, inputs)
         policy_head = FreeLogStdHead if options.free_log_std else Dense
         self.policy_head = policy_head(actor_size, num_outputs, _HEAD_GAIN)
         self.value_head = Dense(critic_size, 1, _HEAD_GAIN)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import tree
 from torch import Tensor
+from torch.compiler import is_exporting
 
 from ..spaces.gates import Gate
 from .base import Network, Pass, State
@@ -28,7 +29,7 @@ def read_gate(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
         )
         decides = torch.as_tensor(gate.call(rows), device=first.device)
         shape = first.shape[:batch_axes]
-        if not torch.compiler.is_exporting():
+        if not is_exporting():
             gate.require_one_flag_a_row(
                 [*decides.shape], decides.dtype == torch.bool, shape.numel()
             )
@@ -55,7 +56,7 @@ class GatedPass(Pass):
         self.decides = decides
 
     def logits(self) -> Tensor:
-        if _is_exporting():  # An exported graph cannot choose its rows.
+        if is_exporting():  # An exported graph cannot choose its rows.
             return super().logits()
         network, decides, name = self._network, self.decides, self._tower_name("actor")
         tower, head = getattr(network, name), network.policy_head
@@ -76,12 +77,12 @@ class GatedPass(Pass):
         )
 
     def _run_recurrent(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
-        if not _is_exporting() and self.decides.all():
+        if not is_exporting() and self.decides.all():
             return super()._run_recurrent(name)
         tower, state, steps = getattr(self._network, name), self._state[name], []
         for time, decides in enumerate(self.decides.unbind(1)):
             # The critic values an idle step too, but forgets it.
-            if name != "actor" or _is_exporting():
+            if name != "actor" or is_exporting():
                 features, stepped = tower(self._rows_for(name, (slice(None), time)), state)
                 state = {key: _where(decides, stepped[key], x) for key, x in state.items()}
             else:
@@ -108,7 +109,3 @@ def tie(tensor: Tensor, unused: Iterable[Tensor]) -> Tensor:
 
 def _where(decides: Tensor, new: Tensor, old: Tensor) -> Tensor:
     return torch.where(decides.view(-1, *[1] * (old.dim() - 1)), new, old)
-
-
-def _is_exporting() -> bool:
-    return torch.compiler.is_exporting()

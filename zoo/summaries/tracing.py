@@ -6,19 +6,17 @@ can only call `model(x)`, and names layers by class, where `freeze` needs their 
 
 import copy
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 import tree
-from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ..checks.feeding import subject_for
+from ..checks.feeding import subject_for, target_modules
 from ..networks.wiring import Wiring
 from ..randomness import random_state_kept
 from ..rllib.classes import adapter_for
@@ -42,7 +40,7 @@ def describe(model: Any, as_keras: bool = False) -> Section:
     if not isinstance(model, nn.Module):
         return describe_keras(model)
     notes = list(_zoo_notes(model))
-    targets = _target_modules(model)
+    targets = target_modules(model)
     if targets:
         notes.append("The target network, a copy that the algorithm keeps, is not listed.")
     shapes: dict[str, tuple[int | str, ...]] = {}
@@ -74,13 +72,6 @@ def _torch_twin(model: ZooTFModel) -> ZooModule:
 
 def _reshapes(module: nn.Module) -> bool:
     return isinstance(module, nn.Flatten) or type(module).__module__.endswith(".pooling")
-
-
-def _target_modules(model: Any) -> set[nn.Module]:
-    if isinstance(model, TargetNetworkAPI):
-        with suppress(AttributeError):  # Only a learner makes them.
-            return {m for _, target in model.get_target_network_pairs() for m in target.modules()}
-    return set()
 
 
 def _state_shapes(model: Any) -> dict[str, tuple[int, ...]]:

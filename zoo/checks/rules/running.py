@@ -21,7 +21,6 @@ def calls(subject: Subject) -> Iterator[tuple[tuple[int, ...], Outputs]]:
 def layers_exist_before_the_first_call(subject: Subject) -> Mismatch:
     weights = parameters_of(subject)
     before = weights.registered()
-    subject.use_critic = False
     with torch.no_grad():
         for use_critic in (False, True):
             subject.use_critic = use_critic
