@@ -119,7 +119,10 @@ def training_sees_what_acting_saw(subject: Subject) -> Mismatch:
     return None
 
 
-@rule("Set self.action_dist_cls in setup(): RLlib has one by default only for Discrete and Box.")
+@rule(
+    "Set self.action_dist_cls in setup(): RLlib has one by default only for Discrete and Box.",
+    is_about_errors=True,
+)
 def actions_can_be_drawn(subject: Subject) -> Mismatch:
     logits = usable_logits(subject, subject.run(subject.sample(ROWS, TIME)))
     if logits is not None:

@@ -27,15 +27,14 @@ class Rule:
     name: str
     test: Callable[[Subject], Mismatch]
     fix: str
-
-    @property
-    def is_about_errors(self) -> bool:
-        """Whether its fix also suits an exception."""
-        return self.name.endswith(("_runs", "_drawn", "_restored"))
+    is_about_errors: bool
+    """Whether its fix also suits an exception."""
 
 
-def rule(fix: str) -> Callable[[Callable[[Subject], Mismatch]], Rule]:
-    return lambda test: Rule(test.__name__, test, fix)
+def rule(
+    fix: str, is_about_errors: bool = False
+) -> Callable[[Callable[[Subject], Mismatch]], Rule]:
+    return lambda test: Rule(test.__name__, test, fix, is_about_errors)
 
 
 def difference(first: Any, second: Any) -> float:

@@ -38,7 +38,8 @@ def layers_exist_before_the_first_call(subject: Subject) -> Mismatch:
 @rule(
     "Mend what the error names. A ModelV2 returns (logits, state), with the state as a list. An "
     "RLModule returns a dict with Columns.ACTION_DIST_INPUTS. Memory needs get_initial_state. "
-    "Observations come in their space's dtype: call .float()."
+    "Observations come in their space's dtype: call .float().",
+    is_about_errors=True,
 )
 def forward_runs(subject: Subject) -> Mismatch:
     subject.use_critic = False
@@ -50,7 +51,8 @@ def forward_runs(subject: Subject) -> Mismatch:
 
 @rule(
     "value_function gives the last batch's values. compute_values(batch, embeddings=None) runs "
-    "before any forward pass too, so it must work from the batch alone."
+    "before any forward pass too, so it must work from the batch alone.",
+    is_about_errors=True,
 )
 def critic_runs(subject: Subject) -> Mismatch:
     if subject.use_critic:
@@ -63,7 +65,10 @@ def critic_runs(subject: Subject) -> Mismatch:
     return None
 
 
-@rule("Name the axis that you squeeze, and keep batch norm in evaluation mode while acting.")
+@rule(
+    "Name the axis that you squeeze, and keep batch norm in evaluation mode while acting.",
+    is_about_errors=True,
+)
 def one_row_runs(subject: Subject) -> Mismatch:
     subject.call(subject.batch(subject.sample(1, 1)), training=False)
     return None
@@ -71,7 +76,8 @@ def one_row_runs(subject: Subject) -> Mismatch:
 
 @rule(
     "An RLModule's forward methods take **kwargs, and exploration returns the logits. "
-    "A TensorFlow model is traced, so it cannot call .numpy() or branch on a tensor."
+    "A TensorFlow model is traced, so it cannot call .numpy() or branch on a tensor.",
+    is_about_errors=True,
 )
 def every_way_of_calling_runs(subject: Subject) -> Mismatch:
     subject.other_calls(subject.batch(subject.sample(ROWS, 1)))

@@ -47,7 +47,8 @@ def outputs_can_be_trained(subject: Subject) -> Mismatch:
 
 @rule(
     "Make every tensor that the outputs depend on a parameter, or a buffer with register_buffer. "
-    "A module for inference only needs all the layers that acting uses."
+    "A module for inference only needs all the layers that acting uses.",
+    is_about_errors=True,
 )
 def weights_are_saved_and_restored(subject: Subject) -> Mismatch:
     require_repeatable(subject)

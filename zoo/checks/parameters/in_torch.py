@@ -1,28 +1,24 @@
-"""A subject's weights, in either framework: which are registered, and where gradients flow."""
+"""A torch subject's weights."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import numpy as np
 import torch
 import tree
 from ray.rllib.core.rl_module.apis import QNetAPI
 from ray.rllib.models.modelv2 import ModelV2
-from ray.rllib.models.tf.tf_modelv2 import tf
 from torch import Tensor, nn
 
-from ..rllib.catalog import is_users
-from .feeding import ModuleSubject, TFSubject, target_modules
-from .subjects import Subject
+from ...rllib.catalog import is_users
+from ..feeding import ModuleSubject, target_modules
+from ..subjects import Subject
+from .common import RESTORED, SHAPE, is_stock
 
-_SHAPE = 3, 4
 _NOT_FOR_LOSSES = {"embeddings", "state_out"}
-_STOCK = re.compile(r"ray\.rllib\.models\.\w+\.(fcnet|visionnet|complex_input_net)")
 _CALLED = re.compile("^_?forward|^value_function$|^compute_values$")
 _CRITIC = re.compile("value|vf|critic")
-_RESTORED = "a new model that has loaded its weights"
 
 
 class TorchParameters:
@@ -71,16 +67,16 @@ class TorchParameters:
         copy = build(seed=1)
         if not isinstance(self._subject, ModuleSubject):
             copy.model.load_state_dict(self._model.state_dict())
-            return {_RESTORED: copy}
+            return {RESTORED: copy}
         copy.model.set_state(self._model.get_state())
         runners = build(seed=2, inference_only=True)
         runners.model.set_state(self._model.get_state(inference_only=True))
         runners.use_critic = False
-        return {_RESTORED: copy, "an env runner's copy": runners}
+        return {RESTORED: copy, "an env runner's copy": runners}
 
     def _outputs(self) -> dict[str, Tensor]:
         subject = self._subject
-        outputs = subject.run(subject.sample(*_SHAPE), training=True)
+        outputs = subject.run(subject.sample(*SHAPE), training=True)
         named = {"logits": outputs.logits, "values": outputs.values}
         if isinstance(self._model, QNetAPI) or not subject.gives_logits:
             named = {}
@@ -93,7 +89,7 @@ class TorchParameters:
         exempt = {p for m in target_modules(self._model) for p in m.parameters(recurse=False)}
         for module in self._model.modules():
             # RLlib's own networks always make a critic, even as a mere part of another.
-            if _is_stock(module):
+            if is_stock(module):
                 exempt.update(p for n, p in module.named_parameters() if "_value_branch" in n)
         if not (self._subject.has_critic or isinstance(self._model, QNetAPI)):
             exempt.update(p for n, p in self.registered().items() if _CRITIC.search(n))
@@ -104,71 +100,6 @@ class TorchParameters:
             if parameter.requires_grad and parameter not in exempt
             if name.partition(".")[0] not in for_others
         }
-
-
-class TFParameters:
-    def __init__(self, subject: TFSubject) -> None:
-        self._subject, self._model = subject, subject.model
-
-    def registered(self) -> dict[str, Any]:
-        return self._model.variables(as_dict=True)
-
-    def wake_zeros(self) -> None:
-        random = np.random.default_rng(0)
-        for variable in self._model.variables():
-            shape = [int(size) for size in variable.shape]
-            if len(shape) > 1 and not variable.numpy().any():
-                scale = 0.1 * np.prod(shape[:-1]) ** -0.5
-                variable.assign(random.normal(0, scale, shape).astype(variable.numpy().dtype))
-
-    def unregistered(self) -> list[str]:
-        known = {id(_raw(variable)) for variable in self._model.variables()}
-        return [v.name for v in self._taped()[0].watched_variables() if id(v) not in known]
-
-    def gradients(self) -> dict[str, Tensor | None]:
-        # Keras's flag freezes nothing under RLlib, but says that a stop_gradient is meant.
-        holders = [x for x in vars(self._model).values() if hasattr(x, "non_trainable_weights")]
-        flagged = {id(v) for holder in holders for v in holder.non_trainable_weights}
-        trainable = self._model.trainable_variables(as_dict=True)
-        tape, outputs = self._taped()
-        found = {
-            name: None if gradient is None else torch.tensor(tf.convert_to_tensor(gradient).numpy())
-            for name, gradient in tape.gradient(
-                outputs, {k: _raw(v) for k, v in trainable.items()}
-            ).items()
-        }
-        if any(found[name] is not None for name, v in trainable.items() if id(v) in flagged):
-            self._subject.notes.append(
-                "RLlib still trains a Keras layer that has trainable=False. To freeze it, pass "
-                "its output through tf.stop_gradient."
-            )
-        is_stock = _is_stock(self._model)
-        return {
-            name: gradient
-            for name, gradient in found.items()
-            if id(trainable[name]) not in flagged and not (is_stock and gradient is None)
-        }
-
-    def outputs_without_gradient(self) -> list[str]:
-        return []  # Here a frozen output and a detached one look the same.
-
-    def restored_copies(self) -> dict[str, Subject]:
-        copy = self._subject.builder.build_subject(seed=1)
-        copy.use_critic = self._subject.use_critic
-        copy.run(copy.sample(*_SHAPE))  # Makes any layers that come late.
-        for theirs, ours in zip(copy.model.variables(), self._model.variables(), strict=True):
-            theirs.assign(ours.numpy())
-        return {_RESTORED: copy}
-
-    def _taped(self) -> tuple[Any, list[Any]]:
-        subject = self._subject
-        with tf.GradientTape() as tape:
-            outputs = subject.call_natively(subject.batch(subject.sample(*_SHAPE)), training=True)
-        return tape, [output for output in outputs[:2] if output is not None]
-
-
-def parameters_of(subject: Subject) -> TorchParameters | TFParameters:
-    return TFParameters(subject) if isinstance(subject, TFSubject) else TorchParameters(subject)
 
 
 def _used_by_other_methods(model: nn.Module) -> set[str]:
@@ -190,15 +121,6 @@ def _used_by_other_methods(model: nn.Module) -> set[str]:
     if isinstance(model, ModelV2) and model.model_config.get("custom_action_dist"):
         return at_build - called
     return reached_from(mentions.keys() - called - at_build) - called
-
-
-def _is_stock(model: Any) -> bool:
-    return any(_STOCK.match(cls.__module__) for cls in type(model).__mro__)
-
-
-def _raw(variable: Any) -> Any:
-    """Keras 3 wraps TensorFlow's variables."""
-    return variable if callable(variable.value) else variable.value
 
 
 def _gradients(outputs: list[Tensor], parameters: list[Any]) -> list[Tensor | None]:

@@ -1,0 +1,10 @@
+"""A subject's weights, in either framework: which are registered, and where gradients flow."""
+
+from ..feeding import TFSubject
+from ..subjects import Subject
+from .in_tensorflow import TFParameters
+from .in_torch import TorchParameters
+
+
+def parameters_of(subject: Subject) -> TorchParameters | TFParameters:
+    return TFParameters(subject) if isinstance(subject, TFSubject) else TorchParameters(subject)
