@@ -1,7 +1,9 @@
 import logging
+import random
 from contextlib import ExitStack
 from functools import cache
 
+import numpy as np
 import pytest
 import ray
 import torch
@@ -28,6 +30,8 @@ def pytest_collection_modifyitems(items):
 def _seeded():
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
 
 
 @pytest.fixture(scope="session")

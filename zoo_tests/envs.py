@@ -59,6 +59,16 @@ class Noise(gymnasium.Env):
         return observation
 
 
+def live_observation(space):
+    """Always the same one. A mask that is merely sampled is now and then empty, and refused."""
+    space.seed(0)
+    observation = space.sample()
+    for part in parts_of(space):
+        if "action_mask" in part.path:
+            part.pick(observation).fill(1)
+    return observation
+
+
 class Recorded(Noise):
     """Keeps each episode in `log`, as steps of (observation, previous reward, action)."""
 

@@ -85,6 +85,7 @@ import sys
 import ray, zoo
 for folder in sys.argv[1:]:
     agent = zoo.load(folder)
+    agent.observation_space.seed(0)
     print(agent.act(agent.observation_space.sample()) in agent.action_space)
     zoo.summary(folder)
 print(ray.is_initialized())

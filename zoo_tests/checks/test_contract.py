@@ -22,6 +22,7 @@ def assert_contract(interface, name, observation_space, action_space, **options)
         size = sum(choice.size for choice in Actions(action_space).choices)
         observation_space = masked(observation_space, flags(size))
     if name == "zoo_gated":
+        action_space.seed(0)
         options["idle_action"] = action_space.sample()
     entry = lookup(name)
     model_class = {"rlmodule": entry.module_class, "tf": entry.tf_class}.get(

@@ -63,7 +63,7 @@ for mode in {MODES}:
         algorithm.train()
         folder = f"{{sys.argv[1]}}/{{name}}-{{mode}}"
         algorithm.save(folder)
-        observations = np.random.uniform(-1, 1, (6, 3)).astype(np.float32)
+        observations = np.random.default_rng(0).uniform(-1, 1, (6, 3)).astype(np.float32)
         actions, _, extra = algorithm.get_policy().compute_actions(observations, explore=False)
         np.savez(folder + ".npz", observations, extra["action_dist_inputs"], extra["vf_preds"])
 
@@ -107,11 +107,12 @@ def test_restoring_a_stock_checkpoint_names_weights(stock_runs, build_algo, mode
 WITHOUT_THE_EXTRA = """
 import sys
 import zoo
+from zoo_tests.envs import live_observation
 from zoo_tests.runs import VECTOR, config_for
 
 for folder in sys.argv[1:]:
     agent = zoo.load(folder)
-    print(agent.act(agent.observation_space.sample()) in agent.action_space)
+    print(agent.act(live_observation(agent.observation_space)) in agent.action_space)
 for attempt in (
     lambda: zoo.build("zoo_fc_tf", *VECTOR),
     lambda: zoo.configure(config_for("tf2"), "zoo_fc"),
