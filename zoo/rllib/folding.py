@@ -1,5 +1,6 @@
 """Turns each run of idle steps into part of the decision before it, for PPO's learner."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class FoldIdleSteps(ConnectorV2):
     def __call__(
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
+        _detach(rl_module, episodes)
         emptied = []
         for episode, wiring in list(served(rl_module, episodes, acting_only=False)):
             if wiring.gate is None:
@@ -82,6 +84,21 @@ class FoldIdleSteps(ConnectorV2):
         return True
 
 
+def _detach(rl_module: Any, episodes: list[Any]) -> None:
+    """Puts copies in their place: a local env runner has yet to add up these episodes' rewards."""
+    gated = [own for own, wiring in served(rl_module, episodes, acting_only=False) if wiring.gate]
+    if gated:
+        # Folding replaces the buffers' data, and so the copies may share it.
+        shared = {id(buffer.data): buffer.data for own in gated for buffer in _buffers(own)}
+        episodes[:] = copy.deepcopy(episodes, shared)
+
+
+def _buffers(episode: SingleAgentEpisode) -> list[Any]:
+    """The first two are one longer than the others."""
+    outputs = episode.extra_model_outputs.values()
+    return [episode.observations, episode.infos, episode.actions, episode.rewards, *outputs]
+
+
 def _take_columns(batch: dict[str, Any], episode: SingleAgentEpisode) -> dict[str, Any]:
     """Removes what earlier connectors have added for the episode."""
     key: tuple[Any, ...] = (episode.id_,)
@@ -105,10 +122,8 @@ def _keep_steps(episode: SingleAgentEpisode, kept: Indices) -> None:
             buffer.data = tree.map_structure(lambda array: array[places], buffer.data)
 
     episode.rewards.data = episode.rewards.data.astype(float)
-    for buffer in (episode.actions, episode.rewards, *episode.extra_model_outputs.values()):
-        keep(buffer, kept)
-    for buffer in (episode.observations, episode.infos):
-        keep(buffer, np.append(kept, kept[-1]))
+    for index, buffer in enumerate(_buffers(episode)):
+        keep(buffer, np.append(kept, kept[-1]) if index < 2 else kept)
     episode.t = episode.t_started + len(kept)
 
 

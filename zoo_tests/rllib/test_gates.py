@@ -28,7 +28,7 @@ from ..helpers import (
     weights_of,
     with_filter,
 )
-from ..runs import PREVIOUS, config_for
+from ..runs import PREVIOUS, config_for, two_players
 
 GATE = {"key": "alarm", "above": 0.5}
 THRUST = Box(np.float32([-2, 0] * 3), np.float32([5, 10] * 3))
@@ -135,6 +135,17 @@ def test_one_gated_player_of_two(build_algo):
     algorithm.train()
     for player, weights in before.items():
         assert_trained(weights, weights_of(algorithm, player))
+
+
+@pytest.mark.parametrize("players", [1, 2])
+def test_folding_leaves_the_runners_episodes_alone(build_algo, players):
+    """A local runner reports an episode's return from the very chunks that the learner got."""
+    config = base_config("new") if players == 1 else two_players("new")
+    algorithm = build_algo(zoo.configure(config, "zoo_gated", gate={"index": 2, "above": 0.02}))
+    chunks = algorithm.env_runner.sample()
+    returns = [chunk.get_return() for chunk in chunks]
+    algorithm.learner_group.update(episodes=list(chunks), timesteps={})
+    assert [chunk.get_return() for chunk in chunks] == returns
 
 
 class Recording(PPOTorchLearner):
