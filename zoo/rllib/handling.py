@@ -16,19 +16,12 @@ from ..spaces.parts import Space, parts_of
 from ..weights.snapshot import Filter, Handling
 from .connectors import PrepareLiveStep
 from .legal_action import RequireLegalAction
+from .runner import DEFAULT_TO_MODULE, BatchForModule
 
 FILTER = env_to_module.MeanStdFilter.__name__
 
 # These leave the observation as it is.
-_NEUTRAL = {
-    PrepareLiveStep,
-    env_to_module.AddObservationsFromEpisodesToBatch,
-    env_to_module.AddTimeDimToBatchAndZeroPad,
-    env_to_module.AddStatesFromEpisodesToBatch,
-    env_to_module.AgentToModuleMapping,
-    env_to_module.BatchIndividualItems,
-    env_to_module.NumpyToTensor,
-}
+_NEUTRAL = {PrepareLiveStep, BatchForModule, env_to_module.AgentToModuleMapping, *DEFAULT_TO_MODULE}
 _OLD_STACK_KNOWN = {
     RequireLegalAction.NAME,
     *(f"{name}Connector" for name in ("ObsPreprocessor", "StateBuffer", "ConvertToNumpy")),

@@ -22,6 +22,7 @@ from .model_config import SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
 from .old_stack import OldStackAdapter
 from .pending import PENDING, LoadWeights, Pending
 from .rlmodule import ZooModule
+from .runner import ZooEnvRunner
 from .support import algorithm_of, require_off_policy_fit
 
 # An agent's state has to outlast the end of a batch, for as many steps as it waits for its turn.
@@ -132,6 +133,10 @@ def _install_modules(config: AlgorithmConfig, record: Record) -> None:
 
     if config.is_multi_agent and config.episode_lookback_horizon < _TURN_LOOKBACK:
         record.set(config, "episode_lookback_horizon", _TURN_LOOKBACK)
+    if not (config.is_multi_agent or config.output or config.env_runner_cls):
+        record.set(config, "env_runner_cls", ZooEnvRunner)
+        record.keep(config, "policies")
+        record.keep(config, "output")
 
     mask_keys = [choice.options.get("mask_key") for choice in record.choices.values()]
     has_gate = any(choice.options.get("gate") for choice in record.choices.values())
