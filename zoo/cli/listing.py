@@ -8,10 +8,12 @@ from typing import Any
 
 from ..registry import lookup, torch_models
 from ..rllib.catalog import TF_SUFFIX
+from .recipes import RECIPES
 
 
 def add_command(commands: Any) -> None:
-    commands.add_parser("list", help="show the models and their options").set_defaults(run=run)
+    parser = commands.add_parser("list", help="show the models, their options, and the recipes")
+    parser.set_defaults(run=run)
 
 
 def run(_: Namespace) -> int:
@@ -25,4 +27,7 @@ def run(_: Namespace) -> int:
         twin = f" In TensorFlow: {name}{TF_SUFFIX}." if lookup(name).tf_class else ""
         print(f"{name}: {summary}{twin}")
         print(textwrap.indent(textwrap.fill(defaults, 84), "    "), end="\n\n")
+    print("Recipes, for `zoo train --recipe NAME`:")
+    for name, recipe in RECIPES.items():
+        print(f"    {name:<17}{recipe.model:<12}{recipe.summary}")
     return 0

@@ -17,6 +17,7 @@ from ..rllib.sources import pick, read_source
 from ..rllib.targets import load_into
 from ..suggestions import suggest
 from .arguments import UsageError, mistakes_as_usage_errors
+from .rewards import ScaleRewards
 
 ALGORITHMS = {name: support.ALGORITHMS[name] for name in (*support.ON_POLICY, "DQN", "SAC")}
 
@@ -33,36 +34,47 @@ _PPO_SETTINGS = {
 
 
 def make_config(arguments: Namespace) -> AlgorithmConfig:
-    settings = dict(arguments.set)
-    is_twin = arguments.model in list_models() and arguments.model not in torch_models()
-    framework = settings.pop("framework", "tf2" if is_twin else "torch")
-    stack = arguments.stack or ("new" if framework == "torch" else "old")
-    if stack == "old" and arguments.learners:
-        raise UsageError("The old stack has no learners: drop --learners, or --stack old.")
-    config = _algorithm_config(arguments, is_new=stack == "new")
-    for key, value in settings.items():
-        _require_setting(config, key, value)
     options = dict(arguments.option)
     if "weights" in options:
         raise UsageError("The weights are not an option of the model: use --weights CHECKPOINT.")
     with mistakes_as_usage_errors():
-        config.framework(framework).update_from_dict(settings)
-        env_arguments = {"id": arguments.env, **config.env_config}
-        if "." in arguments.env:
-            config.environment(ImportedEnv, env_config=env_arguments)
+        config = config_without_model(arguments)
         source = {"weights": arguments.weights, "source_id": arguments.source_id}
         if arguments.weights:
             _add_the_sources_filter(config, arguments)
         configure(config, arguments.model, **source, **options)
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
-        with gymnasium.make(**env_arguments) as env:
+        with gymnasium.make(**{"id": arguments.env, **config.env_config}) as env:
             if config.enable_rl_module_and_learner:  # DQN and SAC shape their own.
                 model = config.get_rl_module_spec(env=env).build()
             else:
-                name = arguments.model.removesuffix(TF_SUFFIX) if is_twin else arguments.model
+                name = _torch_name(arguments.model)
                 model = build(name, env.observation_space, env.action_space, **options)
         load_into(model, pending_sources(config))
+    return config
+
+
+def config_without_model(arguments: Namespace) -> AlgorithmConfig:
+    settings = dict(arguments.set)
+    is_twin = _torch_name(arguments.model) != arguments.model
+    framework = settings.pop("framework", "tf2" if is_twin else "torch")
+    stack = arguments.stack or ("new" if framework == "torch" else "old")
+    for flag in ("learners", "reward_scale"):
+        if stack == "old" and getattr(arguments, flag):
+            raise UsageError(
+                f"The old stack has no learners: drop --{flag.replace('_', '-')}, or --stack old."
+            )
+    config = _algorithm_config(arguments, is_new=stack == "new")
+    for key, value in settings.items():
+        _require_setting(config, key, value)
+    config.framework(framework).update_from_dict(settings)
+    if "." in arguments.env:
+        config.environment(ImportedEnv, env_config={"id": arguments.env, **config.env_config})
+    if arguments.normalize:
+        _add_filter(config)
+    if scale := arguments.reward_scale:
+        config.learners(learner_connector=lambda *_: ScaleRewards(scale))
     return config
 
 
@@ -96,18 +108,27 @@ def _algorithm_config(arguments: Namespace, is_new: bool) -> AlgorithmConfig:
 
 
 def _add_the_sources_filter(config: AlgorithmConfig, arguments: Namespace) -> None:
-    """No flag could, and without it the loaded layers would get inputs that they never saw."""
+    """Without it, the loaded layers would get inputs that they never saw."""
     saved = pick(read_source(arguments.weights), arguments.source_id, "--source-id")
     for trained in saved.handling.filters.values():
-        if config.enable_rl_module_and_learner:
-            settings = {
-                "de_mean_to_zero": trained.centres,
-                "de_std_to_one": trained.scales,
-                "clip_by_value": trained.clip or math.inf,
-            }
-            config.env_runners(env_to_module_connector=lambda *_, s=settings: MeanStdFilter(**s))
-        else:
-            config.env_runners(observation_filter="MeanStdFilter")
+        _add_filter(
+            config,
+            de_mean_to_zero=trained.centres,
+            de_std_to_one=trained.scales,
+            clip_by_value=trained.clip or math.inf,
+        )
+
+
+def _add_filter(config: AlgorithmConfig, **settings: Any) -> None:
+    if config.enable_rl_module_and_learner:
+        config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter(**settings))
+    else:
+        config.env_runners(observation_filter="MeanStdFilter")
+
+
+def _torch_name(name: str) -> str:
+    is_twin = name in list_models() and name not in torch_models()
+    return name.removesuffix(TF_SUFFIX) if is_twin else name
 
 
 def _require_setting(config: AlgorithmConfig, key: str, value: Any) -> None:

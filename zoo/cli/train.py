@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import sys
-from argparse import Namespace
+from argparse import BooleanOptionalAction, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -19,8 +19,9 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from tqdm import tqdm
 
 from . import models
-from .arguments import PAIRS, UsageError, mistakes_as_usage_errors, whole_number
+from .arguments import PAIRS, UsageError, mistakes_as_usage_errors, positive_number, whole_number
 from .curve import Curve
+from .recipes import apply_recipe
 from .settings import ALGORITHMS, make_config
 
 INTERRUPTED = 130
@@ -35,11 +36,14 @@ def add_command(commands: Any) -> None:
     )
     parser.set_defaults(run=run)
     add = parser.add_argument
-    add("--env", required=True, metavar="ID", help="a gymnasium ID, or MODULE:ID to import first")
-    add("--model", required=True, metavar="NAME", help=models.HELP)
-    add("--steps", required=True, metavar="N", type=whole_number(1), help="environment steps")
+    add("--recipe", metavar="NAME", help="settings from `zoo list`, which other flags override")
+    add("--env", metavar="ID", help="a gymnasium ID, or MODULE:ID to import first")
+    add("--model", metavar="NAME", help=models.HELP)
+    add("--steps", metavar="N", type=whole_number(1), help="environment steps")
     add("-o", "--option", **PAIRS, help="a model option, such as fcnet_hiddens=[64,64]")
     add("--set", **PAIRS, help="a setting of RLlib's config, such as lr=0.001")
+    add("--normalize", action=BooleanOptionalAction, help="standardise the observations")
+    add("--reward-scale", type=positive_number, metavar="X", help="multiply the learner's rewards")
     add("--weights", metavar="CHECKPOINT", help="start from these weights")
     add("--source-id", metavar="ID", help="which of that checkpoint's policies")
     add("--algo", "--algorithm", default="PPO", type=str.upper, choices=ALGORITHMS)
@@ -52,6 +56,7 @@ def add_command(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    apply_recipe(arguments)
     with mistakes_as_usage_errors():
         arguments.model = models.find_name(arguments.model)
     config = make_config(arguments)

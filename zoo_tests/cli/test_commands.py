@@ -10,6 +10,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 
 from zoo.cli import main, make_parser
 from zoo.cli.arguments import assignment
+from zoo.cli.recipes import RECIPES
 from zoo.cli.settings import make_config
 from zoo.registry import torch_models
 
@@ -24,6 +25,7 @@ def test_list(capsys):
     shown = capsys.readouterr().out
     assert all(f"{name}: " in shown for name in torch_models())
     assert "lstm_cell_size=256" in shown
+    assert all(name in shown for name in RECIPES)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,11 @@ def test_values(text, value):
         (["--set", "gama=0.9"], "Did you mean 'gamma'"),
         (["--set", "gamma=high"], "takes a number"),
         (["--stack", "old", "--learners", "2"], "no learners"),
+        (["--stack", "old", "--reward-scale", "2"], "drop --reward-scale"),
+        (["--recipe", "taxy"], "Did you mean 'taxi'"),
+        (["--recipe", "taxi", "--algo", "DQN"], "A recipe is for PPO"),
+        (["--recipe", "pendulum-tuning"], "Run the recipe pendulum"),
+        (["--recipe", "pendulum"], "free_log_std needs a Box"),
         (["--out", "earlier"], "earlier run's checkpoint"),
         (["--env", "Pendulum-v1", "--algo", "DQN"], "DQN needs a Discrete action space"),
         (["--weights", "earlier"], "not an RLlib checkpoint"),
@@ -70,7 +77,9 @@ def test_a_mistake_is_one_line_and_writes_nothing(
     assert [path.name for path in tmp_path.iterdir()] == ["earlier"]
 
 
-@pytest.mark.parametrize("arguments", [["--steps", "0"], ["--steps", "many"], ["-o", "freeze"]])
+@pytest.mark.parametrize(
+    "arguments", [["--steps", "0"], ["--steps", "many"], ["-o", "freeze"], ["--reward-scale", "0"]]
+)
 def test_a_malformed_value(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([*TRAIN, *arguments])

@@ -1,0 +1,119 @@
+"""Trains one recipe, with its zoo model or with RLlib's own."""
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from gymnasium.wrappers import FlattenObservation, TransformObservation
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.connectors.env_to_module import (
+    FlattenObservations,
+    MeanStdFilter,
+    PrevActionsPrevRewards,
+)
+
+from zoo.cli import make_parser
+from zoo.cli.recipes import RECIPES, apply_recipe
+from zoo.cli.settings import config_without_model, make_config
+
+Curve = dict[int, float]
+"""The mean score of the latest episodes, by environment steps."""
+
+
+@dataclass(frozen=True)
+class Peer:
+    """What a recipe is compared with: the same settings but for these flags, from scratch."""
+
+    label: str = "stock RLlib"
+    flags: Sequence[str] = ()
+    is_stock: bool = True
+
+
+@dataclass(frozen=True)
+class Task:
+    recipe: str
+    title: str
+    goal: float | None
+    """None for the score at which the first peer ends, on the same seed."""
+    episodes: int = 100
+    counts_successes: bool = False
+    peers: Sequence[Peer] = (Peer(),)
+    stock_model: dict[str, object] = field(default_factory=dict)
+    """What RLlib's model needs besides the recipe's layer sizes."""
+
+
+class ForStock(gymnasium.Wrapper):
+    """RLlib's own models take neither discrete observations nor bytes."""
+
+    def __init__(self, config) -> None:
+        env = gymnasium.make(config["id"])
+        if isinstance(env.observation_space, Discrete):
+            env = FlattenObservation(env)
+        if (space := env.observation_space).dtype.kind in "iu":
+            floats, scale = Box(0, 1, space.shape), np.float32(space.high.max())
+            env = TransformObservation(env, lambda x: x.astype(np.float32) / scale, floats)
+        super().__init__(env)
+
+
+def run_recipe(task: Task, seed: int) -> Curve:
+    with tempfile.TemporaryDirectory() as checkpoint:
+        flags = []
+        if source := RECIPES[task.recipe].starts_from:
+            arguments = _arguments(source, seed)
+            _train(_stock_config(task, arguments), arguments.steps, task, save_to=checkpoint)
+            flags = ["--weights", checkpoint]
+        arguments = _arguments(task.recipe, seed, *flags)
+        return _train(make_config(arguments), arguments.steps, task)
+
+
+def run_peer(task: Task, peer: Peer, seed: int) -> Curve:
+    arguments = _arguments(RECIPES[task.recipe].starts_from or task.recipe, seed, *peer.flags)
+    config = _stock_config(task, arguments) if peer.is_stock else make_config(arguments)
+    return _train(config, arguments.steps, task)
+
+
+def _arguments(recipe: str, seed: int, *flags: str) -> Namespace:
+    arguments = make_parser().parse_args(["train", "--recipe", recipe, "--seed", str(seed), *flags])
+    apply_recipe(arguments)
+    return arguments
+
+
+def _stock_config(task: Task, arguments: Namespace) -> AlgorithmConfig:
+    config = config_without_model(arguments).environment(ForStock, env_config={"id": arguments.env})
+    options = dict(arguments.option)
+    if options.pop("lstm_use_prev_action", False):  # RLlib's own module takes it from connectors.
+        config.env_runners(
+            env_to_module_connector=lambda *_: [
+                *[MeanStdFilter()] * arguments.normalize,
+                PrevActionsPrevRewards(n_prev_actions=1),
+                FlattenObservations(),
+            ]
+        )
+    return config.rl_module(model_config=options | task.stock_model)
+
+
+_returns: list[float] = []  # Global, since RLlib copies the config that holds the callback.
+
+
+def _record(*, episode, prev_episode_chunks, **_) -> None:
+    _returns.append(sum(chunk.get_return() for chunk in [*prev_episode_chunks, episode]))
+
+
+def _train(config: AlgorithmConfig, steps: int, task: Task, save_to: str | None = None) -> Curve:
+    # RLlib's own mean covers only the episodes of one iteration, which may be one or none.
+    algorithm = config.callbacks(on_episode_end=_record).build_algo()
+    _returns.clear()
+    curve, taken = {}, 0
+    while taken < steps:
+        taken = int(algorithm.train()["num_env_steps_sampled_lifetime"])
+        if len(latest := _returns[-task.episodes :]) == task.episodes:
+            curve[taken] = fmean(x > 0 for x in latest) if task.counts_successes else fmean(latest)
+    if save_to:
+        algorithm.save(save_to)
+    algorithm.stop()
+    return curve

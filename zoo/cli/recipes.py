@@ -1,0 +1,132 @@
+"""Settings that are known to learn a task. docs/performance.md has their curves."""
+
+from argparse import Namespace
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from typing import Any
+
+from ..suggestions import suggest
+from .arguments import UsageError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A `zoo train` command: its fields up to `needs` are that command's flags."""
+
+    summary: str
+    env: str
+    model: str
+    steps: int
+    option: dict[str, Any]
+    set: dict[str, Any]
+    normalize: bool = False
+    reward_scale: float | None = None
+    needs: list[str] = field(default_factory=list)
+    """Packages from the extra [examples]."""
+    starts_from: str | None = None
+    """The recipe that makes a checkpoint for `--weights`."""
+
+
+_PPO = {
+    "num_envs_per_env_runner": 16,
+    "train_batch_size": 1024,
+    "minibatch_size": 256,
+    "use_kl_loss": False,
+    "clip_param": 0.2,
+    "grad_clip": 0.5,
+}
+_SMALL_LSTM = {"fcnet_hiddens": [64], "fcnet_activation": "relu", "lstm_cell_size": 64}
+
+_PENDULUM = Recipe(
+    "swing a pendulum up; the start for pendulum-tuning",
+    "Pendulum-v1",
+    "zoo_fc",
+    steps=60_000,
+    option={"fcnet_hiddens": [64, 64], "fcnet_activation": "relu", "free_log_std": True},
+    set=_PPO
+    | {"num_envs_per_env_runner": 8, "train_batch_size": 1600, "minibatch_size": 200}
+    | {"lr": 2e-3, "gamma": 0.95, "lambda_": 0.9, "grad_clip": None},
+)
+
+RECIPES = {
+    "cartpole-memory": Recipe(
+        "CartPole without its velocities",
+        "zoo.tasks:CartPoleNoVelocity-v0",
+        "zoo_lstm",
+        steps=100_000,
+        option=_SMALL_LSTM | {"max_seq_len": 16, "lstm_use_prev_action": True},
+        set=_PPO | {"lr": [[0, 3e-3], [100_000, 1e-4]], "gamma": 0.99},
+        normalize=True,
+        reward_scale=0.05,
+    ),
+    "repeat-previous": Recipe(
+        "POPGym's RepeatPreviousEasy: name an earlier card's suit",
+        "popgym:popgym-RepeatPreviousEasy-v0",
+        "zoo_lstm",
+        steps=40_000,
+        option=_SMALL_LSTM | {"max_seq_len": 26},
+        set=_PPO | {"lr": 3e-3, "gamma": 0.5, "lambda_": 0.5, "num_epochs": 4},
+        needs=["popgym"],
+    ),
+    "lava-gap": Recipe(
+        "MiniGrid's LavaGapS5, from RGB pixels",
+        "zoo.tasks:LavaGapPixels-v0",
+        "zoo_impala",
+        steps=20_000,
+        option={},
+        set=_PPO
+        | {"num_envs_per_env_runner": 8, "train_batch_size": 512, "minibatch_size": 128}
+        | {"lr": 5e-4, "gamma": 0.95, "num_epochs": 4, "entropy_coeff": 0.01},
+        needs=["minigrid"],
+    ),
+    "taxi": Recipe(
+        "Taxi, with its action mask",
+        "zoo.tasks:MaskedTaxi-v0",
+        "zoo_masked",
+        steps=120_000,
+        option={"fcnet_hiddens": [64]},
+        set=_PPO
+        | {"train_batch_size": 2048, "lr": 5e-3, "gamma": 0.95, "lambda_": 0.8}
+        | {"num_epochs": 4, "entropy_coeff": 0.01},
+    ),
+    "pendulum": _PENDULUM,
+    "pendulum-tuning": replace(
+        _PENDULUM,
+        summary="train only the heads, now that torque is costly",
+        env="zoo.tasks:CostlyPendulum-v0",
+        steps=30_000,
+        option=_PENDULUM.option | {"freeze": "hidden"},
+        starts_from="pendulum",
+    ),
+}
+
+
+def apply_recipe(arguments: Namespace) -> None:
+    """Fill in the flags that the command line left out."""
+    if arguments.recipe is not None:
+        recipe = _usable_recipe(arguments)
+        for flag in ("env", "model", "steps", "normalize", "reward_scale"):
+            if getattr(arguments, flag) is None:
+                setattr(arguments, flag, getattr(recipe, flag))
+        for flag in ("option", "set"):
+            setattr(arguments, flag, [*getattr(recipe, flag).items(), *getattr(arguments, flag)])
+    if missing := [f"--{f}" for f in ("env", "model", "steps") if getattr(arguments, f) is None]:
+        raise UsageError(f"Give {', '.join(missing)}, or a --recipe from `zoo list`.")
+
+
+def _usable_recipe(arguments: Namespace) -> Recipe:
+    name = arguments.recipe
+    if name not in RECIPES:
+        raise UsageError(f"Unknown recipe {name!r}. {suggest(name, RECIPES)}")
+    recipe = RECIPES[name]
+    if arguments.algo != "PPO" or arguments.stack == "old":
+        raise UsageError("A recipe is for PPO on the default stack: drop --algo and --stack.")
+    if recipe.starts_from and not arguments.weights:
+        raise UsageError(
+            f"{name} starts from a trained policy. Run the recipe {recipe.starts_from}, and give "
+            "its checkpoint as --weights."
+        )
+    for package in recipe.needs:
+        if arguments.env is None and not find_spec(package):
+            raise UsageError(f"{name} needs another package: pip install {package}")
+    return recipe

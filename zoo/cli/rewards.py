@@ -1,0 +1,21 @@
+"""What `--reward-scale` adds to the learner's connectors. Checkpoints store this class path."""
+
+from typing import Any
+
+import numpy as np
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.core.columns import Columns
+
+
+class ScaleRewards(ConnectorV2):
+    """It leaves the episodes alone, so the returns are reported in the environment's units."""
+
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self._scale = scale
+
+    def __call__(self, *, batch: dict[str, Any], episodes: list[Any], **kwargs: Any) -> Any:
+        for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=False):
+            rewards = np.asarray(episode.get_rewards(), np.float32) * self._scale
+            self.add_n_batch_items(batch, Columns.REWARDS, rewards, len(episode), episode)
+        return batch

@@ -1,0 +1,75 @@
+"""The recipes run. `make learning` measures how well they learn."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+import zoo
+from zoo.cli import main, make_parser, recipes
+from zoo.cli.recipes import RECIPES, apply_recipe
+from zoo.cli.settings import make_config
+
+from ..helpers import assert_trained, model_of, weights_of
+
+SHORT = ["--set", "train_batch_size=256", "--set", "minibatch_size=128", "--set", "num_epochs=1"]
+
+
+def config_of(*flags):
+    arguments = make_parser().parse_args(["train", "--seed", "0", *map(str, flags)])
+    apply_recipe(arguments)
+    return make_config(arguments)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_trains(build_algo, tmp_path, name):
+    flags = []
+    if source := RECIPES[name].starts_from:
+        build_algo(config_of("--recipe", source)).save(str(tmp_path))
+        flags = ["--weights", tmp_path]
+    algorithm = build_algo(config_of("--recipe", name, *SHORT, *flags))
+    before = weights_of(algorithm)
+    algorithm.train()
+    heads = {name: before[name] for name in ("policy_head.weight", "value_head.weight")}
+    assert_trained(heads if source else before, weights_of(algorithm))
+    env = gymnasium.make(RECIPES[name].env)
+    assert zoo.load(algorithm).act(env.reset(seed=0)[0]) in env.action_space
+
+
+def test_flags_override_the_recipe(build_algo):
+    flags = ["-o", "lstm_cell_size=5", "--set", "gamma=0.5", "--no-normalize"]
+    algorithm = build_algo(config_of("--recipe", "cartpole-memory", *flags))
+    options = model_of(algorithm).wiring.network.options
+    assert (options.lstm_cell_size, options.max_seq_len) == (5, 16)
+    assert (algorithm.config.gamma, algorithm.config.lambda_) == (0.5, 0.95)
+    assert not algorithm.env_runner._env_to_module["MeanStdFilter"]
+
+
+def test_scaled_rewards_reach_the_learner_and_not_the_reports(build_algo):
+    algorithm = build_algo(config_of("--recipe", "cartpole-memory", "--reward-scale", 0.25, *SHORT))
+    learner, episodes = algorithm.learner_group._learner, algorithm.env_runner.sample()
+    steps = sum(map(len, episodes))
+    batch = learner._learner_connector(rl_module=learner.module, batch={}, episodes=episodes)
+    assert batch["default_policy"]["rewards"].sum() == 0.25 * steps
+    assert sum(episode.get_return() for episode in episodes) == steps
+
+
+def test_what_is_missing_is_named(capsys, monkeypatch):
+    assert main(["train", "--env", "CartPole-v1"]) == 2
+    assert "Give --model, --steps, or a --recipe" in capsys.readouterr().err
+    monkeypatch.setattr(recipes, "find_spec", lambda name: None)
+    assert main(["train", "--recipe", "lava-gap"]) == 2
+    assert "pip install minigrid" in capsys.readouterr().err
+
+
+def first_step(env_id, action):
+    env = gymnasium.make(env_id)
+    env.reset(seed=0)
+    return env.step(action)
+
+
+def test_the_tasks_differ_from_their_originals_as_they_say():
+    hidden, full = (first_step(x, 1) for x in ("zoo.tasks:CartPoleNoVelocity-v0", "CartPole-v1"))
+    np.testing.assert_equal(hidden[0], full[0][[0, 2]])
+    torque = np.float32([2])
+    costly, free = (first_step(x, torque) for x in ("zoo.tasks:CostlyPendulum-v0", "Pendulum-v1"))
+    assert costly[1] == pytest.approx(free[1] - 2)
