@@ -1,12 +1,14 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/.installed
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+RUN := $(BIN)/python scripts/loopback.py
+OLDEST_RAY := $(shell sed -n 's/.*"ray\[rllib\]>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 
-.PHONY: demo test quick bench lint format
+.PHONY: demo test quick oldest package notebooks bench learning lint format
 
 demo: $(INSTALLED)
-	$(BIN)/python scripts/loopback.py $(BIN)/zoo train \
-		--env CartPole-v1 --model zoo_fc --steps 30000 --seed 0
+	$(RUN) $(BIN)/zoo train --env CartPole-v1 --model zoo_fc --steps 30000 --seed 0
 
 test: $(INSTALLED)
 	$(BIN)/pytest
@@ -14,9 +16,23 @@ test: $(INSTALLED)
 quick: $(INSTALLED)
 	$(BIN)/pytest -m "not slow"
 
+oldest:
+	$(MAKE) VENV=.venv-oldest .venv-oldest/.installed
+	.venv-oldest/bin/pip install --quiet "ray[rllib]==$(OLDEST_RAY)"
+	.venv-oldest/bin/pytest
+
+package: $(INSTALLED)
+	$(RUN) $(BIN)/python scripts/try_package.py
+
+notebooks: $(INSTALLED)
+	$(RUN) $(BIN)/python scripts/run_notebooks.py $(ONLY)
+
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
-	$(BIN)/python scripts/loopback.py $(BIN)/python -m benchmarks $(ONLY)
+	$(RUN) $(BIN)/python -m benchmarks $(ONLY)
+
+learning: $(INSTALLED)
+	$(RUN) $(BIN)/python -m benchmarks.learning $(ONLY)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -28,6 +44,6 @@ format: $(INSTALLED)
 	$(BIN)/ruff format .
 
 $(INSTALLED): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,examples,onnx,tf]"
 	touch $@

@@ -1,53 +1,119 @@
-"""The manual's samples run, and its option tables are complete."""
+"""The manual's tables and links agree with the code. `test_samples.py` runs its samples."""
 
+import ast
 import re
+from dataclasses import MISSING, fields
 from pathlib import Path
 
 import pytest
-from ray.rllib.algorithms.algorithm import Algorithm
-from ray.rllib.algorithms.ppo import PPOConfig
 
 import zoo
 from zoo.checks.rules import RULES
-from zoo.registry import lookup
+from zoo.cli import make_parser
+from zoo.cli.recipes import RECIPES
+from zoo.registry import lookup, torch_models
+from zoo.rllib.support import ALGORITHMS
 
 ROOT = Path(__file__).parent.parent
-SAMPLES = {
-    f"{page.name} {number}": sample
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    for number, sample in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S), 1)
-}
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+BORROWED = {"masked": ["fc"], "gated": ["fc"], "lstm": ["impala", "fc"]}
 
 
-@pytest.mark.parametrize("name", SAMPLES)
-def test_sample_runs(ray_cluster, own_registry, monkeypatch, request, name):
-    defaults, setup, train = PPOConfig.__init__, Algorithm.setup, Algorithm.train
-    results = []
-
-    def short_defaults(config, *arguments):
-        defaults(config, *arguments)
-        config.env_runners(num_env_runners=0).training(train_batch_size=256, num_epochs=1)
-
-    def setup_and_stop_later(algorithm, config):
-        setup(algorithm, config)
-        request.addfinalizer(algorithm.stop)
-
-    # Tune's trials run in other processes, where these do not reach.
-    if "Tuner" not in SAMPLES[name]:
-        monkeypatch.setattr(PPOConfig, "__init__", short_defaults)
-        monkeypatch.setattr(Algorithm, "setup", setup_and_stop_later)
-        monkeypatch.setattr(Algorithm, "train", lambda algorithm: results.append(train(algorithm)))
-    exec(compile(SAMPLES[name], name, "exec"), {"__name__": "__main__"})
-    assert len(results) == SAMPLES[name].count(".train()")
+def read(page):
+    return (ROOT / f"docs/{page}.md").read_text()
 
 
-def test_the_option_tables_have_every_option_and_no_other():
-    documented = re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/models.md").read_text(), re.M)
-    options = [lookup(name).network_class.Options.types() for name in zoo.list_models()]
-    assert set(documented) == set().union(*options)
+def documented_defaults(page):
+    rows = re.findall(r"^\| `([a-z_]+)` \| (?:`(.*?)`|required) \|", read(page), re.M)
+    return {name: ast.literal_eval(default) if default else MISSING for name, default in rows}
+
+
+@pytest.mark.parametrize("name", torch_models())
+def test_a_models_options_and_their_defaults(name):
+    page, documented = name.removeprefix("zoo_"), {}
+    for borrowed in BORROWED.get(page, []):
+        documented |= documented_defaults(f"models/{borrowed}")
+    documented |= documented_defaults("options") | documented_defaults(f"models/{page}")
+    defaults = {field.name: field.default for field in fields(lookup(name).network_class.Options)}
+    assert documented == {k: list(x) if isinstance(x, tuple) else x for k, x in defaults.items()}
+
+
+@pytest.mark.parametrize("name", torch_models())
+def test_a_models_algorithms(name):
+    def is_accepted(algorithm):
+        try:
+            gate = {"above": 0} if name == "zoo_gated" else None
+            return bool(zoo.configure(ALGORITHMS[algorithm](), name, gate=gate))
+        except ValueError:
+            return False
+
+    cell = f"| {', '.join(filter(is_accepted, ALGORITHMS))} |"
+    assert f"| algorithms {cell}" in read(f"models/{name.removeprefix('zoo_')}")
+    [row] = re.findall(rf"^\| \[`{name}`\].*", (ROOT / "README.md").read_text(), re.M)
+    assert cell in row
 
 
 def test_the_rule_table_has_every_rule_and_no_other():
-    table = (ROOT / "docs/checking.md").read_text().partition("## Rules")[2]
-    cells = " ".join(re.findall(r"^\| (`.*?) \|", table, re.M))
+    cells = " ".join(re.findall(r"^\| (`.*?) \|", read("checking").partition("## Rules")[2], re.M))
     assert set(re.findall(r"\w+", cells)) == {"constructor_runs", *(rule.name for rule in RULES)}
+
+
+def test_the_recipe_table():
+    rows = re.findall(r"^\| `(\S+)` \| `(zoo_\w+)` \| `(\S+)` \|", read("command-line"), re.M)
+    assert rows == [(name, recipe.model, recipe.env) for name, recipe in RECIPES.items()]
+
+
+def test_every_flag_of_zoo_train_is_documented():
+    for flag in vars(make_parser().parse_args(["train"])).keys() - {"run"}:
+        assert f"`--{flag.replace('_', '-')}" in read("command-line")
+
+
+@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("notebooks/*.ipynb")], ids=lambda p: p.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+def test_the_readme_leads_to_every_page_and_notebook():
+    for file in [*PAGES[1:], *ROOT.glob("notebooks/*.ipynb")]:
+        assert f"({file.relative_to(ROOT)})" in (ROOT / "README.md").read_text()
+
+
+def test_the_architecture_page_has_every_part_of_the_package():
+    for part in (ROOT / "zoo").glob("[a-z]*"):
+        if part.name != "py.typed":
+            assert re.search(rf"^\| [^|]*\b{part.name}/?`", read("architecture"), re.M), part.name
+
+
+def imports_of(file):
+    """The packages that it imports, and the parts of the zoo."""
+    package = file.relative_to(ROOT / "zoo").parent.parts
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = package[: len(package) + 1 - node.level] if node.level else ()
+            paths = [node.module] if node.module else [alias.name for alias in node.names]
+            yield from ((*start, *path.split("."))[0] for path in paths)
+
+
+@pytest.mark.parametrize("part", ["spaces", "networks", "weights", "rllib", "tf", "checks"])
+def test_imports_point_one_way(part):
+    order = [
+        "rllib",
+        "tf",
+        "registry",
+        "configuration",
+        "reuse",
+        "checks",
+        "summaries",
+        "acting",
+        "cli",
+    ]
+    forbidden = order[order.index(part) + 1 :] if part in order else ["ray", *order]
+    for file in (ROOT / "zoo" / part).rglob("*.py"):
+        assert not set(imports_of(file)) & set(forbidden), file
