@@ -68,6 +68,10 @@ def torch_models() -> list[str]:
     return [name for name in list_models() if name not in _TWINS]
 
 
+def is_twin(name: str) -> bool:
+    return name in _TWINS
+
+
 def require_torch(name: str, other_fix: str) -> None:
     if name in _TWINS:
         raise ValueError(

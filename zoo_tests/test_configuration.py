@@ -92,6 +92,9 @@ def test_a_second_call_replaces_the_first(build_algo, first, second):
         ("old", lambda c: c.experimental(_disable_preprocessor_api=False), "preprocessor"),
         ("new", lambda c: c.rl_module(rl_module_spec=RLModuleSpec()), "rl_module_spec"),
         ("new", lambda c: c.env_runners(env_to_module_connector=Marking), "env_to_module"),
+        ("new", lambda c: c.training(model={"fcnet_hiddens": [8]}), "fcnet_hiddens"),
+        ("new", lambda c: c.training(model={"use_lstm": True}), "use_lstm"),
+        ("old", lambda c: c.training(model={"vf_share_layers": True}), "vf_share_layers"),
         ("new", lambda c: c.learners(learner_connector=Marking), "learner_connector"),
     ],
 )

@@ -21,7 +21,7 @@ def run(_: Namespace) -> int:
         network = lookup(name).network_class
         summary = (inspect.getdoc(network) or "").partition("\n")[0]
         defaults = "  ".join(
-            f"{field.name}={'?' if field.default is MISSING else repr(field.default)}"
+            f"{field.name}={'(required)' if field.default is MISSING else repr(field.default)}"
             for field in fields(network.Options)
         ).replace(", ", ",")
         twin = f" In TensorFlow: {name}{TF_SUFFIX}." if lookup(name).tf_class else ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Any
 
+from ..registry import is_twin, lookup
 from ..suggestions import suggest
 from .arguments import UsageError
 
@@ -19,7 +20,7 @@ class Recipe:
     steps: int
     option: dict[str, Any]
     set: dict[str, Any]
-    normalize: bool = False
+    normalize: bool | None = None
     reward_scale: float | None = None
     needs: list[str] = field(default_factory=list)
     """Packages from the extra [examples]."""
@@ -108,8 +109,11 @@ def apply_recipe(arguments: Namespace) -> None:
         for flag in ("env", "model", "steps", "normalize", "reward_scale"):
             if getattr(arguments, flag) is None:
                 setattr(arguments, flag, getattr(recipe, flag))
-        for flag in ("option", "set"):
-            setattr(arguments, flag, [*getattr(recipe, flag).items(), *getattr(arguments, flag)])
+        # Another model takes those of the recipe's options that it has.
+        known = lookup(arguments.model).network_class.Options.types()
+        options = [(key, value) for key, value in recipe.option.items() if key in known]
+        arguments.option = [*options, *arguments.option]
+        arguments.set = [*recipe.set.items(), *arguments.set]
     if missing := [f"--{f}" for f in ("env", "model", "steps") if getattr(arguments, f) is None]:
         raise UsageError(f"Give {', '.join(missing)}, or a --recipe from `zoo list`.")
 
@@ -119,8 +123,8 @@ def _usable_recipe(arguments: Namespace) -> Recipe:
     if name not in RECIPES:
         raise UsageError(f"Unknown recipe {name!r}. {suggest(name, RECIPES)}")
     recipe = RECIPES[name]
-    if arguments.algo != "PPO" or arguments.stack == "old":
-        raise UsageError("A recipe is for PPO on the default stack: drop --algo and --stack.")
+    if arguments.algo != "PPO" or arguments.stack == "old" or is_twin(arguments.model):
+        raise UsageError("A recipe is for PPO on the default stack: drop --algo, --stack and _tf.")
     if recipe.starts_from and not arguments.weights:
         raise UsageError(
             f"{name} starts from a trained policy. Run the recipe {recipe.starts_from}, and give "

@@ -2,6 +2,7 @@
 
 import math
 from argparse import Namespace
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium
@@ -9,7 +10,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 from ..configuration import configure
-from ..registry import build, list_models, torch_models
+from ..registry import build, is_twin, lookup
 from ..rllib import support
 from ..rllib.catalog import TF_SUFFIX
 from ..rllib.pending import pending_sources
@@ -40,16 +41,18 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
     with mistakes_as_usage_errors():
         config = config_without_model(arguments)
         source = {"weights": arguments.weights, "source_id": arguments.source_id}
-        if arguments.weights:
+        if arguments.weights and arguments.normalize is not False:
             _add_the_sources_filter(config, arguments)
         configure(config, arguments.model, **source, **options)
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
         with gymnasium.make(**{"id": arguments.env, **config.env_config}) as env:
             if config.enable_rl_module_and_learner:  # DQN and SAC shape their own.
+                config.build_env_to_module_connector(env)
                 model = config.get_rl_module_spec(env=env).build()
             else:
-                name = _torch_name(arguments.model)
+                name = arguments.model
+                name = name.removesuffix(TF_SUFFIX) if is_twin(name) else name
                 model = build(name, env.observation_space, env.action_space, **options)
         load_into(model, pending_sources(config))
     return config
@@ -57,8 +60,7 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
 
 def config_without_model(arguments: Namespace) -> AlgorithmConfig:
     settings = dict(arguments.set)
-    is_twin = _torch_name(arguments.model) != arguments.model
-    framework = settings.pop("framework", "tf2" if is_twin else "torch")
+    framework = settings.pop("framework", "tf2" if is_twin(arguments.model) else "torch")
     stack = arguments.stack or ("new" if framework == "torch" else "old")
     for flag in ("learners", "reward_scale"):
         if stack == "old" and getattr(arguments, flag):
@@ -66,8 +68,14 @@ def config_without_model(arguments: Namespace) -> AlgorithmConfig:
                 f"The old stack has no learners: drop --{flag.replace('_', '-')}, or --stack old."
             )
     config = _algorithm_config(arguments, is_new=stack == "new")
+    option_names = lookup(arguments.model).network_class.Options.types()
     for key, value in settings.items():
-        _require_setting(config, key, value)
+        _require_setting(config, key, value, option_names)
+    for key, _ in arguments.option:
+        if key in vars(config) and key not in option_names:
+            raise UsageError(
+                f"{key!r} is a setting of RLlib's, and no option of the model: use --set."
+            )
     config.framework(framework).update_from_dict(settings)
     if "." in arguments.env:
         config.environment(ImportedEnv, env_config={"id": arguments.env, **config.env_config})
@@ -126,15 +134,18 @@ def _add_filter(config: AlgorithmConfig, **settings: Any) -> None:
         config.env_runners(observation_filter="MeanStdFilter")
 
 
-def _torch_name(name: str) -> str:
-    is_twin = name in list_models() and name not in torch_models()
-    return name.removesuffix(TF_SUFFIX) if is_twin else name
-
-
-def _require_setting(config: AlgorithmConfig, key: str, value: Any) -> None:
+def _require_setting(
+    config: AlgorithmConfig, key: str, value: Any, option_names: Collection[str]
+) -> None:
     # A property with a setter, such as train_batch_size_per_learner, is stored as _NAME.
     if key not in vars(config) and f"_{key}" not in vars(config):
+        if key in option_names:
+            raise UsageError(
+                f"{key!r} is an option of the model, and no setting of RLlib's: use -o."
+            )
         known = [name.lstrip("_") for name in vars(config)]
         raise UsageError(f"Unknown setting {key!r}. {suggest(key, known)}")
-    if isinstance(value, str) and isinstance(vars(config).get(key), float):
-        raise UsageError(f"The setting {key!r} takes a number, not {value!r}.")
+    default = vars(config).get(key)
+    if isinstance(value, str) and value != "auto" and isinstance(default, int | float):
+        kind = "true or false" if isinstance(default, bool) else "a number"
+        raise UsageError(f"The setting {key!r} takes {kind}, not {value!r}.")

@@ -46,9 +46,16 @@ def add_command(commands: Any) -> None:
     add("--reward-scale", type=positive_number, metavar="X", help="multiply the learner's rewards")
     add("--weights", metavar="CHECKPOINT", help="start from these weights")
     add("--source-id", metavar="ID", help="which of that checkpoint's policies")
-    add("--algo", "--algorithm", default="PPO", type=str.upper, choices=ALGORITHMS)
+    add(
+        "--algo",
+        "--algorithm",
+        default="PPO",
+        type=str.upper,
+        choices=ALGORITHMS,
+        help="default: PPO",
+    )
     add("--stack", choices=["new", "old"], help="RLlib's API stack (default: new; old for _tf)")
-    add("--seed", type=whole_number(0), metavar="N")
+    add("--seed", type=whole_number(0), metavar="N", help="for the environments and the weights")
     count = {"default": 0, "type": whole_number(0), "metavar": "N"}
     add("--env-runners", **count, help="sampling processes (default: 0, sample in this one)")
     add("--learners", **count, help="learning processes (default: 0, learn in this one)")
@@ -56,9 +63,9 @@ def add_command(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    apply_recipe(arguments)
     with mistakes_as_usage_errors():
-        arguments.model = models.find_name(arguments.model)
+        arguments.model = arguments.model and models.find_name(arguments.model)
+        apply_recipe(arguments)
     config = make_config(arguments)
     out = _make_output_folder(arguments)
     curve = Curve(f"{arguments.model} on {arguments.env}, {arguments.algo}")

@@ -47,7 +47,8 @@ class Record:
 
     def keep(self, config: AlgorithmConfig, setting: str) -> None:
         """Note a setting that has to stay as it is."""
-        self.set(config, setting, getattr(config, setting))
+        place, key = _locate(config, setting)
+        self.set(config, setting, place[key])
 
     def undo(self, config: AlgorithmConfig) -> None:
         """Put back what we changed, except where the user has set something since."""

@@ -18,7 +18,7 @@ from .connectors import EnvToModuleConnectors, LearnerConnectors
 from .guard import Record, record_of
 from .learners import extended
 from .live import read_live
-from .model_config import SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
+from .model_config import MEMORY_WRAPPERS, SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
 from .old_stack import OldStackAdapter
 from .pending import PENDING, LoadWeights, Pending
 from .rlmodule import ZooModule
@@ -63,6 +63,14 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
     record.choices[module_id] = choice
     record.keep(config, "enable_rl_module_and_learner")
     record.keep(config, "framework_str")
+    # `_asked_of_rllib` has read these, and the model will not.
+    read = (
+        [*parsed.types(), *MEMORY_WRAPPERS]
+        if config.enable_rl_module_and_learner
+        else [SHARE_LAYERS]
+    )
+    for key in config.model.keys() & read:
+        record.keep(config, f"model.{key}")
     if parsed.gate is not None:
         record.keep(config, "normalize_actions")
     if algorithm == "DQN":

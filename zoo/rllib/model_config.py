@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 ZOO_OPTIONS = "custom_model_config"
 SHARE_LAYERS = "vf_share_layers"
+MEMORY_WRAPPERS = ("use_lstm", "use_attention")
 RECORDED_SPACE = "_observation_space"
 """Among an old-stack model's options, but not one of them: see `offsets`."""
 
@@ -60,7 +61,7 @@ def module_options(
 
 
 def refuse_memory_wrappers(settings: Mapping[str, Any]) -> None:
-    for key in ("use_lstm", "use_attention"):
+    for key in MEMORY_WRAPPERS:
         if settings.get(key):
             raise ValueError(
                 f"{key}=True would put RLlib's own memory on top of a zoo model, where it loses "

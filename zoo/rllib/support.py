@@ -46,8 +46,8 @@ def algorithm_of(config: AlgorithmConfig) -> str:
 def require_supported(config: AlgorithmConfig, module_id: str | None) -> None:
     if not isinstance(config, AlgorithmConfig):
         raise TypeError(
-            f"zoo.configure takes an AlgorithmConfig, such as PPOConfig(), not a "
-            f"{type(config).__name__}. For a dict, use PPOConfig().update_from_dict(...)."
+            f"zoo.configure takes an AlgorithmConfig, such as PPOConfig(), not "
+            f"{config!r:.80}. For a dict, use PPOConfig().update_from_dict(...)."
         )
     if config._is_frozen:
         raise ValueError(

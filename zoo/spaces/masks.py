@@ -114,7 +114,8 @@ def find_mask(space: Space, key: str | None, actions: Actions) -> Mask | None:
         has = f"its keys are {keys}" if keys else f"it is {space}, not a Dict"
         raise ValueError(
             f"The observation has no mask {key!r}: {has}. Add that entry to a Dict observation, "
-            "or set `mask_key` to the key that holds the mask."
+            "or set `mask_key` to the key that holds the mask. zoo.wrappers.MaskFromEnv takes "
+            "one from the environment's info."
         )
     depth = min(map(len, entries))
     outermost = [path for path in entries if len(path) == depth]

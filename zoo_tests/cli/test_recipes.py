@@ -44,6 +44,21 @@ def test_flags_override_the_recipe(build_algo):
     assert not algorithm.env_runner._env_to_module["MeanStdFilter"]
 
 
+def test_another_model_takes_the_options_that_it_has():
+    summary = zoo.summary(config_of("--recipe", "cartpole-memory", "--model", "zoo_fc"))
+    assert summary.total == 2 * (2 * 64 + 64) + (64 * 2 + 2) + (64 + 1)
+
+
+def test_no_normalize_leaves_out_the_sources_filter(trained):
+    flags = ["--recipe", "pendulum", "--weights", trained("stock filtered, new").folder]
+    flags += ["-o", "fcnet_hiddens=[8]"]
+    env = gymnasium.make("Pendulum-v1")
+    assert config_of(*flags).build_env_to_module_connector(env)["MeanStdFilter"]
+    assert not config_of(*flags, "--no-normalize").build_env_to_module_connector(env)[
+        "MeanStdFilter"
+    ]
+
+
 def test_scaled_rewards_reach_the_learner_and_not_the_reports(build_algo):
     algorithm = build_algo(config_of("--recipe", "cartpole-memory", "--reward-scale", 0.25, *SHORT))
     learner, episodes = algorithm.learner_group._learner, algorithm.env_runner.sample()
