@@ -32,7 +32,7 @@ def run(file: Path, steps: int | None = None) -> Any:
     client.execute(cwd=file.parent, env=os.environ | {"PATH": path})
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [_tidy(out) for out in cell.outputs if out.get("name") != "stderr"]
+            cell.outputs = [_tidy(out) for out in cell.outputs if not _is_noise(out)]
     return notebook
 
 
@@ -45,6 +45,11 @@ def local_paths(notebook: Any) -> list[str]:
         for output in cell.get("outputs", [])
     ]
     return [line for line in "\n".join(texts).splitlines() if any(f in line for f in folders)]
+
+
+def _is_noise(output: Any) -> bool:
+    """Logs, and the empty progress table of a quiet Tune."""
+    return output.get("name") == "stderr" or output.get("data", {}).get("text/html") == ""
 
 
 def _tidy(output: Any) -> Any:

@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# Older pip takes a URL in a requirement only if it has a host.
+GIT_URL = ROOT.as_uri().replace("file://", "git+file://localhost")
 TRAIN = ["train", "--env", "CartPole-v1", "--steps", "200", "--model"]
 
 
@@ -19,8 +21,7 @@ def run(*command: str | Path, cwd: Path) -> None:
 
 
 def build_wheel(folder: Path) -> Path:
-    url = f"git+{ROOT.as_uri()}"
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", url, cwd=folder)
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", GIT_URL, cwd=folder)
     [wheel] = folder.glob("*.whl")
     return wheel
 
@@ -45,4 +46,4 @@ def try_source(label: str, url: str, folder: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         try_source("a wheel", build_wheel(Path(scratch)).as_uri(), Path(scratch, "wheel"))
-        try_source("a git URL", f"git+{ROOT.as_uri()}", Path(scratch, "git"))
+        try_source("a git URL", GIT_URL, Path(scratch, "git"))

@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 import zoo
 from zoo.cli import main, make_parser, recipes
@@ -41,7 +42,7 @@ def test_flags_override_the_recipe(build_algo):
     options = model_of(algorithm).wiring.network.options
     assert (options.lstm_cell_size, options.max_seq_len) == (5, 16)
     assert (algorithm.config.gamma, algorithm.config.lambda_) == (0.5, 0.95)
-    assert not algorithm.env_runner._env_to_module["MeanStdFilter"]
+    assert not algorithm.env_runner._env_to_module[MeanStdFilter]
 
 
 def test_another_model_takes_the_options_that_it_has():
@@ -53,7 +54,7 @@ def test_no_normalize_leaves_out_the_sources_filter(trained):
     flags = ["--recipe", "pendulum", "--weights", trained("stock filtered, new").folder]
     flags += ["-o", "fcnet_hiddens=[8]"]
     env = gymnasium.make("Pendulum-v1")
-    assert config_of(*flags).build_env_to_module_connector(env)["MeanStdFilter"]
+    assert config_of(*flags).build_env_to_module_connector(env)[MeanStdFilter]
     assert not config_of(*flags, "--no-normalize").build_env_to_module_connector(env)[
         "MeanStdFilter"
     ]
