@@ -54,10 +54,9 @@ def test_no_normalize_leaves_out_the_sources_filter(trained):
     flags = ["--recipe", "pendulum", "--weights", trained("stock filtered, new").folder]
     flags += ["-o", "fcnet_hiddens=[8]"]
     env = gymnasium.make("Pendulum-v1")
-    assert config_of(*flags).build_env_to_module_connector(env)[MeanStdFilter]
-    assert not config_of(*flags, "--no-normalize").build_env_to_module_connector(env)[
-        "MeanStdFilter"
-    ]
+    for flag, count in [([], 1), (["--no-normalize"], 0)]:
+        pipeline = config_of(*flags, *flag).build_env_to_module_connector(env)
+        assert len(pipeline[MeanStdFilter]) == count
 
 
 def test_scaled_rewards_reach_the_learner_and_not_the_reports(build_algo):
