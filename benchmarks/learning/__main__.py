@@ -1,14 +1,10 @@
 """Prints a table for all the recipes, or for those that are named, and draws their curves."""
 
-import argparse
-import logging
 from pathlib import Path
-
-import ray
-import torch
 
 from zoo.cli.recipes import RECIPES
 
+from ..starting import start, start_ray
 from . import report
 from .runs import Peer, Task, run_peer, run_recipe
 
@@ -45,15 +41,8 @@ TASKS = {
     ]
 }
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks.learning", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="RECIPE", help=", ".join(TASKS))
-names = parser.parse_args().names or list(TASKS)
-if unknown := set(names) - set(TASKS):
-    parser.error(f"choose from {', '.join(TASKS)}, not {', '.join(unknown)}")
-
-torch.set_num_threads(1)
-logging.getLogger("ray").setLevel(logging.ERROR)
-ray.init("local", num_cpus=1, include_dashboard=False, logging_level=logging.ERROR)
+names = start("benchmarks.learning", __doc__, TASKS)
+start_ray()
 print(report.HEADER)
 for task in map(TASKS.get, names):
     results = {RECIPES[task.recipe].model: [run_recipe(task, seed) for seed in SEEDS]}

@@ -89,7 +89,7 @@ def _stock_config(task: Task, arguments: Namespace) -> AlgorithmConfig:
     if options.pop("lstm_use_prev_action", False):  # RLlib's own module takes it from connectors.
         config.env_runners(
             env_to_module_connector=lambda *_: [
-                *[MeanStdFilter()] * arguments.normalize,
+                *([MeanStdFilter()] if arguments.normalize else []),
                 PrevActionsPrevRewards(n_prev_actions=1),
                 FlattenObservations(),
             ]
