@@ -1,0 +1,174 @@
+"""Advice to wrap or redeclare an environment, or to drop a filter. The result has to train."""
+
+from functools import partial
+
+import numpy as np
+from gymnasium import wrappers
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text
+from ray.rllib.connectors.common.flatten_observations import FlattenObservations
+
+from ..cases import flags, floats, masked, pixels
+from ..envs import Alarm, Noise
+from ..helpers import STACKS, with_filter
+from .following import advice, each, follow, noise, train
+
+
+class Choosy(Noise):
+    def step(self, action):
+        assert action in self.action_space
+        return super().step(action)
+
+
+def converting(route, actions, words, convert, new_space):
+    env = partial(Choosy, {"observation_space": floats(3), "action_space": actions})
+    fix = {"env": lambda: wrappers.TransformAction(env(), convert, new_space)}
+    return advice(train, {words: fix}, route=route, env=env)
+
+
+CONVERSIONS = [
+    (Discrete(3, start=5), "add the offset", lambda action: action + 5, Discrete(3)),
+    (
+        MultiDiscrete([[2, 3], [4, 2]]),
+        "a 1-D MultiDiscrete, and reshape",
+        lambda action: action.reshape(2, 2),
+        MultiDiscrete([2, 3, 4, 2]),
+    ),
+    (MultiBinary(3), "MultiDiscrete([2] * 3)", np.int8, MultiDiscrete([2] * 3)),
+    (Text(1, charset="ab"), "offer a Discrete", lambda action: "ab"[action], Discrete(2)),
+    (Box(0, 4, (2,), np.int32), "in place of a Box", np.int32, MultiDiscrete([5, 5])),
+    (floats(2, 2), "a Box of shape (4,)", lambda action: action.reshape(2, 2), floats(4)),
+]
+
+
+@each(*(converting(stack, *row) for row in CONVERSIONS for stack in STACKS))
+def test_actions(mistake, words, fix, caplog, ray_cluster):
+    follow(mistake, words, fix, caplog)
+
+
+def with_list():
+    return noise(Dict({"list": Sequence(Discrete(2)), "x": floats(2)}))
+
+
+def padded():
+    def pad(observation):
+        return observation | {"list": np.float32([*observation["list"], 0, 0, 0][:3])}
+
+    return wrappers.TransformObservation(with_list(), pad, Dict(list=floats(3), x=floats(2)))
+
+
+def keyed(mask, **actions):
+    return partial(noise, masked(floats(3), mask), Dict(**actions))
+
+
+def entries(stack):
+    yield advice(
+        train,
+        {
+            "TransformObservation": {"env": padded},
+            "FilterObservation": {"env": lambda: wrappers.FilterObservation(with_list(), ["x"])},
+        },
+        route=stack,
+        env=with_list,
+    )
+    yield advice(
+        train,
+        {
+            "Make the mask a Dict": {
+                "env": keyed(Dict(b=flags(2), a=flags(5)), b=Discrete(2), a=Discrete(5))
+            },
+            "in sorted order": {"env": keyed(flags(7), a=Discrete(5), b=Discrete(2))},
+        },
+        route=stack,
+        env=keyed(flags(7), b=Discrete(2), a=Discrete(5)),
+    )
+
+
+@each(*(table for stack in STACKS for table in entries(stack)))
+def test_observations(mistake, words, fix, caplog, ray_cluster):
+    follow(mistake, words, fix, caplog)
+
+
+def normalising(env, key):
+    """The fix for a filter: no filter, and a wrapper that scales one entry."""
+
+    def make():
+        inner = env()
+        return wrappers.TransformObservation(
+            inner, lambda entries: entries | {key: entries[key] / 2}, inner.observation_space
+        )
+
+    return {"in an environment wrapper": {"before": ..., "env": make}}
+
+
+MASKED = partial(noise, masked(floats(3), flags(4)))
+LENIENT = partial(MASKED, strict=False)
+ALARM = partial(Alarm, {})
+RAM = partial(noise, pixels(128))
+filtered = partial(advice, train, before=with_filter)
+
+
+@each(
+    *(filtered(normalising(MASKED, "observation"), route=r, env=MASKED) for r in STACKS),
+    filtered(normalising(MASKED, "observation"), route="string", env=LENIENT),
+    *(
+        filtered(normalising(ALARM, "cue"), route=r, env=ALARM, gate={"key": "alarm", "above": 0})
+        for r in STACKS
+    ),
+    filtered(
+        {"Remove it": {"before": ...}},
+        env=MASKED,
+        before=partial(with_filter, connector=FlattenObservations),
+    ),
+    filtered(
+        {
+            "zoo_impala": {"before": ..., "name": "zoo_impala"},
+            "zoo_lstm": {"before": ..., "name": "zoo_lstm"},
+        },
+        route="old",
+        env=partial(noise, pixels(6, 6, 3)),
+    ),
+    filtered(
+        {
+            "NormalizeObservation": {
+                "before": ...,
+                "env": lambda: wrappers.NormalizeObservation(RAM()),
+            }
+        },
+        route="old",
+        env=RAM,
+    ),
+)
+def test_filters(mistake, words, fix, caplog, ray_cluster):
+    follow(mistake, words, fix, caplog)
+
+
+def without_preprocessor(config):
+    return config.experimental(_disable_preprocessor_api=True)
+
+
+CONFIGURE = {"zoo.configure": {"route": "old"}}
+
+
+@each(
+    advice(
+        train,
+        CONFIGURE | {"sorted order": {"env": partial(noise, Dict(a=floats(3), b=floats(2)))}},
+        route="string",
+        env=partial(noise, Dict(b=floats(2), a=floats(3))),
+    ),
+    advice(
+        train,
+        CONFIGURE,
+        route="string",
+        env=partial(noise, pixels(210, 160, 3)),
+        fcnet_hiddens=[2],
+    ),
+    advice(
+        train,
+        CONFIGURE | {"_disable_preprocessor_api=True": {"after": without_preprocessor}},
+        route="string",
+        env=RAM,
+    ),
+)
+def test_the_preprocessor(mistake, words, fix, caplog, ray_cluster):
+    follow(mistake, words, fix, caplog)
