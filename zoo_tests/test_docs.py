@@ -101,7 +101,7 @@ def imports_of(file):
             yield from ((*start, *path.split("."))[0] for path in paths)
 
 
-@pytest.mark.parametrize("part", ["spaces", "networks", "weights", "rllib", "tf", "checks"])
+@pytest.mark.parametrize("part", ["spaces", "core", "networks", "weights", "rllib", "tf", "checks"])
 def test_imports_point_one_way(part):
     order = [
         "rllib",

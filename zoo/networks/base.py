@@ -46,6 +46,7 @@ class Network(nn.Module):
         self.num_outputs = num_outputs
         self.options: Any = options
         self.actor_inputs = inputs.without(options.critic_keys)
+        self._critic_inputs = inputs
         if options.vf_share_layers:
             self.shared = self.make_actor(inputs)
         else:
@@ -94,7 +95,7 @@ class Network(nn.Module):
 
     def another_critic(self, inputs: Inputs, outputs: int) -> tuple[nn.Module, nn.Module]:
         """A new tower and its head."""
-        tower = self.make_critic(inputs)
+        tower, self._critic_inputs = self.make_critic(inputs), inputs
         return tower, Dense(self._measure("critic", tower, inputs), outputs, _HEAD_GAIN)
 
     @torch.no_grad()

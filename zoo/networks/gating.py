@@ -1,6 +1,7 @@
 """Runs the actor only on the steps that need a decision."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -10,31 +11,38 @@ import tree
 from torch import Tensor
 from torch.compiler import is_exporting
 
+from ..core.constants import constant
 from ..spaces.gates import Gate
 from .base import Network, Pass, State
-from .inputs import as_vector, encode
 
 
 def read_gate(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
     """Whether each step needs a decision."""
-    if gate.function is None:
-        values = as_vector(gate.part, encode(gate.part, observation, batch_axes))
-        if gate.part.is_categorical:
-            values = values @ values.new_tensor(gate.decoder())
-        decides = (values[..., gate.elements] > gate.above).any(dim=-1)
-    else:
-        first = torch.as_tensor(tree.flatten(observation)[0])
-        rows = tree.map_structure(
-            lambda x: torch.as_tensor(x).flatten(0, batch_axes - 1), observation
-        )
-        decides = torch.as_tensor(gate.call(rows), device=first.device)
-        shape = first.shape[:batch_axes]
-        if not is_exporting():
-            gate.require_one_flag_a_row(
-                [*decides.shape], decides.dtype == torch.bool, shape.numel()
-            )
-        decides = decides.reshape(shape)
-    return decides | gate.is_held_open
+    read = _compare if gate.function is None else _ask_function
+    return read(gate, observation, batch_axes) | gate.is_held_open
+
+
+def _compare(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
+    part, values = gate.part, torch.as_tensor(gate.part.pick(observation))
+    is_encoded = part.is_encoded(values.shape, batch_axes, values.is_floating_point())
+    if is_encoded and part.is_categorical:
+        return (values.bool() & constant(gate.opening_slots, values.device)).any(dim=-1)
+    values = values.flatten(batch_axes) if part.raw_shape else values[..., None]
+    return (values[..., gate.elements].float() > gate.above).any(dim=-1)
+
+
+def _ask_function(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
+    def as_rows(values: Any) -> Tensor:
+        # The sampler and the learner differ in both, and must come to the same answer.
+        rows = torch.as_tensor(values).flatten(0, batch_axes - 1).cpu()
+        return rows.float() if rows.is_floating_point() else rows
+
+    first = torch.as_tensor(tree.flatten(observation)[0])
+    decides = torch.as_tensor(gate.call(tree.map_structure(as_rows, observation)))
+    shape = first.shape[:batch_axes]
+    if not is_exporting():
+        gate.require_one_flag_a_row([*decides.shape], decides.dtype == torch.bool, shape.numel())
+    return decides.reshape(shape).to(first.device)
 
 
 def needs_decision(gate: Gate | None, observation: Any) -> bool:
@@ -58,16 +66,30 @@ class GatedPass(Pass):
     def logits(self) -> Tensor:
         if is_exporting():  # An exported graph cannot choose its rows.
             return super().logits()
-        network, decides, name = self._network, self.decides, self._tower_name("actor")
+        network, name = self._network, self._tower_name("actor")
         tower, head = getattr(network, name), network.policy_head
-        logits = decides.new_zeros(*decides.shape, network.num_outputs, dtype=torch.float32)
-        if not decides.any():
+        logits = self.decides.new_zeros(
+            *self.decides.shape, network.num_outputs, dtype=torch.float32
+        )
+        if not self._decision_count:
             return tie(logits, chain(tower.parameters(), head.parameters()))
         if name in self._features or name in network.recurrent_towers:
-            features = self.features("actor")[decides]
+            features = self.features("actor")[self._decisions]
         else:
-            features = tower(self._rows_for(name, decides))
-        return logits.index_put((decides,), head(features).float().flatten(0, -2))
+            features = tower(self._rows_for(name, self._decisions))
+        return logits.index_put(self._decisions, head(features).float().flatten(0, -2))
+
+    @cached_property
+    def _decisions(self) -> tuple[Tensor, ...]:
+        """Their rows, and with memory their times, earliest first.
+
+        As indices, found once: the host waits for a GPU whenever booleans choose rows.
+        """
+        return self.decides.t().nonzero(as_tuple=True)[::-1]
+
+    @property
+    def _decision_count(self) -> int:
+        return len(self._decisions[0])
 
     def _rows_for(self, name: str, chosen: Any) -> dict[str, Tensor]:
         """With a time axis of one step, if the network has memory."""
@@ -77,25 +99,33 @@ class GatedPass(Pass):
         )
 
     def _run_recurrent(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
-        if not is_exporting() and self.decides.all():
+        if is_exporting():
+            return self._run_every_step(name)
+        if self._decision_count == self.decides.numel():
             return super()._run_recurrent(name)
+        return self._run_decisions(name) if name == "actor" else self._run_every_step(name)
+
+    def _run_every_step(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+        """The critic values an idle step too, but forgets it."""
         tower, state, steps = getattr(self._network, name), self._state[name], []
         for time, decides in enumerate(self.decides.unbind(1)):
-            # The critic values an idle step too, but forgets it.
-            if name != "actor" or is_exporting():
-                features, stepped = tower(self._rows_for(name, (slice(None), time)), state)
-                state = {key: _where(decides, stepped[key], x) for key, x in state.items()}
-            else:
-                features = torch.zeros(
-                    len(decides), 1, self._network.policy_head.in_features, device=decides.device
-                )
-                if decides.any():
-                    own = {key: x[decides] for key, x in state.items()}
-                    found, stepped = tower(self._rows_for(name, (decides, time)), own)
-                    features = features.index_put((decides,), found.float())
-                    state = {key: x.index_put((decides,), stepped[key]) for key, x in state.items()}
+            features, stepped = tower(self._rows_for(name, (slice(None), time)), state)
+            state = {key: _where(decides, stepped[key], x) for key, x in state.items()}
             steps.append(features)
         return torch.cat(steps, dim=1), state
+
+    def _run_decisions(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+        tower, state, steps = getattr(self._network, name), self._state[name], []
+        weight = self._network.policy_head.weight
+        by_time = torch.split(self._decisions[0], self.decides.sum(dim=0).tolist())
+        for time, rows in enumerate(by_time):
+            if len(rows):
+                own = {key: x[rows] for key, x in state.items()}
+                features, stepped = tower(self._rows_for(name, (rows, time)), own)
+                state = {key: x.index_put((rows,), stepped[key]) for key, x in state.items()}
+                steps.append(features[:, 0].to(weight.dtype))
+        features = weight.new_zeros(*self.decides.shape, weight.shape[1])
+        return features.index_put(self._decisions, torch.cat(steps)) if steps else features, state
 
 
 def tie(tensor: Tensor, unused: Iterable[Tensor]) -> Tensor:

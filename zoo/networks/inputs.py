@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..core.constants import constant
 from ..spaces.images import Image, Layouts, as_images
 from ..spaces.parts import Part
 from ..suggestions import suggest
@@ -71,11 +72,14 @@ def encode(part: Part, batch: Any, batch_axes: int) -> Tensor:
 
 
 def _one_hot(part: Part, components: Tensor) -> Tensor:
-    # Compared, not scattered: RLlib pads with zeros, which a space with an offset lacks.
-    owners, values = part.one_hot_slots
-    device = components.device
-    spread = components[..., torch.as_tensor(owners, device=device)]
-    return (spread == torch.as_tensor(values, device=device)).float()
+    starts, counts, offsets = (
+        constant(array, components.device) for array in (part.starts, part.counts, part.offsets)
+    )
+    places = components - starts
+    # RLlib pads with zeros, which a space with an offset lacks. Those set no place.
+    is_known = (places >= 0) & (places < counts)
+    vectors = components.new_zeros(*components.shape[:-1], part.size, dtype=torch.float32)
+    return vectors.scatter_(-1, places * is_known + offsets, is_known.float())
 
 
 def _flatten(tensor: Tensor, axes: int) -> Tensor:

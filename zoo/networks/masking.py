@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..spaces.actions import ILLEGAL_LOGIT, Actions
+from ..spaces.actions import HIGHEST_LOGIT, LOWEST_LOGIT, SUNKEN_LOGIT, Actions
 from ..spaces.masks import Mask
 from .inputs import as_vector, encode, join
 
@@ -25,8 +25,8 @@ def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
     return flags
 
 
-def apply_mask(logits: Tensor, flags: Tensor, actions: Actions) -> Tensor:
-    """Mask each discrete choice. One with no legal action keeps them all.
+def illegal_outputs(flags: Tensor, actions: Actions) -> Tensor:
+    """Which logits the mask forbids. A choice with no legal action keeps them all.
 
     Empty masks come from padding, terminal observations and RLlib's dummy batch, and have to
     give finite numbers. The connectors report one from a live step.
@@ -39,4 +39,23 @@ def apply_mask(logits: Tensor, flags: Tensor, actions: Actions) -> Tensor:
             illegal.append(~legal & legal.any(dim=-1, keepdim=True))
         else:
             illegal.append(flags.new_zeros(*flags.shape[:-1], factor.size))
-    return logits.masked_fill(join(illegal), ILLEGAL_LOGIT)
+    return join(illegal)
+
+
+def is_in_range(logits: Tensor) -> bool:
+    """Whether `lifted` would change nothing."""
+    return not logits.numel() or logits.detach().abs().amax().item() < -SUNKEN_LOGIT
+
+
+def lifted(logits: Tensor, illegal: Tensor, actions: Actions) -> Tensor:
+    """The same choices, with every logit finite and above an illegal action's."""
+    pieces = []
+    for factor in actions.factors:
+        piece = logits[..., factor.outputs]
+        if factor.is_choice:
+            is_void = illegal[..., factor.outputs] | piece.isnan()
+            piece = piece.masked_fill(is_void, -HIGHEST_LOGIT).clamp(-HIGHEST_LOGIT, HIGHEST_LOGIT)
+            best = piece.detach().amax(dim=-1, keepdim=True)
+            piece = torch.where(best < SUNKEN_LOGIT, piece - best, piece).clamp(min=LOWEST_LOGIT)
+        pieces.append(piece)
+    return join(pieces)

@@ -1,24 +1,30 @@
 """A network wired to its spaces: all that the adapters for RLlib's interfaces have in common."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
+import tree
 from gymnasium import spaces
 from torch import Tensor, nn
+from torch.compiler import is_exporting
 
+from ..core.bad_numbers import BAD_REWARD, Screen, all_finite
+from ..core.constants import constant
+from ..core.foresight import warn_of_unused_methods, warn_of_wide_parts
 from ..options import Options
-from ..spaces.actions import Actions
+from ..spaces.actions import ILLEGAL_LOGIT, Actions
 from ..spaces.gates import Gate, idle_logits
 from ..spaces.masks import Mask, find_mask
-from ..spaces.parts import Space, observation_parts
+from ..spaces.parts import Part, Space, observation_parts
 from ..spaces.previous import previous_columns, previous_parts
-from ..weights.freezing import freeze_layers
+from ..weights.freezing import freeze_layers, hold_frozen_layers
 from .base import Network, Pass, State
 from .gating import GatedPass, needs_decision, read_gate
 from .inputs import Inputs, encode
-from .masking import apply_mask, read_mask
+from .masking import illegal_outputs, is_in_range, lifted, read_mask
 
 
 class Wiring:
@@ -46,6 +52,8 @@ class Wiring:
             )
 
         inputs = Inputs([*parts, *previous_parts(self.previous_columns)])
+        warn_of_wide_parts(inputs, self.actions)
+        warn_of_unused_methods(network_class)
         self.network = network_class(inputs, self.actions.num_outputs, options)
         extend(self.network)
         _require_layers_in_towers(self.network)
@@ -58,6 +66,12 @@ class Wiring:
             )
         if options.freeze is not None:
             freeze_layers(self.network, options.freeze)
+        hold_frozen_layers(self.network)
+        self.screen = Screen(self.gate)
+        self.float_parts = [
+            part for part in inputs if not part.is_categorical and part.space.dtype != np.uint8
+        ]
+        """The inputs that can hold NaN."""
 
     def lend_layers(self, adapter: nn.Module) -> None:
         """Make the towers and heads the adapter's own, so that their names have no prefix."""
@@ -68,20 +82,46 @@ class Wiring:
         self, observation: Any, previous: Mapping[str, Any], batch_axes: int
     ) -> dict[str, Tensor]:
         """The network's `x`. `previous` holds the `previous_columns`."""
-        return {
-            part.name: encode(part, previous if part.is_previous else observation, batch_axes)
-            for part in self.network.inputs
-        }
+        return self._in_own_precision(
+            _encode(self.network.inputs, observation, previous, batch_axes)
+        )
 
     def start(
-        self, network: Network, observation: Any, previous: Mapping[str, Any], state: State
+        self,
+        network: Network,
+        observation: Any,
+        previous: Mapping[str, Any],
+        state: State,
+        may_go_on: Callable[[], bool] = bool,
     ) -> Pass:
-        """A pass through this network, or its target. With memory, a batch has a time axis."""
+        """A pass through this network, or its target. With memory, a batch has a time axis.
+
+        A bad number that the actor reads is an error, unless `may_go_on()`.
+        """
         batch_axes = 2 if network.is_recurrent else 1
-        x = self.read(observation, previous, batch_axes)
-        if self.gate:
-            return GatedPass(network, x, state, read_gate(self.gate, observation, batch_axes))
-        return Pass(network, x, state)
+        x = _encode(network.inputs, observation, previous, batch_axes)
+        decides = read_gate(self.gate, observation, batch_axes) if self.gate else None
+        if not is_exporting() and not all_finite(x[part.name] for part in self.float_parts):
+            self.screen.require_sure_gate(observation, batch_axes, may_go_on)
+            x = self.screen.cleaned(self.network, x, decides, ["actor"], may_go_on)
+        x, state = self._in_own_precision(x), self._in_own_precision(state)
+        return Pass(network, x, state) if decides is None else GatedPass(network, x, state, decides)
+
+    def require_trainable(
+        self, observation: Any, previous: Mapping[str, Any], batch_axes: int, returns: list[Tensor]
+    ) -> None:
+        """Raise if a bad number would reach a loss that has the critic in it.
+
+        `returns` are the rewards, and what has been worked out from them.
+        """
+        floats = _encode(self.float_parts, observation, previous, batch_axes)
+        if is_exporting() or all_finite([*floats.values(), *returns]):
+            return
+        x = _encode(self.network.inputs, observation, previous, batch_axes)
+        decides = read_gate(self.gate, observation, batch_axes) if self.gate else None
+        self.screen.cleaned(self.network, x, decides, ["actor", "critic"])
+        if not all(values.isfinite().all() for values in returns):
+            raise ValueError(BAD_REWARD)
 
     def require_legal_action(self, observation: Any) -> None:
         require_legal_action(self.mask, self.gate, observation)
@@ -91,16 +131,45 @@ class Wiring:
         # Half precision cannot hold an illegal action's logit.
         logits = run.logits().float()
         if self.actions.gaussians:
-            limit = logits.new_tensor(self.actions.limits)
+            limit = constant(self.actions.limits, logits.device)
             logits = logits.clamp(-limit, limit)
         if self.mask:
             flags = read_mask(self.mask, observation, batch_axes=logits.dim() - 1)
-            logits = apply_mask(logits, flags, self.actions)
+            illegal = illegal_outputs(flags, self.actions)
+            if is_exporting() or not self._is_in_range(logits):
+                logits = lifted(logits, illegal, self.actions)
+            logits = logits.masked_fill(illegal, ILLEGAL_LOGIT)
         if run.decides is not None:
-            logits = torch.where(
-                run.decides[..., None], logits, logits.new_tensor(self.idle_logits)
-            )
+            idle_logits = constant(self.idle_logits, logits.device)
+            logits = torch.where(run.decides[..., None], logits, idle_logits)
         return logits
+
+    def _is_in_range(self, logits: Tensor) -> bool:
+        if is_in_range(logits):
+            return True
+        if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
+            raise ValueError("The network's weights are no longer finite: training has diverged.")
+        self.screen.warn_once(
+            "The logits have grown past a billion, so the policy can hardly learn. Scale the "
+            "observation's large numbers with gymnasium.wrappers.TransformObservation."
+        )
+        return False
+
+    def _in_own_precision(self, tensors: Any) -> Any:
+        """For a model after `half()` or `double()`."""
+        dtype = self.network.policy_head.weight.dtype
+        if dtype == torch.float32:
+            return tensors
+        return tree.map_structure(lambda x: x.to(dtype) if x.is_floating_point() else x, tensors)
+
+
+def _encode(
+    parts: Iterable[Part], observation: Any, previous: Mapping[str, Any], batch_axes: int
+) -> dict[str, Tensor]:
+    return {
+        part.name: encode(part, previous if part.is_previous else observation, batch_axes)
+        for part in parts
+    }
 
 
 def require_legal_action(mask: Mask | None, gate: Gate | None, observation: Any) -> None:

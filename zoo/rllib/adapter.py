@@ -1,15 +1,18 @@
 """What the adapters for RLlib's three interfaces have in common."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
 from glob import escape
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
+from ray.rllib.core.columns import Columns
+from torch import nn
 
 from ..networks.base import Network
 from ..networks.wiring import Wiring
-from ..weights.freezing import set_frozen
+from ..weights.freezing import hold_frozen_layers, set_frozen
 from ..weights.snapshot import Weights
+from .made_classes import blank, by_recipe
 from .model_config import ZOO_OPTIONS
 
 
@@ -32,3 +35,34 @@ class Adapter:
         # The model's own checkpoint is built again from this.
         options = self.model_config.get(ZOO_OPTIONS) or {}
         self.model_config[ZOO_OPTIONS] = options | {"freeze": network.options.freeze}
+
+
+class TorchAdapter(Adapter):
+    """Comes before a torch module among the bases. Its layers are the network's own."""
+
+    training: bool
+    children: Callable[[], Iterator[nn.Module]]
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return blank, (by_recipe(type(self)),), self.__getstate__()
+
+    def __copy__(self) -> Self:
+        copied = blank(type(self))
+        vars(copied).update(vars(self))
+        return copied
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)  # type: ignore[misc]
+        if mode:
+            for layer in self.children():
+                hold_frozen_layers(layer)
+        return self
+
+    def set_frozen(self, frozen: Collection[str]) -> None:
+        super().set_frozen(frozen)
+        self.train(self.training)
+
+
+def returns_in(batch: Mapping[str, Any]) -> list[Any]:
+    """The rewards, and the advantages: one bad reward in another minibatch spoils all of those."""
+    return [batch[column] for column in (Columns.REWARDS, Columns.ADVANTAGES) if column in batch]

@@ -14,6 +14,7 @@ from ..spaces import gates
 from ..spaces.actions import Actions
 from ..spaces.masks import FILTER_ADVICE
 from ..spaces.parts import observation_parts
+from .environment_steps import CopyStep
 from .legal_action import RequireLegalAction
 from .live import map_models, policies_of
 from .old_stack import OldStackAdapter
@@ -73,6 +74,13 @@ class Callbacks:
         ):
             observation_parts(sub_environment.observation_space)
             Actions(sub_environment.action_space)
+
+    def on_episode_created(self, *, policies: Any, **kwargs: Any) -> None:
+        # Not once for each policy: a restore puts the checkpoint's connectors in place of ours.
+        for policy in policies.cache.values():
+            if policy.agent_connectors and not policy.agent_connectors[CopyStep]:
+                policy.agent_connectors.prepend(CopyStep(ConnectorContext.from_policy(policy)))
+        self._users.on_episode_created(policies=policies, **kwargs)
 
     def on_create_policy(self, *, policy_id: str, policy: Any) -> None:
         if policy.is_recurrent():

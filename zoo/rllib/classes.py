@@ -6,12 +6,14 @@ from ..networks.base import Network
 from ..networks.fc import ActionMasked, FreezableFC, Gated
 from ..networks.impala import ImpalaCNN
 from ..networks.lstm import SeparateLSTM
+from .made_classes import remade
 from .modelv2 import ZooModel
 from .rlmodule import ZooModule
 
 Adapter = TypeVar("Adapter", ZooModule, ZooModel)
 
 
+@remade
 def adapter_for(base: type[Adapter], network_class: type[Network]) -> type[Adapter]:
     """A class like those below, for any network."""
     # No module exports it, so Ray pickles it whole: an adapter, and the network's path.

@@ -22,6 +22,7 @@ from ..spaces import gates
 from ..spaces.masks import FILTER_ADVICE, mask_entries
 from ..spaces.parts import Space
 from ..spaces.previous import PREV_ACTIONS
+from .default_stack.filters import with_mended_filters
 from .rlmodule import ZooModule
 
 _MASK_BREAKERS = {
@@ -54,7 +55,7 @@ class EnvToModuleConnectors:
                     )
         if self.has_gate and MeanStdFilter in map(type, connectors):
             raise ValueError(f"MeanStdFilter would change the observation. {gates.FILTER_ADVICE}")
-        return [*connectors, PrepareLiveStep()]
+        return [*with_mended_filters(connectors), PrepareLiveStep()]
 
     def _make_users(self, env: Any, spaces: Any, device: Any) -> Any:
         if self.users is None:
@@ -75,8 +76,10 @@ class LearnerConnectors:
     users: Callable[..., Any] | None
 
     def __call__(self, observation_space: Space, action_space: Space) -> list[ConnectorV2]:
-        connectors = self.users(observation_space, action_space) if self.users else []
-        return [*force_list(connectors), AddPreviousSteps()]
+        if self.users is None:
+            return [AddPreviousSteps()]
+        connectors = force_list(self.users(observation_space, action_space))
+        return [NotePreviousSteps(), *connectors, AddPreviousSteps()]
 
 
 class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
@@ -85,10 +88,15 @@ class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
     def __call__(
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
+        ours = list(served(rl_module, episodes, acting_only=True))
+        for episode, wiring in ours:
+            if episode.is_terminated:
+                last = wiring.screen.terminal(episode.get_observations(-1))
+                episode.set_observations(at_indices=-1, new_data=last)
         # Observations go in first: RLlib takes the first column to list every agent.
         batch = super().__call__(rl_module=rl_module, batch=batch, episodes=episodes, **kwargs)
         supplied = set(batch)
-        for episode, wiring in served(rl_module, episodes, acting_only=True):
+        for episode, wiring in ours:
             _require_lookback(episode, wiring)
             if wiring.mask and not episode.is_done:
                 wiring.require_legal_action(episode.get_observations(-1))
@@ -98,20 +106,40 @@ class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
         return batch
 
 
+class NotePreviousSteps(ConnectorV2):
+    """Runs before the user's learner connectors, which may change the episodes' rewards."""
+
+    def __call__(
+        self, *, rl_module: Any, episodes: list[Any], shared_data: dict[Any, Any], **kwargs: Any
+    ) -> dict[str, Any]:
+        for episode, wiring in served(rl_module, episodes, acting_only=False):
+            shared_data[_note_key(episode)] = _previous_steps(episode, wiring)
+        return kwargs["batch"]
+
+
 class AddPreviousSteps(ConnectorV2):
-    """Adds each step's previous action and reward to a training batch."""
+    """Adds to a training batch the previous action and reward that each step was taken on."""
 
     def __call__(
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
-        supplied = set(batch)
+        supplied, notes = set(batch), kwargs.get("shared_data") or {}
         for episode, wiring in served(rl_module, episodes, acting_only=False):
-            _require_lookback(episode, wiring)
-            for column in wiring.previous_columns.keys() - supplied:
-                if len(episode):
-                    items = _before_each_step(episode, column, wiring)
-                    self.add_n_batch_items(batch, column, items, len(episode), episode)
+            columns = notes.get(_note_key(episode)) or _previous_steps(episode, wiring)
+            for column in columns.keys() - supplied:
+                self.add_n_batch_items(batch, column, columns[column], len(episode), episode)
         return batch
+
+
+def _note_key(episode: SingleAgentEpisode) -> tuple[Any, ...]:
+    """A chunk that a connector has cut has another."""
+    return "previous steps", episode.id_, episode.t_started, len(episode)
+
+
+def _previous_steps(episode: SingleAgentEpisode, wiring: Wiring) -> dict[str, Any]:
+    _require_lookback(episode, wiring)
+    columns = wiring.previous_columns if len(episode) else ()
+    return {column: _before_each_step(episode, column, wiring) for column in columns}
 
 
 def served(
@@ -148,11 +176,15 @@ def _before(episode: SingleAgentEpisode, step: int, column: str, wiring: Wiring)
 
 def _before_each_step(episode: SingleAgentEpisode, column: str, wiring: Wiring) -> Any:
     steps = _history(episode, column).get()
-    return tree.map_structure(
+    items = tree.map_structure(
         lambda first, all_steps: np.concatenate([[first], all_steps[:-1]], dtype=np.float32),
         _before(episode, 0, column, wiring),
         steps if episode.is_numpy else stack(steps),
     )
+    if column in episode.extra_model_outputs:
+        # What the model read, before any callback. RLlib has made up the last step.
+        items[:-1] = episode.get_extra_model_outputs(column)[:-1]
+    return items
 
 
 def _history(episode: SingleAgentEpisode, column: str) -> Any:

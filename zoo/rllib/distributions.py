@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..spaces.actions import Actions
 from ..spaces.parts import Space
+from .made_classes import remade
 
 
 def distribution_class(actions: Actions) -> type[Distribution]:
@@ -19,6 +20,11 @@ def distribution_class(actions: Actions) -> type[Distribution]:
         return TorchCategorical
     if isinstance(actions.space, spaces.Box):
         return TorchDiagGaussian
+    return _joint_for(actions)
+
+
+@remade
+def _joint_for(actions: Actions) -> type[Distribution]:
     return type("Joint", (Joint,), {"actions": actions})
 
 

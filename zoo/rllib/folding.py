@@ -8,7 +8,6 @@ import tree
 from numpy.typing import NDArray
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
-from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.spaces.space_utils import batch as stack
 
@@ -17,6 +16,13 @@ from .connectors import served
 
 Indices = NDArray[np.intp]
 
+# A run that is cut takes its value from an idle observation, so the critic has to learn those.
+_IDLE_SHARE = 1 / 32
+# Its multiples fall evenly between 0 and 1, whatever the rhythm of the episodes.
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+_UNEARNED_REWARD = "A reward before the first decision is NaN or inf. It is kept out of the loss."
+
 
 class FoldIdleSteps(ConnectorV2):
     """Runs after PPO has given each chunk one more step, for the value to bootstrap from."""
@@ -24,12 +30,12 @@ class FoldIdleSteps(ConnectorV2):
     def __init__(self, gamma: float) -> None:
         super().__init__(gamma=gamma)
         self._gamma = gamma
+        self._idle_steps = 0
 
     def __call__(
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         _detach(rl_module, episodes)
-        emptied = []
         for episode, wiring in list(served(rl_module, episodes, acting_only=False)):
             if wiring.gate is None:
                 continue
@@ -39,29 +45,44 @@ class FoldIdleSteps(ConnectorV2):
             observations = columns.get(Columns.OBS)
             if observations is None:
                 observations = episode.get_observations(slice(0, len(episode)))
+            wiring.screen.require_sure_gate(observations, batch_axes=1)
             decides = read_gate(wiring.gate, observations, batch_axes=1).numpy()
-            if not self._fold(episode, decides, columns, batch):
-                emptied.append(episode)
-        _remove(emptied, episodes)
+            rewards = np.array(columns.get(Columns.REWARDS, episode.get_rewards()), float)
+            unearned = rewards[: np.append(decides, True).argmax()]
+            if not np.isfinite(unearned).all():
+                wiring.screen.warn_once(_UNEARNED_REWARD)
+                np.nan_to_num(unearned, copy=False, posinf=0, neginf=0)
+            self._fold(episode, self._rows_to_keep(decides), rewards, columns, batch)
         return {column: items for column, items in batch.items() if items}
 
+    def _rows_to_keep(self, decides: NDArray[np.bool_]) -> Indices:
+        """Every decision, the chunk's two ends, and a sample of the idle steps.
+
+        Nothing that happens after a step may bear on whether it is kept: that would bias its value.
+        """
+        idle = np.flatnonzero(~decides[:-1])
+        numbers = self._idle_steps + 1 + np.arange(len(idle))
+        self._idle_steps += len(idle)
+        is_kept = decides.copy()
+        is_kept[idle] = numbers * _GOLDEN_RATIO % 1 < _IDLE_SHARE
+        is_kept[[0, -1]] = True
+        return np.flatnonzero(is_kept)
+
     def _fold(
-        self, episode: SingleAgentEpisode, decides: Any, columns: dict[str, Any], batch: Any
-    ) -> bool:
-        """Whether any decision is left to learn from."""
-        bounds = np.flatnonzero(decides)
-        if episode.is_terminated:
-            bounds = np.union1d(bounds, [len(episode) - 1])
-        # Each decision lasts until the next bound. The last bound only lends its value.
-        if len(bounds) < 2:
-            return False
+        self,
+        episode: SingleAgentEpisode,
+        bounds: Indices,
+        rewards: NDArray[np.float64],
+        columns: dict[str, Any],
+        batch: Any,
+    ) -> None:
+        """Each row lasts until the next bound. The last bound only lends its value."""
         starts, lengths = bounds[:-1], np.diff(bounds)
-        rewards = columns.get(Columns.REWARDS, episode.get_rewards())[starts[0] : bounds[-1]]
-        delays = np.arange(starts[0], bounds[-1]) - np.repeat(starts, lengths)
-        returns = np.add.reduceat(rewards * self._gamma**delays, starts - starts[0])
+        delays = np.arange(bounds[-1]) - np.repeat(starts, lengths)
+        returns = np.add.reduceat(rewards[:-1] * self._gamma**delays, starts)
 
         # RLlib's GAE multiplies the next value by gamma * (1 - terminated). A fraction there
-        # makes that gamma ** length, while lambda still applies once to each decision.
+        # makes that gamma ** length, while lambda still applies once to each row.
         ends = np.append(1 - self._gamma ** (lengths - 1.0), 0).astype(np.float32)
         cuts = np.zeros(len(bounds), bool)
         kept = bounds.copy()
@@ -81,7 +102,6 @@ class FoldIdleSteps(ConnectorV2):
             columns[Columns.REWARDS] = folded.astype(np.float32)
         for column, items in columns.items():
             self.add_n_batch_items(batch, column, items, len(kept), episode)
-        return True
 
 
 def _detach(rl_module: Any, episodes: list[Any]) -> None:
@@ -125,13 +145,3 @@ def _keep_steps(episode: SingleAgentEpisode, kept: Indices) -> None:
     for index, buffer in enumerate(_buffers(episode)):
         keep(buffer, np.append(kept, kept[-1]) if index < 2 else kept)
     episode.t = episode.t_started + len(kept)
-
-
-def _remove(emptied: list[SingleAgentEpisode], episodes: list[Any]) -> None:
-    gone = set(map(id, emptied))
-    for episode in episodes:
-        if isinstance(episode, MultiAgentEpisode):
-            for agent, own in list(episode.agent_episodes.items()):
-                if id(own) in gone:
-                    episode._del_agent(agent)
-    episodes[:] = [episode for episode in episodes if id(episode) not in gone]

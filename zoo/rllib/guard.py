@@ -6,12 +6,14 @@ receives, and stores in checkpoints, is a config of the plain class.
 """
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from logging.handlers import BufferingHandler
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
+from .config.given import refuse_hidden_searches
 
 _RECORD = "_zoo_record"
 _CALLS = {
@@ -20,6 +22,7 @@ _CALLS = {
     "callbacks_class": "callbacks(...)",
     "callbacks_on_checkpoint_loaded": "callbacks(on_checkpoint_loaded=...)",
     "observation_filter": "env_runners(observation_filter=...)",
+    "sharing": "rl_module(model_config={'vf_share_layers': ...})",
     "policies": "multi_agent(policies=...)",
     "_rl_module_spec": "rl_module(rl_module_spec=...)",
     "_env_to_module_connector": "env_runners(env_to_module_connector=...)",
@@ -38,6 +41,11 @@ class Record:
     choices: dict[str | None, Any] = field(default_factory=dict)
     before: dict[str, Any] = field(default_factory=dict)
     after: dict[str, Any] = field(default_factory=dict)
+
+    def by_policy(self, config: AlgorithmConfig) -> dict[str, Any]:
+        """The choice that serves each policy that has one."""
+        found = {key: self.choices.get(key, self.choices.get(None)) for key in config.policies}
+        return {key: choice for key, choice in found.items() if choice}
 
     def set(self, config: AlgorithmConfig, setting: str, value: Any) -> None:
         """Set an attribute of the config, or with "model.KEY" a key of its model dict."""
@@ -67,6 +75,14 @@ def record_of(config: AlgorithmConfig) -> Record:
     if not isinstance(config, Guarded):
         config.__class__ = _guarded_class(config.__class__)
     return vars(config).setdefault(_RECORD, Record())
+
+
+def as_the_user_left(config: AlgorithmConfig) -> AlgorithmConfig:
+    """A shallow copy, without what an earlier call of `configure` has set."""
+    before = object.__new__(type(config))
+    vars(before).update(vars(config), model=dict(config.model))
+    replace(vars(config).get(_RECORD, Record())).undo(before)
+    return before
 
 
 class Guarded(AlgorithmConfig):
@@ -109,7 +125,14 @@ class Guarded(AlgorithmConfig):
         return _new_guarded, (self.plain_class,), vars(self)
 
     def _require_intact(self) -> None:
-        if settings := record_of(self).overwritten(self):
+        record = record_of(self)
+        choices = record.by_policy(self).values()
+        if len(choices) == len(self.policies):
+            refuse_hidden_searches(self, [choice.options for choice in choices])
+        settings = record.overwritten(self)
+        if any(choice.misreads_sharing(self) for choice in choices):
+            settings.append("sharing")
+        if settings:
             changes = [f"config.{_CALLS.get(setting, setting)}" for setting in settings]
             raise ValueError(
                 f"{' and '.join(changes)} changed after zoo.configure, which undoes what it set "

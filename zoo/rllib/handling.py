@@ -15,6 +15,8 @@ from ray.rllib.utils.spaces.space_utils import get_original_space
 from ..spaces.parts import Space, parts_of
 from ..weights.snapshot import Filter, Handling
 from .connectors import PrepareLiveStep
+from .default_stack.filters import MeanStdFilter, MergeFor
+from .environment_steps import CopyStep
 from .legal_action import RequireLegalAction
 from .runner import DEFAULT_TO_MODULE, BatchForModule
 
@@ -23,6 +25,7 @@ FILTER = env_to_module.MeanStdFilter.__name__
 # These leave the observation as it is.
 _NEUTRAL = {PrepareLiveStep, BatchForModule, env_to_module.AgentToModuleMapping, *DEFAULT_TO_MODULE}
 _OLD_STACK_KNOWN = {
+    CopyStep.NAME,
     RequireLegalAction.NAME,
     *(f"{name}Connector" for name in ("ObsPreprocessor", "StateBuffer", "ConvertToNumpy")),
     *(f"{name}AgentConnector" for name in ("ViewRequirement", "ClipReward")),
@@ -46,7 +49,7 @@ def module_handling(
         agents = _agents_of(module_id, list(env_space), config["policy_mapping_fn"])
         env_space = env_space[agents[0]]
 
-    understood = _NEUTRAL | {env_to_module.MeanStdFilter}
+    understood = _NEUTRAL | {env_to_module.MeanStdFilter, MeanStdFilter, MergeFor}
     flattening = connectors.get(FlattenObservations)
     if flattening and _flattens_like_us(flattening, env_space):
         understood.add(FlattenObservations)

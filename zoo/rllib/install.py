@@ -1,8 +1,8 @@
 """The settings that a zoo model needs in a config, on each stack."""
 
 import copy
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
@@ -11,50 +11,52 @@ from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import force_list
 
-from ..networks.lstm import SeparateLSTM
-from ..weights.snapshot import Snapshot
+from ..core.foresight import has_memory
 from .callbacks import Callbacks, require_restored
+from .config import given
+from .config.choice import (
+    Choice,
+    kept_options,
+    kept_settings,
+    was_configured,
+    with_given_options,
+)
 from .connectors import EnvToModuleConnectors, LearnerConnectors
 from .guard import Record, record_of
 from .learners import extended
 from .live import read_live
-from .model_config import MEMORY_WRAPPERS, SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
-from .old_stack import OldStackAdapter
+from .model_config import (
+    ALGORITHM,
+    ASKS_FOR_SHARING,
+    KEYWORD_NAMES,
+    KEYWORDS,
+    MEMORY_WRAPPERS,
+    SHARE_LAYERS,
+    ZOO_OPTIONS,
+    refuse_memory_wrappers,
+)
 from .pending import PENDING, LoadWeights, Pending
-from .rlmodule import ZooModule
 from .runner import ZooEnvRunner
-from .support import algorithm_of, require_off_policy_fit
+from .support import ON_POLICY, algorithm_of, require_off_policy_fit
 
 # An agent's state has to outlast the end of a batch, for as many steps as it waits for its turn.
 _TURN_LOOKBACK = 32
-
-
-@dataclass(frozen=True)
-class Choice:
-    module_class: type[ZooModule]
-    model_class: type[OldStackAdapter]
-    options: dict[str, Any]
-    sources: dict[str, Snapshot] = field(default_factory=dict)
-    """The weights to start from, by the ID of the policy that gets them."""
-    mend_policy: Callable[[type], type] | None = None
-    """Gives the policy class that the model needs, for the one that would have been used."""
+_SINGLE_AGENT_BUFFERS = ("EpisodeReplayBuffer", "PrioritizedEpisodeReplayBuffer")
 
 
 def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> None:
     """Set up the choice for one module, or for all. An error leaves the config as it was."""
     for settings in (config.model, config.model_config, choice.options):
         refuse_memory_wrappers(settings)
-    options = _asked_of_rllib(config, choice) | choice.options
-    if not config.normalize_actions:
-        options["normalize_actions"] = False
-    network_class, algorithm = choice.module_class.network_class, algorithm_of(config)
-    parsed = network_class.Options.parse(options)
-    require_off_policy_fit(algorithm, parsed, vars(config), issubclass(network_class, SeparateLSTM))
-    if algorithm == "SAC" and options.get(SHARE_LAYERS):
+    algorithm = algorithm_of(config)
+    choice, parsed = with_given_options(config, replace(choice, algorithm=algorithm), module_id)
+    if algorithm not in ON_POLICY:
+        remembers = has_memory(choice.network_class, parsed)
+        require_off_policy_fit(algorithm, parsed, vars(config), remembers)
+    if algorithm == "SAC" and choice.all_options.get(SHARE_LAYERS):
         raise ValueError("SAC trains its actor and critics apart: remove vf_share_layers=True.")
     has_own_learner = algorithm == "PPO" and config.enable_rl_module_and_learner
     learner_class = extended(config.learner_class) if has_own_learner else None
-    choice = replace(choice, options={name: getattr(parsed, name) for name in options})
 
     record = record_of(config)
     record.undo(config)
@@ -63,7 +65,7 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
     record.choices[module_id] = choice
     record.keep(config, "enable_rl_module_and_learner")
     record.keep(config, "framework_str")
-    # `_asked_of_rllib` has read these, and the model will not.
+    # These have been read by now, and the model will not look at them.
     read = (
         [*parsed.types(), *MEMORY_WRAPPERS]
         if config.enable_rl_module_and_learner
@@ -79,6 +81,8 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
         record.set(config, "_learner_class", learner_class)
     _install_sources(config, record)
     if config.enable_rl_module_and_learner:
+        given.warn_of_old_stack_settings(config)
+        _fit_replay_buffer(config)
         _install_modules(config, record)
     else:
         _install_models(config, record)
@@ -87,38 +91,29 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
 def record_freeze(algorithm: Algorithm, policy_id: str) -> None:
     """Write a model's present options into its algorithm's config, for the next checkpoint."""
     config, saved = algorithm.config, read_live(algorithm)[policy_id]
-    choice = Choice(saved.model_class, saved.model_class, saved.model_config[ZOO_OPTIONS])
+    options, name = saved.model_config[ZOO_OPTIONS], saved.model_config.get(ALGORITHM, "")
+    choice = Choice(saved.model_class, saved.model_class, options, algorithm=name)
     if config.enable_rl_module_and_learner:
         vars(config)["_rl_module_spec"] = _multi_module_spec(config, {policy_id: choice})
     else:
-        vars(config)["policies"] = _policies_with(config, {policy_id: _model_settings(choice)})
+        model = _model_settings(config, {}, choice)
+        vars(config)["policies"] = _policies_with(config, {policy_id: model})
 
 
-def _asked_of_rllib(config: AlgorithmConfig, choice: Choice) -> dict[str, Any]:
-    """What the user set in RLlib's places, where the model itself could not tell that."""
-    defaults = config.algo_class.get_default_config().model
-    changed = {key: value for key, value in config.model.items() if value != defaults.get(key)}
-    if not config.enable_rl_module_and_learner:
-        return {SHARE_LAYERS: changed[SHARE_LAYERS]} if SHARE_LAYERS in changed else {}
-
-    # A module never sees `config.model`, and cannot tell who set `vf_share_layers`.
-    names = choice.module_class.network_class.Options.types()
-    seen = config._model_config if isinstance(config._model_config, dict) else {}
-    asked = {name: changed[name] for name in names if name in changed and name not in seen}
-    return asked | ({SHARE_LAYERS: seen[SHARE_LAYERS]} if SHARE_LAYERS in seen else {})
-
-
-def _choices_by_policy(
-    config: AlgorithmConfig, choices: dict[str | None, Choice]
-) -> dict[str, Choice]:
-    found = {key: choices.get(key, choices.get(None)) for key in config.policies}
-    return {key: choice for key, choice in found.items() if choice}
+def _fit_replay_buffer(config: AlgorithmConfig) -> None:
+    """RLlib's buffers for one agent fail on several. A later call may still choose another."""
+    settings = getattr(config, "replay_buffer_config", None) or {}
+    kind = settings.get("type")
+    name = str(getattr(kind, "__name__", kind)).rpartition(".")[2]
+    is_rllibs = getattr(kind, "__module__", "ray.").startswith("ray.")
+    if config.is_multi_agent and is_rllibs and name in _SINGLE_AGENT_BUFFERS:
+        config.replay_buffer_config = settings | {"type": f"MultiAgent{name}"}
 
 
 def _install_sources(config: AlgorithmConfig, record: Record) -> None:
     sources = {
         policy_id: choice.sources[policy_id]
-        for policy_id, choice in _choices_by_policy(config, record.choices).items()
+        for policy_id, choice in record.by_policy(config).items()
         if policy_id in choice.sources
     }
     if not sources:
@@ -132,11 +127,11 @@ def _install_sources(config: AlgorithmConfig, record: Record) -> None:
 
 
 def _install_modules(config: AlgorithmConfig, record: Record) -> None:
-    given = config._rl_module_spec
-    if list(record.choices) == [None] and not isinstance(given, MultiRLModuleSpec):
-        record.set(config, "_rl_module_spec", _module_spec(given, record.choices[None]))
+    spec = config._rl_module_spec
+    if list(record.choices) == [None] and not isinstance(spec, MultiRLModuleSpec):
+        record.set(config, "_rl_module_spec", _module_spec(config, spec, record.choices[None]))
     else:
-        record.set(config, "_rl_module_spec", _multi_module_spec(config, record.choices))
+        record.set(config, "_rl_module_spec", _multi_module_spec(config, record.by_policy(config)))
         record.keep(config, "policies")
 
     if config.is_multi_agent and config.episode_lookback_horizon < _TURN_LOOKBACK:
@@ -146,8 +141,8 @@ def _install_modules(config: AlgorithmConfig, record: Record) -> None:
         record.keep(config, "policies")
         record.keep(config, "output")
 
-    mask_keys = [choice.options.get("mask_key") for choice in record.choices.values()]
-    has_gate = any(choice.options.get("gate") for choice in record.choices.values())
+    mask_keys = [choice.all_options.get("mask_key") for choice in record.choices.values()]
+    has_gate = any(choice.all_options.get("gate") for choice in record.choices.values())
     connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys, has_gate)
     record.set(config, "_env_to_module_connector", connectors)
     record.set(config, "_learner_connector", LearnerConnectors(config._learner_connector))
@@ -155,33 +150,40 @@ def _install_modules(config: AlgorithmConfig, record: Record) -> None:
     record.set(config, "callbacks_on_checkpoint_loaded", on_loaded)
 
 
-def _multi_module_spec(
-    config: AlgorithmConfig, choices: dict[str | None, Choice]
-) -> MultiRLModuleSpec:
+def _multi_module_spec(config: AlgorithmConfig, choices: dict[str, Choice]) -> MultiRLModuleSpec:
     multi = copy.deepcopy(config._rl_module_spec) or RLModuleSpec()
     if not isinstance(multi, MultiRLModuleSpec):
         multi = MultiRLModuleSpec(rl_module_specs={key: replace(multi) for key in config.policies})
     specs = multi.rl_module_specs
-    for module_id, choice in _choices_by_policy(config, choices).items():
-        specs[module_id] = _module_spec(specs.get(module_id), choice)
+    for module_id, choice in choices.items():
+        specs[module_id] = _module_spec(config, specs.get(module_id), choice)
     return multi
 
 
-def _module_spec(given: RLModuleSpec | None, choice: Choice) -> RLModuleSpec:
-    """Keeps the given spec's spaces, and its model config unless that is another class's."""
-    spec = given or RLModuleSpec()
-    model_config = {} if spec.module_class else spec._get_model_config()
-    return replace(
-        spec,
-        module_class=choice.module_class,
-        model_config=model_config | {ZOO_OPTIONS: choice.options},
-    )
+def _module_spec(
+    config: AlgorithmConfig, spec: RLModuleSpec | None, choice: Choice
+) -> RLModuleSpec:
+    """Keeps the spaces of the user's spec."""
+    spec, kept = spec or RLModuleSpec(), kept_settings(config, spec, choice)
+    if not (kept or was_configured(config)):
+        given.warn_of_dropped(spec._get_model_config(), spec.module_class)
+    settings = kept | {
+        KEYWORDS: choice.options,
+        ALGORITHM: choice.algorithm,
+        ASKS_FOR_SHARING: choice.asks_for_sharing,
+    }
+    return replace(spec, module_class=choice.module_class, model_config=settings)
 
 
 def _install_models(config: AlgorithmConfig, record: Record) -> None:
-    models = {module_id: _model_settings(choice) for module_id, choice in record.choices.items()}
-    for key, value in models.pop(None, {}).items():
-        record.set(config, f"model.{key}", value)
+    shared, models = dict(config.model), {}
+    for policy_id, choice in record.by_policy(config).items():
+        own = _own_model_settings(config, policy_id)
+        if policy_id in record.choices or (ZOO_OPTIONS in own and "custom_model" not in own):
+            models[policy_id] = _model_settings(config, shared | own, choice)
+    if None in record.choices:
+        for key, value in _model_settings(config, shared, record.choices[None]).items():
+            record.set(config, f"model.{key}", value)
     # The preprocessor mixes up unsorted keys, rescales some shapes, and turns bytes into floats.
     # It stays on only for RLlib's filter, which cannot read nested observations without it.
     record.keep(config, "observation_filter")
@@ -189,7 +191,7 @@ def _install_models(config: AlgorithmConfig, record: Record) -> None:
         record.set(config, "_disable_preprocessor_api", True)
     menders = {
         policy_id: choice.mend_policy
-        for policy_id, choice in _choices_by_policy(config, record.choices).items()
+        for policy_id, choice in record.by_policy(config).items()
         if choice.mend_policy
     }
     if models or menders:
@@ -201,15 +203,29 @@ def _install_models(config: AlgorithmConfig, record: Record) -> None:
     record.set(config, "callbacks_class", Callbacks.around(config.callbacks_class))
 
 
-def _model_settings(choice: Choice) -> dict[str, Any]:
-    return {"custom_model": choice.model_class, ZOO_OPTIONS: choice.options}
+def _model_settings(
+    config: AlgorithmConfig, model: Mapping[str, Any], choice: Choice
+) -> dict[str, Any]:
+    """What changes in the user's `model`."""
+    kept, theirs = kept_options(config, model, choice), model.get(ZOO_OPTIONS) or {}
+    if not kept and KEYWORD_NAMES not in theirs:
+        given.warn_of_dropped(theirs, model.get("custom_model"))
+    marks = {KEYWORD_NAMES: list(choice.options), ASKS_FOR_SHARING: choice.asks_for_sharing}
+    return {"custom_model": choice.model_class, ZOO_OPTIONS: kept | choice.options | marks}
+
+
+def _own_model_settings(config: AlgorithmConfig, policy_id: str) -> dict[str, Any]:
+    """Those by which one policy departs from the config."""
+    spec = config.policies[policy_id] if isinstance(config.policies, dict) else ()
+    overrides = (spec if isinstance(spec, PolicySpec) else PolicySpec(*spec)).config
+    return overrides.get("model", {}) if isinstance(overrides, dict) else {}
 
 
 def _policies_with(config: AlgorithmConfig, models: dict[Any, Any]) -> dict[str, PolicySpec]:
     """A copy of every policy's spec, with these model settings in theirs."""
     policies = copy.deepcopy(config.policies)
-    given = policies if isinstance(policies, dict) else dict.fromkeys(policies, ())
-    specs = {key: s if isinstance(s, PolicySpec) else PolicySpec(*s) for key, s in given.items()}
+    by_id = policies if isinstance(policies, dict) else dict.fromkeys(policies, ())
+    specs = {key: s if isinstance(s, PolicySpec) else PolicySpec(*s) for key, s in by_id.items()}
     for policy_id, model in models.items():
         spec = specs[policy_id]
         if isinstance(spec.config, AlgorithmConfig):

@@ -22,8 +22,17 @@ MEMORY_WRAPPERS = ("use_lstm", "use_attention")
 RECORDED_SPACE = "_observation_space"
 """Among an old-stack model's options, but not one of them: see `offsets`."""
 
-_MODULE_DEFAULTS = asdict(DefaultModelConfig())
-_RLLIB_DEFAULTS = MODEL_DEFAULTS | _MODULE_DEFAULTS
+# What `configure` tells a model. Checkpoints store these keys.
+KEYWORDS = "_zoo_keywords"
+"""In a spec: its keywords. As ZOO_OPTIONS they would replace the user's, search spaces and all."""
+KEYWORD_NAMES = "_zoo_keyword_names"
+"""Among an old-stack model's options: which of them were its keywords."""
+ALGORITHM = "_zoo_algorithm"
+ASKS_FOR_SHARING = "_zoo_asks_for_sharing"
+"""Whether the `vf_share_layers` in RLlib's place is the user's."""
+
+MODULE_DEFAULTS = asdict(DefaultModelConfig())
+_RLLIB_DEFAULTS = MODEL_DEFAULTS | MODULE_DEFAULTS
 # RLlib acts on these itself, outside the model.
 _NOT_ABOUT_LAYERS = {"custom_model", "custom_action_dist", "framestack", "dim", ZOO_OPTIONS}
 
@@ -32,12 +41,15 @@ def modelv2_options(
     options_class: type[Options], model_config: Mapping[str, Any], keywords: Mapping[str, Any]
 ) -> Options:
     """The options of an old-stack model."""
-    asked = _changed(model_config, MODEL_DEFAULTS)
+    asked = changed(model_config, MODEL_DEFAULTS)
     # PPO sets this to False and APPO to True, and a model cannot see its algorithm.
     asked.pop(SHARE_LAYERS, None)
     zoo_options = {**(model_config.get(ZOO_OPTIONS) or {}), **keywords}
     zoo_options.pop(RECORDED_SPACE, None)
-    return _merge(options_class, asked, zoo_options)
+    if zoo_options.pop(ASKS_FOR_SHARING, False):
+        asked[SHARE_LAYERS] = model_config[SHARE_LAYERS]
+    is_configured = zoo_options.pop(KEYWORD_NAMES, None) is not None
+    return _merge(options_class, asked, zoo_options, is_configured)
 
 
 def module_options(
@@ -45,19 +57,22 @@ def module_options(
 ) -> Options:
     """The options of an RLModule."""
     asked = dict(model_config)
-    if _MODULE_DEFAULTS.keys() <= asked.keys():
+    asked.pop(ALGORITHM, None)
+    keywords, asks_for_sharing = asked.pop(KEYWORDS, None), asked.pop(ASKS_FOR_SHARING, False)
+    if MODULE_DEFAULTS.keys() <= asked.keys():
         # A DefaultModelConfig has every key, asked for or not.
-        asked = _changed(asked, _MODULE_DEFAULTS)
-    elif from_spec and asked.get(SHARE_LAYERS) is False:
+        asked = changed(asked, MODULE_DEFAULTS)
+    elif from_spec and asked.get(SHARE_LAYERS) is False and not asks_for_sharing:
         # PPO and APPO add this to every spec, and it looks the same as if the user had.
         del asked[SHARE_LAYERS]
-        if options_class.vf_share_layers and ZOO_OPTIONS not in asked:
+        if options_class.vf_share_layers and ZOO_OPTIONS not in asked and keywords is None:
             logger.warning(
                 "This model keeps its shared layers: vf_share_layers=False in a spec may be PPO's "
                 "or APPO's own. To choose, and to end this warning, use zoo.configure, or "
                 "model_config={'custom_model_config': {'vf_share_layers': ...}}."
             )
-    return _merge(options_class, asked, model_config.get(ZOO_OPTIONS) or {})
+    zoo_options = {**(model_config.get(ZOO_OPTIONS) or {}), **(keywords or {})}
+    return _merge(options_class, asked, zoo_options, is_configured=keywords is not None)
 
 
 def refuse_memory_wrappers(settings: Mapping[str, Any]) -> None:
@@ -72,18 +87,24 @@ def refuse_memory_wrappers(settings: Mapping[str, Any]) -> None:
 
 
 def _merge(
-    options_class: type[Options], asked: dict[str, Any], zoo_options: Mapping[str, Any]
+    options_class: type[Options],
+    asked: dict[str, Any],
+    zoo_options: dict[str, Any],
+    is_configured: bool,
 ) -> Options:
-    refuse_memory_wrappers(asked | dict(zoo_options))
+    refuse_memory_wrappers(asked | zoo_options)
+    # All policies share one dict. `configure` has refused what can be meant for none of them.
+    others = [name for name in zoo_options if is_configured and name not in options_class.types()]
+    zoo_options = {name: value for name, value in zoo_options.items() if name not in others}
     for_rllib = {
         key: asked.pop(key)
         for key in list(asked)
         if key in _RLLIB_DEFAULTS and key not in options_class.types()
     }
-    options = options_class.parse(asked | dict(zoo_options))
-    ignored = [
+    options = options_class.parse(asked | zoo_options)
+    ignored = others + [
         key
-        for key in _changed(for_rllib, _RLLIB_DEFAULTS)
+        for key in changed(for_rllib, _RLLIB_DEFAULTS)
         if key not in _NOT_ABOUT_LAYERS and not key.startswith("_")
     ]
     if ignored:
@@ -95,7 +116,7 @@ def _merge(
     return options
 
 
-def _changed(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+def changed(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in values.items()

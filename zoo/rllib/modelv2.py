@@ -8,12 +8,14 @@ import tree
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from torch import Tensor, nn
 
+from .adapter import TorchAdapter, returns_in
 from .catalog import twin_advice
 from .old_stack import OldStackAdapter
+from .remote import is_remote_worker
 from .restoring import require_same_layers
 
 
-class ZooModel(OldStackAdapter, TorchModelV2, nn.Module):
+class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         nn.Module.__init__(self)
         super().__init__(*arguments, **keywords)
@@ -33,7 +35,8 @@ class ZooModel(OldStackAdapter, TorchModelV2, nn.Module):
                 lambda rows: torch.unflatten(torch.as_tensor(rows), 0, (len(state[0]), -1)),
                 (observation, previous),
             )
-        self._last.result = run = self.wiring.start(network, observation, previous, by_tower)
+        run = self.wiring.start(network, observation, previous, by_tower, is_remote_worker)
+        self._last.result = run
         if network.options.vf_share_layers:
             run.features("critic")  # For all rows, so that a gated actor need not run it again.
         logits = self.wiring.finish(run, observation).flatten(0, -2)
@@ -41,6 +44,13 @@ class ZooModel(OldStackAdapter, TorchModelV2, nn.Module):
 
     def value_function(self) -> Tensor:
         return self._last.get().values().flatten()
+
+    def custom_loss(self, policy_loss: Any, loss_inputs: Mapping[str, Any]) -> Any:
+        """Adds nothing. It is where a model gets to see the whole of a training batch."""
+        observation = self._observation_in_training(loss_inputs)
+        previous, returns = self._previous(loss_inputs), returns_in(loss_inputs)
+        self.wiring.require_trainable(observation, previous, 1, returns)
+        return policy_loss
 
     def variables(self, as_dict: bool = False) -> list[nn.Parameter] | dict[str, nn.Parameter]:
         # RLlib's version pairs names with the wrong tensors once a layer has a buffer.

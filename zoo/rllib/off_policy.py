@@ -22,9 +22,9 @@ from ..networks.base import Network, Pass
 from ..networks.gating import tie
 from ..networks.inputs import Inputs
 from ..options import Options
-from ..spaces.actions import ILLEGAL_LOGIT
+from ..spaces.actions import ILLEGAL_LOGIT, LOWEST_LOGIT
 from ..spaces.parts import Part
-from .support import require_off_policy_fit
+from .adapter import returns_in
 
 Batch = Mapping[str, Any]
 
@@ -46,10 +46,10 @@ class OffPolicy(QNetAPI):
                 "APPO and IMPALA work with that."
             )
         super().setup()
-        network = self.wiring.network
-        require_off_policy_fit(
-            self.algorithm, network.options, self.model_config, network.is_recurrent
-        )
+
+    def _require_trainable(self, batch: Batch) -> None:
+        for column in (Columns.OBS, Columns.NEXT_OBS):
+            self.wiring.require_trainable(batch[column], {}, 1, returns_in(batch))
 
 
 class ForDQN(OffPolicy):
@@ -74,8 +74,7 @@ class ForDQN(OffPolicy):
         return {dqn.QF_PREDS: self._q_values(self.target, batch[Columns.OBS])}
 
     def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
-        """`t`, the number of steps so far, is given only for exploration."""
-        outputs = super()._forward(batch)
+        outputs = super()._forward(batch, t)
         scores = outputs[Columns.ACTION_DIST_INPUTS]
         if t is not None:
             explores = torch.rand_like(scores[:, :1]) < float(self._epsilon.update(t))
@@ -84,6 +83,7 @@ class ForDQN(OffPolicy):
         return outputs | {Columns.ACTIONS: scores.argmax(dim=-1)}
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        self._require_trainable(batch)
         network, following = self.wiring.network, batch[Columns.NEXT_OBS]
         q_values = self._q_values(network, batch[Columns.OBS])
         outputs = {
@@ -107,7 +107,8 @@ class ForDQN(OffPolicy):
             return scores
         legal = scores != ILLEGAL_LOGIT
         mean = (scores * legal).sum(dim=-1, keepdim=True) / legal.sum(dim=-1, keepdim=True)
-        return torch.where(legal, scores - mean + run.values()[:, None], scores)
+        q_values = scores - mean + run.values()[:, None]
+        return torch.where(legal, q_values.clamp(min=LOWEST_LOGIT), scores)
 
 
 class SquashedGaussian(TorchSquashedGaussian):
@@ -156,6 +157,7 @@ class ForSAC(OffPolicy):
         return _lowest(self._q_values(self.target, x, batch.get(Columns.ACTIONS)))
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        self._require_trainable(batch)
         network, observation = self.wiring.network, batch[Columns.OBS]
         x = self.wiring.read(observation, {}, batch_axes=1)
         logits = self.wiring.finish(Pass(network, x, {}), observation)
@@ -219,7 +221,7 @@ class ForSAC(OffPolicy):
             )
 
         if not self._is_discrete:
-            x = x | {self._action_part.name: actions.float()}
+            x = x | {self._action_part.name: actions.to(network.policy_head.weight.dtype)}
         found = [call(f"{p}value_head", call(f"{p}critic", x)) for p in self._prefixes()]
         return found if self._is_discrete else [q_values[:, 0] for q_values in found]
 

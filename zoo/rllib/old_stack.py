@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import tree
+from ray.rllib.models.modelv2 import restore_original_dimensions
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.policy.view_requirement import ViewRequirement
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
@@ -37,6 +38,8 @@ class _LastBatch(threading.local):
 class OldStackAdapter(Adapter):
     """Comes before a framework's ModelV2 among the bases."""
 
+    obs_space: Space
+    framework: str
     view_requirements: dict[str, ViewRequirement]
 
     def __init__(
@@ -81,6 +84,11 @@ class OldStackAdapter(Adapter):
 
     def _observation(self, input_dict: Mapping[str, Any]) -> Any:
         return self.preprocessing.undo(input_dict[SampleBatch.OBS], self.wiring.mask)
+
+    def _observation_in_training(self, batch: Mapping[str, Any]) -> Any:
+        """From a whole training batch, which RLlib has not unpacked for `forward`."""
+        nested = restore_original_dimensions(batch[SampleBatch.OBS], self.obs_space, self.framework)
+        return self._observation({SampleBatch.OBS: nested})
 
     def _previous(self, input_dict: Mapping[str, Any]) -> dict[str, Any]:
         previous = {}

@@ -1,11 +1,11 @@
 """Serves any network as an RLModule, on the default stack."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
-from functools import cache
 from typing import Any, ClassVar, Self, cast
 
 import torch
+import tree
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.utils import make_target_network
 from ray.rllib.core.rl_module.apis import (
@@ -20,23 +20,29 @@ from torch import Tensor
 from ..networks.base import Network, Pass, State
 from ..networks.gating import tie
 from ..networks.wiring import Wiring
+from ..spaces.actions import ILLEGAL_LOGIT
+from ..spaces.previous import PREV_REWARDS
 from ..weights.snapshot import Weights
-from .adapter import Adapter
+from .adapter import TorchAdapter, returns_in
 from .catalog import is_users
 from .distributions import distribution_class
-from .model_config import ZOO_OPTIONS, module_options
+from .made_classes import by_recipe, remade
+from .model_config import ALGORITHM, KEYWORDS, ZOO_OPTIONS, module_options
 from .off_policy import ForDQN, ForSAC
+from .remote import is_in_an_actor
 from .restoring import require_same_layers
+from .support import IMITATING, require_off_policy_fit
 
 Batch = Mapping[str, Any]
 
 FROZEN = "frozen_features"
 
 
-class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
+class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
     was_restored = False
     """Whether it has read a checkpoint since `require_restored` last looked."""
 
+    algorithm: ClassVar[str] = ""
     settings: ClassVar[tuple[str, ...]] = ()
 
     def __new__(cls, *, model_config: Any = None, **kwargs: Any) -> Self:
@@ -56,7 +62,9 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
         # RLlib's connectors read `max_seq_len` from here. The module's checkpoint stores it
         # too, and so builds the same network again with no algorithm around.
         resolved = vars(self._options)
-        super().__init__(model_config={**given, **resolved, ZOO_OPTIONS: dict(resolved)}, **kwargs)
+        settings = {**given, **resolved, ZOO_OPTIONS: dict(resolved)}
+        settings.pop(KEYWORDS, None)
+        super().__init__(model_config=settings, **kwargs)
 
     def setup(self) -> None:
         self.wiring = Wiring(
@@ -69,6 +77,16 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
         self.wiring.lend_layers(self)
         self.action_dist_cls = distribution_class(self.wiring.actions)
         self.is_repeatable = not is_users(type(self)) and self.wiring.network.is_repeatable()
+        if algorithm := self.algorithm or self.model_config.get(ALGORITHM):
+            network = self.wiring.network
+            require_off_policy_fit(
+                algorithm, network.options, self.model_config, network.is_recurrent
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state["action_dist_cls"] = by_recipe(state["action_dist_cls"])
+        return state
 
     # RLlib's versions switch every layer to evaluation and back, which takes longer than the pass.
     def forward_inference(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
@@ -110,22 +128,34 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
         if hasattr(self, "target"):
             self.target.load_state_dict(self.wiring.network.state_dict())
 
-    def _forward(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
-        return self._outputs(self._start(self.wiring.network, batch), batch)
+    def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
+        """`t`, the number of steps so far, is given by an env runner that explores."""
+        if t is None:
+            return self._outputs(self._start(self.wiring.network, batch), batch)
+        outputs = self._outputs(self._start(self.wiring.network, batch, is_in_an_actor), batch)
+        if PREV_REWARDS in self.wiring.previous_columns:
+            # The episode keeps this for the learner, whatever becomes of its rewards.
+            outputs[PREV_REWARDS] = batch[PREV_REWARDS]
+        return outputs
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         run = self._start(self.wiring.network, batch)
         # The whole critic runs here: with several learners, DDP must see every parameter used.
         values = run.values()
         outputs = self._outputs(run, batch) | {Columns.EMBEDDINGS: values.unsqueeze(-1)}
+        if self.model_config.get(ALGORITHM) in IMITATING:
+            self._require_allowed_actions(batch, run, outputs[Columns.ACTION_DIST_INPUTS])
         if torch.distributed.is_initialized():  # BC's loss has no use for the values.
             outputs[Columns.ACTION_DIST_INPUTS] = tie(outputs[Columns.ACTION_DIST_INPUTS], [values])
         return outputs
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        if embeddings is not None:
-            return embeddings.squeeze(-1)
-        return self._start(self.wiring.network, batch).values()
+        network = self.wiring.network
+        run = self._start(network, batch) if embeddings is None else None
+        if returns := returns_in(batch):
+            batch_axes = 2 if network.is_recurrent else 1
+            self.wiring.require_trainable(batch[Columns.OBS], batch, batch_axes, returns)
+        return run.values() if run else cast(Tensor, embeddings).squeeze(-1)
 
     def make_target_networks(self) -> None:
         self.target = make_target_network(self.wiring.network)
@@ -143,7 +173,7 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
     def _extend(self, network: Network) -> None:
         """For an algorithm that needs more layers."""
 
-    def _start(self, network: Network, batch: Batch) -> Pass:
+    def _start(self, network: Network, batch: Batch, may_go_on: Callable[[], bool] = bool) -> Pass:
         for column in self.wiring.previous_columns:
             if column not in batch:
                 raise ValueError(
@@ -152,10 +182,31 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
                     "which adds the connectors that supply it."
                 )
         state = batch[Columns.STATE_IN] if network.is_recurrent else {}
-        run = self.wiring.start(network, batch[Columns.OBS], batch, state)
+        run = self.wiring.start(network, batch[Columns.OBS], batch, state, may_go_on)
         if FROZEN in batch:
             run.reuse(batch[FROZEN])
         return run
+
+    @torch.no_grad()
+    def _require_allowed_actions(self, batch: Batch, run: Pass, logits: Tensor) -> None:
+        if not (self.wiring.mask or self.wiring.gate):
+            return
+        logp = self.get_train_action_dist_cls().from_logits(logits).logp(batch[Columns.ACTIONS])
+        is_forbidden = (logp < ILLEGAL_LOGIT / 2) & batch.get(Columns.LOSS_MASK, True)
+        if not is_forbidden.any():
+            return
+        row = is_forbidden.nonzero()[0, 0]
+        action = tree.map_structure(lambda actions: actions[row].tolist(), batch[Columns.ACTIONS])
+        if run.decides is None or run.decides[row]:
+            raise ValueError(
+                f"The recorded action {action} is one that its step's mask forbids, so the policy "
+                "can never imitate it. Mend the masks in the data, or leave out such episodes."
+            )
+        raise ValueError(
+            f"The recorded action {action} was taken while the gate is shut, where the policy "
+            "can only take idle_action. Set the gate and idle_action that the data was recorded "
+            "with, or train with no gate."
+        )
 
     def _outputs(self, run: Pass, batch: Batch) -> dict[str, Any]:
         logits = self.wiring.finish(run, batch[Columns.OBS])
@@ -165,7 +216,7 @@ class ZooModule(Adapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, Infe
         return outputs
 
 
-@cache
+@remade
 def _serving(role: type, module_class: type) -> Any:
     members = {"__module__": module_class.__module__}
     return type(module_class.__name__ + role.__name__, (role, module_class), members)

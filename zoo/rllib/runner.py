@@ -19,6 +19,7 @@ from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
 
 from .connectors import PrepareLiveStep
+from .default_stack.filters import MeanStdFilter
 from .rlmodule import ZooModule
 
 DEFAULT_TO_MODULE = [
@@ -49,7 +50,7 @@ class ZooEnvRunner(SingleAgentEnvRunner):
             )
         super().__init__(config=config, **kwargs)
         to_module, to_env = self._env_to_module.connectors, self._module_to_env.connectors
-        kinds = [type(step) for step in to_module if type(step) is not env_to_module.MeanStdFilter]
+        kinds = [type(step) for step in to_module if type(step) is not MeanStdFilter]
         if (
             isinstance(self.module, ZooModule)
             and kinds == [PrepareLiveStep, *DEFAULT_TO_MODULE]

@@ -25,6 +25,7 @@ ALGORITHMS = {
     "MARWIL": MARWILConfig,
 }
 ON_POLICY = ("PPO", "APPO", "IMPALA")
+IMITATING = ("BC", "MARWIL")
 
 _OLD_STACK_LINE = (
     "config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)"
@@ -82,7 +83,9 @@ def require_off_policy_fit(
     if has_memory:
         raise ValueError(
             f"A model with memory does not work with {algorithm}. Use it with PPO, APPO or "
-            f"IMPALA, or give {algorithm} zoo_fc or zoo_impala, and stacked observations."
+            f"IMPALA, or give {algorithm} the last few observations: wrap the environment in "
+            "gymnasium.wrappers.FrameStackObservation, before any mask is added, and use zoo_fc, "
+            "or zoo_impala if they are images."
         )
     if algorithm in ("DQN", "SAC") and options.gate is not None:
         raise ValueError(

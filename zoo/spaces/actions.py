@@ -5,13 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
-from .parts import Part, Space, parts_of
+from .parts import MOST_VALUES, Part, Space, parts_of
 
 LOG_STD_LIMIT = 20.0
 
 # Low enough for a probability of exactly 0. With -inf the entropy and KL terms are 0 * inf,
 # and the lowest float overflows once RLlib adds log-probabilities or scales them.
 ILLEGAL_LOGIT = -1e9
+# A legal action's logit stays above that. If even the best is under `SUNKEN_LOGIT`, all are lifted.
+LOWEST_LOGIT = -9.5e8
+SUNKEN_LOGIT = -9e8
+HIGHEST_LOGIT = 1e38
+
+FEWER_OUTPUTS = (
+    "With gymnasium.wrappers.TransformAction, offer a MultiDiscrete of a few smaller choices."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class Actions:
         self.num_outputs = 0
         for part in self.parts:
             _require_samplable(part)
+            _require_buildable(part)
             for size in part.counts.tolist() if part.is_categorical else [2 * part.size]:
                 self.factors.append(Factor(self.num_outputs, size, part.is_categorical))
                 self.num_outputs += size
@@ -47,6 +56,18 @@ class Actions:
         """How far from zero each output may be."""
         for gaussian in self.gaussians:
             self.limits[gaussian.outputs][gaussian.size // 2 :] = LOG_STD_LIMIT
+
+
+def _require_buildable(part: Part) -> None:
+    if part.is_categorical and part.size > MOST_VALUES:
+        raise ValueError(
+            f"{action_label(part)} would need {part.size:,} logits, and the limit is "
+            f"{MOST_VALUES:,}. {FEWER_OUTPUTS}"
+        )
+
+
+def action_label(part: Part) -> str:
+    return f"The action entry {part.name!r}" if part.path else f"The action space {part.space}"
 
 
 def _require_samplable(part: Part) -> None:

@@ -1,6 +1,7 @@
 """When a step needs a decision, and what is done when it needs none."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -72,10 +73,12 @@ class Gate:
         shown = [key for key in value if f"{prefix}{key}" not in self._hidden]
         return {key: self._visible(value[key], f"{prefix}{key}/") for key in shown}
 
-    def decoder(self) -> NDArray[np.float32]:
-        """The matrix that turns a categorical part's one-hot vector back into its values."""
+    @cached_property
+    def opening_slots(self) -> NDArray[np.bool_]:
+        """The places in a categorical part's one-hot vector whose value opens the gate."""
         owners, values = self.part.one_hot_slots
-        return (values[:, None] * np.eye(self.part.raw_size)[owners]).astype(np.float32)
+        is_watched = (self.elements.start <= owners) & (owners < self.elements.stop)
+        return is_watched & (values.astype(np.float32) > self.above)
 
     def require_one_flag_a_row(self, shape: list[Any], is_boolean: bool, rows: Any) -> None:
         if len(shape) != 1 or not is_boolean or (None not in (rows, *shape) and shape != [rows]):

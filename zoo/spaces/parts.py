@@ -13,6 +13,13 @@ from numpy.typing import NDArray
 Space = spaces.Space[Any]
 Path = tuple[Any, ...]
 
+# At this width a layer of 256 units has 8 GiB of weights, and a batch of 4,000 rows takes 125 GiB.
+MOST_VALUES = 2**23
+FEWER_INPUTS = (
+    "With gymnasium.wrappers.TransformObservation, give an amount as a Box, and split an ID into "
+    "the digits of a MultiDiscrete."
+)
+
 
 @dataclass(frozen=True)
 class Part:
@@ -41,7 +48,7 @@ class Part:
             return self.space.nvec.ravel().astype(np.int64)
         return np.array([], np.int64)
 
-    @property
+    @cached_property
     def starts(self) -> NDArray[np.int64]:
         """The lowest value of each component. Empty unless the part is categorical."""
         return np.ravel(getattr(self.space, "start", [])).astype(np.int64)
@@ -58,18 +65,22 @@ class Part:
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape in which a network gets it: categorical parts are one-hot."""
-        return (int(self.counts.sum()),) if self.is_categorical else self.raw_shape
+        return (sum(self.counts.tolist()),) if self.is_categorical else self.raw_shape
 
     @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
     @cached_property
+    def offsets(self) -> NDArray[np.int64]:
+        """Where each component begins in the one-hot vector."""
+        return self.counts.cumsum() - self.counts
+
+    @cached_property
     def one_hot_slots(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """For each place in the one-hot vector: its component, and the value that it stands for."""
-        counts = self.counts
-        owners = np.repeat(np.arange(len(counts)), counts)
-        return owners, np.arange(len(owners)) + (self.starts - (counts.cumsum() - counts))[owners]
+        owners = np.repeat(np.arange(self.raw_size), self.counts)
+        return owners, np.arange(len(owners)) + (self.starts - self.offsets)[owners]
 
     def is_encoded(self, batch_shape: Sequence[Any], batch_axes: int, is_float: bool) -> bool:
         """Whether a batch has the network's shape. If not, it needs one-hot encoding."""
@@ -132,5 +143,10 @@ def observation_parts(space: Space) -> list[Part]:
                 f"The observation entry {part.name!r} is a {type(part.space).__name__} space, "
                 "which has no fixed size. Pad or encode it as a Box, with "
                 "gymnasium.wrappers.TransformObservation, or drop it with FilterObservation."
+            )
+        if part.is_categorical and part.size > MOST_VALUES:
+            raise ValueError(
+                f"The observation entry {part.name!r} would be {part.size:,} one-hot inputs, and "
+                f"the limit is {MOST_VALUES:,}. {FEWER_INPUTS}"
             )
     return parts

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2, tf, tf1
 
 from ..randomness import random_state_kept
+from ..rllib.adapter import returns_in
 from ..rllib.catalog import twin_advice
 from ..rllib.old_stack import OldStackAdapter
 from ..rllib.tensorflow import read_variables, write_variables
@@ -42,17 +43,21 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
     def forward(
         self, input_dict: Mapping[str, Any], state: list[Any], seq_lens: Any
     ) -> tuple[Any, list[Any]]:
-        from .tensors import finish, finish_gated, read, read_gate
+        from .tensors import finish, finish_gated
 
         observation = self._observation(input_dict)
-        x = read(self.wiring, observation, self._previous(input_dict))
+        x, decides = self._read(observation, input_dict, ["actor"])
         state = [tf.convert_to_tensor(tensor) for tensor in self._as_list(self._by_tower(state))]
         if self.wiring.gate:
-            decides = read_gate(self.wiring.gate, observation)
             logits, self._last.result = self.base_model([*x, decides])
             return finish_gated(self.wiring, logits, observation, decides), []
         logits, self._last.result, *next_state = self.base_model([*x, *state])
         return finish(self.wiring, logits, observation), next_state
+
+    def require_trainable(self, batch: Mapping[str, Any]) -> list[Any]:
+        """A graph has to run the tensors that this returns."""
+        observation = self._observation_in_training(batch)
+        return self._read(observation, batch, ["actor", "critic"], returns_in(batch))[0]
 
     def value_function(self) -> Any:
         return tf.reshape(self._last.get(), [-1])
@@ -86,6 +91,17 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
             f"{type(self).__name__} is a TensorFlow model, but the config's framework is torch. "
             f"{twin_advice(type(self))} config.framework('tf2')."
         )
+
+    def _read(
+        self, observation: Any, batch: Mapping[str, Any], roles: list[str], returns: Any = ()
+    ) -> tuple[list[Any], Any]:
+        """The network's inputs, and under a gate whether each row decides."""
+        from .bad_numbers import screened
+        from .tensors import read, read_gate
+
+        x = read(self.wiring, observation, self._previous(batch))
+        decides = read_gate(self.wiring.gate, observation) if self.wiring.gate else None
+        return screened(self.wiring, x, decides, roles, returns), decides
 
     def _follow_freezing(self) -> None:
         """Keras's flag serves only its summary. An eager policy asks `trainable_variables`."""

@@ -1,5 +1,8 @@
 """RLlib's TensorFlow policies, mended for Keras 3 and freezing. Checkpoints store these paths."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,17 @@ from .modelv2 import ZooTFModel
 _OPTIMIZER_STATE = "_optimizer_variables"
 
 
+@contextmanager
+def _own_errors_as_they_were() -> Iterator[None]:
+    """A graph turns a ValueError from Python into its own kind, under a page of nodes."""
+    try:
+        yield
+    except tf1.errors.InvalidArgumentError as error:
+        if found := re.search(r"^ValueError: (.*NaN.*)", error.message, re.MULTILINE):
+            raise ValueError(found[1]) from None
+        raise
+
+
 class Mended(Policy):
     """Comes before one of RLlib's policies among the bases."""
 
@@ -29,6 +43,29 @@ class Mended(Policy):
         if self.config.get("_separate_vf_optimizer"):
             rates.append(self.config["_lr_vf"])
         return [self._make_optimizer(rate) for rate in rates]
+
+    def loss(self, model: Any, dist_class: Any, train_batch: Any) -> Any:
+        losses = super().loss(model, dist_class, train_batch)
+        if not isinstance(model, ZooTFModel):
+            return losses
+        with tf1.control_dependencies(model.require_trainable(train_batch)):
+            return tf1.nest.map_structure(tf1.identity, losses)
+
+    def compute_actions_from_input_dict(self, *args: Any, **kwargs: Any) -> Any:
+        with _own_errors_as_they_were():
+            return super().compute_actions_from_input_dict(*args, **kwargs)
+
+    def postprocess_trajectory(self, *args: Any, **kwargs: Any) -> Any:
+        with _own_errors_as_they_were():
+            return super().postprocess_trajectory(*args, **kwargs)
+
+    def learn_on_batch(self, *args: Any, **kwargs: Any) -> Any:
+        with _own_errors_as_they_were():
+            return super().learn_on_batch(*args, **kwargs)
+
+    def learn_on_loaded_batch(self, *args: Any, **kwargs: Any) -> Any:
+        with _own_errors_as_they_were():
+            return super().learn_on_loaded_batch(*args, **kwargs)
 
     def get_state(self) -> dict[str, Any]:
         state = super().get_state()

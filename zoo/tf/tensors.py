@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..networks.wiring import Wiring
-from ..spaces.actions import ILLEGAL_LOGIT
+from ..spaces.actions import HIGHEST_LOGIT, ILLEGAL_LOGIT, LOWEST_LOGIT, SUNKEN_LOGIT
 from ..spaces.gates import Gate
 from ..spaces.masks import Mask
 from ..spaces.parts import Part
@@ -22,10 +22,11 @@ def read_gate(gate: Gate, observation: Any) -> tf.Tensor:
     if gate.function is None:
         values = tf.reshape(_encode(gate.part, observation), [-1, gate.part.size])
         if gate.part.is_categorical:
-            values = tf.matmul(values, gate.decoder())
-        decides = tf.reduce_any(values[:, gate.elements] > gate.above, axis=1)
+            decides = tf.reduce_any((values > 0) & gate.opening_slots, axis=1)
+        else:
+            decides = tf.reduce_any(values[:, gate.elements] > gate.above, axis=1)
     else:
-        rows = tf.nest.map_structure(tf.convert_to_tensor, observation)
+        rows = tf.nest.map_structure(_in_single_precision, observation)
         decides = tf.convert_to_tensor(gate.call(rows))
         count = tf.nest.flatten(rows)[0].shape.as_list()[0]
         gate.require_one_flag_a_row(decides.shape.as_list(), decides.dtype == tf.bool, count)
@@ -54,8 +55,20 @@ def finish(wiring: Wiring, logits: tf.Tensor, observation: Any) -> tf.Tensor:
         if factor.is_choice:
             legal = next(choices)
             illegal = ~legal & tf.reduce_any(legal, axis=1, keepdims=True)
-            pieces[index] = tf.where(illegal, ILLEGAL_LOGIT, pieces[index])
+            pieces[index] = tf.where(illegal, ILLEGAL_LOGIT, _lifted(pieces[index], illegal))
     return tf.concat(pieces, axis=1)
+
+
+def _lifted(logits: tf.Tensor, illegal: tf.Tensor) -> tf.Tensor:
+    logits = tf.where(illegal | tf.math.is_nan(logits), -HIGHEST_LOGIT, logits)
+    logits = tf.clip_by_value(logits, -HIGHEST_LOGIT, HIGHEST_LOGIT)
+    best = tf.stop_gradient(tf.reduce_max(logits, axis=1, keepdims=True))
+    return tf.maximum(tf.where(best < SUNKEN_LOGIT, logits - best, logits), LOWEST_LOGIT)
+
+
+def _in_single_precision(values: Any) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(values)
+    return tf.cast(tensor, tf.float32) if tensor.dtype.is_floating else tensor
 
 
 def _encode(part: Part, batch: Any) -> tf.Tensor:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from torch import nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 HEADS = ("policy_head", "value_head", "twin_value_head")
 
@@ -61,12 +60,23 @@ def set_frozen(network: nn.Module, frozen: Collection[str]) -> None:
         parameter.requires_grad_(name not in frozen)
         # An optimizer goes on moving whatever has a gradient, even one of zeros.
         parameter.grad = None
-    for name, layer in network.named_modules():
-        if isinstance(layer, _BatchNorm) and layer.running_mean is not None:
-            # Without weights of its own, it is frozen with the module around it.
-            owner = layer if layer.affine else network.get_submodule(layer_of(name))
-            trains = [parameter.requires_grad for parameter in owner.parameters()]
-            layer.track_running_stats = any(trains) or not trains
+
+
+def hold_frozen_layers(layer: nn.Module) -> None:
+    """Switch each module whose parameters are all frozen to evaluation, with all that it holds.
+
+    So its dropout is off, and its batch norm neither learns nor uses the batch's statistics.
+    """
+    trains = [parameter.requires_grad for parameter in layer.parameters()]
+    if any(trains):
+        for child in layer.children():
+            hold_frozen_layers(child)
+    elif trains:
+        layer.eval()
+        for inner in layer.modules():
+            # cuDNN passes gradients back through one only in training mode.
+            if isinstance(inner, nn.RNNBase) and not inner.dropout:
+                inner.train()
 
 
 def _matches(parameter: str, glob: str) -> bool:

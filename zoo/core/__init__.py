@@ -1,0 +1,1 @@
+"""What a pass through any network needs, beside its layers. No Ray."""

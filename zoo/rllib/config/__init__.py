@@ -1,0 +1,1 @@
+"""What `zoo.configure` reads from a config."""

@@ -1,0 +1,1 @@
+"""Parts of RLlib's default stack that the zoo mends."""
