@@ -7,6 +7,7 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import Algorithm
 
 from .rllib.install import record_freeze
+from .rllib.live import map_models
 from .rllib.sources import pick, snapshots_for
 from .rllib.targets import freeze_in, load_into, zoo_parameters
 from .weights.freezing import Layers, frozen_with, select
@@ -47,7 +48,13 @@ def unfreeze(target: Any, layers: Layers = "*", *, module_id: str | None = None)
 
 def _models(target: Any, module_id: str | None) -> dict[str, tuple[list[str], set[str]]]:
     models = zoo_parameters(target)
-    return models if module_id is None else {module_id: pick(models, module_id, "module_id")}
+    if module_id is None:
+        return models
+    if module_id not in models and module_id in map_models(target, lambda model: None):
+        raise ValueError(
+            f"The policy {module_id!r} has no zoo model. These have one: {', '.join(models)}."
+        )
+    return {module_id: pick(models, module_id, "module_id")}
 
 
 def _change(

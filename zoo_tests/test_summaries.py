@@ -7,6 +7,7 @@ import pytest
 import torch
 from gymnasium.spaces import Dict, Discrete
 from ray.rllib.models.catalog import MODEL_DEFAULTS
+from ray.rllib.models.tf.fcnet import FullyConnectedNetwork
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from torch import nn
 
@@ -108,6 +109,54 @@ def test_a_model_that_cannot_run_still_shows_its_layers():
     summary = zoo.summary(Own(inputs=3))
     assert summary.total == count_parameters(Own(inputs=3))
     assert "a trial batch failed" in str(summary)
+
+
+def statuses(model):
+    [section] = zoo.summary(model).sections.values()
+    return {row[0]: row[-1] for row in section.rows()}
+
+
+def test_a_batch_norm_whose_statistics_move_is_not_frozen():
+    model = Own()
+    model.body.requires_grad_(False).eval()  # RLlib switches it back at the next update.
+    assert (statuses(model)["body.0"], statuses(model)["body.1"]) == ("frozen", "statistics move")
+    model.body[1].track_running_stats = False
+    assert statuses(model)["body.1"] == "frozen"
+
+
+class Normed(zoo.Network):
+    class Tower(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x["observation"])
+
+    def make_actor(self, inputs):
+        return self.Tower(nn.Linear(7, 6), nn.BatchNorm1d(6), nn.Dropout())
+
+
+@pytest.mark.parametrize("api", ["rlmodule", "modelv2"])
+def test_a_batch_norm_that_the_zoo_froze_is_frozen(own_registry, api):
+    zoo.register("normed", Normed)
+    found = statuses(zoo.build("normed", *VECTOR, api, freeze="actor"))
+    assert (found["actor.1"], found["critic.1"]) == ("frozen", "trainable")
+
+
+def test_a_layer_that_keeps_a_gradient_is_not_frozen_on_the_old_stack():
+    model = Own()
+    model({"obs": torch.randn(4, 7)})[0].sum().backward()
+    model.logits.requires_grad_(False)
+    assert statuses(model)["logits"] == "trainable"
+    assert "set their grad to None" in str(zoo.summary(model))
+    model.logits.zero_grad()
+    assert statuses(model)["logits"] == "frozen"
+
+
+def test_rllibs_tensorflow_network_under_keras_3():
+    config = MODEL_DEFAULTS | {"vf_share_layers": False}
+    model = FullyConnectedNetwork(floats(4), Discrete(2), 2, config, "stock")
+    summary = zoo.summary(model)
+    assert summary.total == summary.trainable == model.base_model.count_params() == 134_915
+    assert len(shapes(summary)) == 6
+    assert "RLlib finds only 2 of these 12 tensors" in str(summary)
 
 
 @pytest.mark.parametrize("name", CONFIGS)

@@ -1,38 +1,90 @@
 """Reads the policies in a checkpoint folder, with no Ray and no environment."""
 
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.serialization import space_from_dict
 
 from .catalog import model_class_of
 from .handling import FILTER, is_trained, module_handling, policy_handling
 from .offsets import with_offsets
-from .pickles import unpickle
-from .saved import Saved, copy_weights, saved_module
+from .pickles import Missing, incomplete, unpickle
+from .saved import Saved, copy_weights, saved_module, without_network
+
+logger = logging.getLogger(__name__)
 
 _CONSTRUCTOR = "class_and_ctor_args.pkl"
+_INDEX = "rllib_checkpoint.json"
 _MODULES = Path("learner_group/learner/rl_module")
 _PIPELINE = "env_to_module_connector"
+# Every torch or TensorFlow policy stores one of these.
+_NETWORK_KEYS = {"_optimizer_variables", "_exploration_state"}
 
 
-def read_checkpoint(folder: Path) -> dict[str, Saved]:
+class _Policies(Mapping[str, Saved]):
+    """One that lacks a file raises only when it is asked for, so the others still serve."""
+
+    def __init__(self, folder: Path, ids: Iterable[str], read: Callable[[Path], Saved]) -> None:
+        self._found: dict[str, Saved | FileNotFoundError] = {}
+        for key in sorted(set(ids)):
+            try:
+                self._found[key] = read(folder / key)
+            except FileNotFoundError as error:
+                self._found[key] = error
+
+    def __getitem__(self, key: str) -> Saved:
+        found = self._found[key]
+        if isinstance(found, FileNotFoundError):
+            raise found
+        return found
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._found)
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+
+def read_checkpoint(folder: Path) -> Mapping[str, Saved]:
     """The policies of an Algorithm, a Policy, an RLModule or a MultiRLModule, by ID."""
     if not folder.exists():
         raise FileNotFoundError(f"There is no checkpoint at {folder}: that path does not exist.")
     if any(folder.glob("policy_state.*")):
         return {_policy_id(folder): _read_policy(folder)}
-    if policies := _subfolders(folder / "policies"):
-        return {policy.name: _read_policy(policy) for policy in policies}
+    if policies := [child.name for child in _subfolders(folder / "policies")]:
+        return _Policies(folder / "policies", policies + _listed_policies(folder), _read_policy)
     if any(folder.glob("module_state.*")):
         return _read_modules(folder)
     if (folder / _MODULES).is_dir():
         return _read_modules(folder / _MODULES)
     if (folder / "checkpoint").is_dir():  # What `zoo train` leaves.
         return read_checkpoint(folder / "checkpoint")
+    if _is_from_rllib(folder):
+        raise FileNotFoundError(f"The checkpoint is incomplete: {folder} has no weights in it.")
+    if (folder / _CONSTRUCTOR).exists() and "model_config" in _constructor(folder)[1][1]:
+        return _read_modules(folder)
     raise ValueError(f"{folder} is not an RLlib checkpoint with weights. {_advice(folder)}")
+
+
+def _is_from_rllib(folder: Path) -> bool:
+    """Whether an Algorithm or a Policy was saved here, even if some of it is gone."""
+    return (folder / _INDEX).exists() or any(folder.glob("algorithm_state.*"))
+
+
+def _listed_policies(folder: Path) -> list[str]:
+    try:
+        return list(json.loads((folder / _INDEX).read_bytes()).get("policy_ids", []))
+    except FileNotFoundError:
+        return []
+    except ValueError:
+        logger.warning("%s is damaged, so a missing policy would go unnoticed.", folder / _INDEX)
+        return []
 
 
 def _read_policy(folder: Path) -> Saved:
@@ -40,14 +92,18 @@ def _read_policy(folder: Path) -> Saved:
     spec = state["policy_spec"]
     config = spec["config"]
     space = with_offsets(space_from_dict(spec["observation_space"]), config["model"])
+    actions = space_from_dict(spec["action_space"])
+    trained = folder.parent.name != "policies" or is_trained(folder.name, config)
+    if not state.keys() & _NETWORK_KEYS:
+        return replace(without_network(spec["policy_class"], space, actions), is_trained=trained)
     saved = Saved(
         model_class_of(config["model"]),
         config["model"],
         space,
-        space_from_dict(spec["action_space"]),
+        actions,
         {},
         policy_handling(space, config, state.get("connector_configs", {})),
-        is_trained=folder.parent.name != "policies" or is_trained(folder.name, config),
+        is_trained=trained,
     )
     weights = state["weights"]
     if config["framework"] == "torch":
@@ -55,34 +111,67 @@ def _read_policy(folder: Path) -> Saved:
     return saved.with_keras(list(weights.values()) if isinstance(weights, dict) else weights)
 
 
-def _read_modules(folder: Path) -> dict[str, Saved]:
-    if modules := [child for child in _subfolders(folder) if (child / _CONSTRUCTOR).exists()]:
-        return {module.name: _read_module(module) for module in modules}
-    is_named = (folder.parent / _CONSTRUCTOR).exists()
+def _read_modules(folder: Path) -> Mapping[str, Saved]:
+    modules = [child.name for child in _subfolders(folder) if _holds_a_module(child)]
+    if modules := modules + _listed_modules(folder):
+        return _Policies(folder, modules, _read_module)
+    is_named = _holds_a_module(folder.parent)
     return {folder.name if is_named else DEFAULT_MODULE_ID: _read_module(folder)}
+
+
+def _holds_a_module(folder: Path) -> bool:
+    return (folder / _CONSTRUCTOR).exists() or any(folder.glob("module_state.*"))
+
+
+def _listed_modules(folder: Path) -> list[str]:
+    """Those that a MultiRLModule had when it was saved."""
+    try:
+        _, (_, arguments) = _constructor(folder)
+    except FileNotFoundError:
+        return []
+    except ValueError:
+        if not _subfolders(folder):  # It is a module's own, which cannot do without it.
+            raise
+        logger.warning("%s is damaged, so a missing module would go unnoticed.", folder)
+        return []
+    return list(arguments.get("rl_module_specs") or [])
 
 
 def _read_module(folder: Path) -> Saved:
     module_class, (_, arguments) = _constructor(folder)
     if "rl_module_specs" in arguments:
         raise FileNotFoundError(f"The checkpoint is incomplete: {folder} has no module in it.")
-    saved = saved_module(module_class, arguments, unpickle(folder / "module_state.pkl"))
+    if issubclass(module_class, torch.nn.Module | Missing):
+        saved = saved_module(module_class, arguments, unpickle(folder / "module_state.pkl"))
+    else:
+        spaces = arguments["observation_space"], arguments["action_space"]
+        saved = without_network(module_class, *spaces)
     # Even if only the module's folder was named, its algorithm knows how it was run.
     root = folder.parents[len(_MODULES.parts)] if folder.parent.match(str(_MODULES)) else None
-    if root is None or not (root / _CONSTRUCTOR).exists():
+    if root is None or not (_is_from_rllib(root) or (root / _CONSTRUCTOR).exists()):
         return saved
-    _, ([config], _) = _constructor(root)
-    handling = module_handling(folder.name, saved.observation_space, config, *_read_pipeline(root))
+    try:
+        _, ([config], _) = _constructor(root)
+        pipeline = _read_pipeline(root, config)
+    except FileNotFoundError as error:
+        raise FileNotFoundError(
+            f"{error} That says how the policy was run, as with an observation filter. To take "
+            f"the bare weights all the same, copy {folder} elsewhere, and give the copy."
+        ) from None
+    handling = module_handling(folder.name, saved.observation_space, config, *pipeline)
     return replace(saved, handling=handling, is_trained=is_trained(folder.name, config))
 
 
-def _read_pipeline(root: Path) -> tuple[Any, dict[Any, Any]]:
+def _read_pipeline(root: Path, config: Mapping[str, Any]) -> tuple[Any, dict[Any, Any]]:
     """The env-to-module pipeline's arguments, and its filter's state. Offline runs have none."""
-    for folder in (root / "env_runner" / _PIPELINE, root / _PIPELINE):
+    places = [root / "env_runner" / _PIPELINE, root / _PIPELINE]
+    for folder in places:
         if folder.is_dir():
             _, arguments = _constructor(folder)
             has_filter = any(cls.__name__ == FILTER for cls, *_ in arguments[1]["connectors"])
             return arguments, unpickle(folder / FILTER / "state.pkl") if has_filter else {}
+    if config.get("_is_online", config.get("input_") == "sampler"):
+        raise incomplete(places[0] if config.get("create_local_env_runner", True) else places[1])
     return None, {}
 
 

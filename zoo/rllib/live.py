@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module import MultiRLModule, RLModule
@@ -15,7 +16,7 @@ from ..weights.snapshot import Handling
 from .handling import FILTER, is_trained, module_handling, policy_handling
 from .model_config import ZOO_OPTIONS
 from .old_stack import OldStackAdapter
-from .saved import Saved, copy_weights, saved_module
+from .saved import Saved, copy_weights, saved_module, without_network
 from .tensorflow import read_variables, session_of
 
 LIVE_KINDS = (Algorithm, Policy, RLModule, ModelV2)
@@ -46,6 +47,16 @@ def policies_of(holder: Any) -> dict[str, Policy]:
     if isinstance(holder, Algorithm) and holder.learner_group is None:
         return {key: holder.get_policy(key) for key in sorted(holder.env_runner.policy_map.keys())}
     return {DEFAULT_MODULE_ID: holder} if isinstance(holder, Policy) else {}
+
+
+def model_of(policy: Policy) -> Any:
+    """A policy with no model, such as a random one, stands for itself."""
+    model = getattr(policy, "model", None)
+    return model if isinstance(model, ModelV2) else policy
+
+
+def has_network(model: Any) -> bool:
+    return isinstance(model, torch.nn.Module | ModelV2)
 
 
 def pipeline_of(algorithm: Algorithm) -> Any:
@@ -81,10 +92,12 @@ def read_live(holder: Any) -> dict[str, Saved]:
 
 def _on_model(policy: Policy, function: Callable[[Any], T]) -> T:
     with session_of(policy):
-        return function(policy.model)
+        return function(model_of(policy))
 
 
 def _read_model(model: Any) -> Saved:
+    if not has_network(model):
+        return without_network(type(model), model.observation_space, model.action_space)
     if isinstance(model, RLModule):
         _, arguments = model.get_ctor_args_and_kwargs()
         return saved_module(type(model), arguments, model.state_dict())

@@ -34,6 +34,10 @@ def require_imported(model_class: Any) -> None:
             )
 
 
+def incomplete(missing: Path) -> FileNotFoundError:
+    return FileNotFoundError(f"The checkpoint is incomplete: {missing} is missing.")
+
+
 def unpickle(file: Path, *keys: str) -> dict[str, Any]:
     """The dict in the file, which has to have these keys."""
     if not file.is_file():
@@ -42,7 +46,7 @@ def unpickle(file: Path, *keys: str) -> dict[str, Any]:
                 f"The checkpoint at {file.parent} is in msgpack format. Restore it into an "
                 "Algorithm, and pass that."
             )
-        raise FileNotFoundError(f"The checkpoint is incomplete: {file} is missing.")
+        raise incomplete(file)
     try:
         with file.open("rb") as stream:
             content = _Unpickler(stream).load()

@@ -11,6 +11,7 @@ from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.catalog import MODEL_DEFAULTS
+from ray.rllib.utils.spaces.space_utils import get_original_space
 
 from ..randomness import random_state_kept
 from ..spaces.parts import Part, Space, parts_of
@@ -47,6 +48,21 @@ class Saved:
     is_trained: bool = True
     is_tensorflow: bool = False
     """If so, its weights have been converted, and it runs as its torch twin."""
+    has_network: bool = True
+    """False for a policy with neither torch nor Keras weights, such as a random one."""
+
+    @property
+    def name(self) -> str:
+        return getattr(self.model_class, "__name__", self.model_class or "one of RLlib's networks")
+
+    @property
+    def filter_reads_float32(self) -> bool:
+        """Whether the observation had become float32 by then. If not, it had its space's dtype."""
+        space = self.observation_space
+        if not self._is_a(RLModule):
+            return get_original_space(space) is not space  # If the preprocessor has changed it.
+        # A filter that comes after the flattening leaves its bounds on the flat space.
+        return isinstance(space, spaces.Box) and space.dtype == np.float32 and space.is_bounded()
 
     @property
     def is_zoo(self) -> bool:
@@ -107,7 +123,7 @@ class Saved:
                 handling=self._stock_handling(),
             )
         raise ValueError(
-            f"The checkpoint holds {self._name()}. From the old stack, only zoo models and "
+            f"The checkpoint holds {self.name}. From the old stack, only zoo models and "
             f"{stock.WHAT_IS_READ} run here: use Policy.from_checkpoint for this one."
         )
 
@@ -152,7 +168,7 @@ class Saved:
         if fc := self._stock_fc():
             handling = self._stock_handling()
             return Snapshot(stock.ARCHITECTURE, fc.weights, fc.options, *rest, handling, fc.notes)
-        return Snapshot(self._name(), self.weights, {}, *rest, self.handling)
+        return Snapshot(self.name, self.weights, {}, *rest, self.handling)
 
     def _require_class(self) -> None:
         require_imported(self.model_class)
@@ -170,9 +186,6 @@ class Saved:
         chosen = self.model_class or ModelCatalog._get_v2_model_class(space, config, "torch")
         is_wrapped = any(config[key] for key in ("use_lstm", "use_attention", "no_final_linear"))
         return getattr(chosen, "__module__", "").endswith(_STOCK_FC_MODULES) and not is_wrapped
-
-    def _name(self) -> str:
-        return getattr(self.model_class, "__name__", self.model_class or "one of RLlib's networks")
 
     def _inputs(self) -> list[Part]:
         return parts_of(self.handling.observation_space)
@@ -230,6 +243,12 @@ def saved_module(module_class: Any, arguments: dict[str, Any], state: Any) -> Sa
     config, space, actions = map(others.pop, ("model_config", "observation_space", "action_space"))
     handling = Handling(space, is_known=False)
     return Saved(module_class, config, space, actions, copy_weights(state), handling, others)
+
+
+def without_network(owner_class: Any, observation_space: Space, action_space: Space) -> Saved:
+    """An RLModule or a Policy that acts by rules of its own."""
+    handling = Handling(observation_space, is_known=False)
+    return Saved(owner_class, {}, observation_space, action_space, {}, handling, has_network=False)
 
 
 def copy_weights(state: Any) -> Weights:

@@ -1,5 +1,6 @@
 """Opens whatever a user may name as a trained policy."""
 
+import logging
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -14,11 +15,13 @@ from .checkpoints import read_checkpoint
 from .live import LIVE_KINDS, read_live
 from .saved import Saved
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 
 @random_state_kept()  # The user's policy_mapping_fn gets called.
-def read_source(source: Any) -> dict[str, Saved]:
+def read_source(source: Any) -> Mapping[str, Saved]:
     """Its policies, by ID."""
     if isinstance(source, LIVE_KINDS):
         return read_live(source)
@@ -44,8 +47,27 @@ def snapshots_for(
     """For each policy: the one that `source_id` names, that of its own ID, or the only one."""
     policies = read_source(source)
     if source_id is None and policies.keys() >= set(policy_ids):
-        return {policy_id: policies[policy_id].snapshot() for policy_id in policy_ids}
-    return dict.fromkeys(policy_ids, pick(policies, source_id, "source_id").snapshot())
+        paired = {key: policies[key] for key in policy_ids if policies[key].has_network}
+        if paired:
+            for key in [key for key in policy_ids if key not in paired]:
+                logger.warning("The source's policy %r has no weights to give to yours.", key)
+            return {key: saved.snapshot() for key, saved in paired.items()}
+        source_id = next(iter(policy_ids))  # For the error that names it.
+    return dict.fromkeys(policy_ids, pick_source(policies, source_id, "source_id").snapshot())
+
+
+def pick_source(policies: Mapping[str, Saved], policy_id: str | None, argument: str) -> Saved:
+    """The policy that the user's argument names, or else the only one with weights."""
+    if policy_id is None:
+        with_network = {key: saved for key, saved in policies.items() if saved.has_network}
+        policies = with_network or dict([next(iter(policies.items()))])
+    saved = pick(policies, policy_id, argument)
+    if not saved.has_network:
+        raise ValueError(
+            f"The policy is a {saved.name}, which has no torch or Keras weights to load. Only "
+            "RLlib can run it."
+        )
+    return saved
 
 
 def pick(policies: Mapping[str, T], policy_id: str | None, argument: str) -> T:

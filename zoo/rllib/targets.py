@@ -52,6 +52,7 @@ def load_into(target: Any, sources: Mapping[str, Snapshot]) -> dict[str, Transfe
     fits = {
         key: match(source, own[key].snapshot(), frozen=parameters[key][1])
         for key, source in sources.items()
+        if own[key].has_network
     }
     for policy_id, fit in fits.items():
         _apply(target, policy_id, fit)

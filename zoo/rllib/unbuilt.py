@@ -9,6 +9,8 @@ from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.evaluation.rollout_worker import RolloutWorker
 
+from .live import model_of
+
 
 def models_of_config(config: AlgorithmConfig) -> dict[str, Any]:
     """Freshly initialised models, by policy ID."""
@@ -44,4 +46,4 @@ def _models(config: AlgorithmConfig) -> dict[str, Any]:
         env_creator=env_creator, default_policy_class=policy_class, config=config
     )
     worker.stop()
-    return {key: worker.policy_map[key].model for key in sorted(worker.policy_map.keys())}
+    return {key: model_of(worker.policy_map[key]) for key in sorted(worker.policy_map.keys())}

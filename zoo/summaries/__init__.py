@@ -10,13 +10,14 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ..randomness import random_state_kept
 from ..rllib.handling import is_trained
-from ..rllib.live import LIVE_KINDS, map_models
+from ..rllib.live import LIVE_KINDS, has_network, map_models
 from ..rllib.pending import pending_sources
+from ..rllib.saved import Saved
 from ..rllib.sources import read_source
 from ..rllib.targets import load_into
 from ..rllib.unbuilt import models_of_config
 from .tables import Section, Summary
-from .tracing import describe
+from .tracing import describe, describe_without_network
 
 
 @random_state_kept()
@@ -28,7 +29,8 @@ def summary(x: Any) -> Summary:
     if isinstance(x, AlgorithmConfig):
         models = models_of_config(x)
         for key, source in pending_sources(x).items():  # Raises what the build would.
-            load_into(models[key], {DEFAULT_MODULE_ID: source})
+            if has_network(models[key]):
+                load_into(models[key], {DEFAULT_MODULE_ID: source})
         sections = {key: describe(model) for key, model in models.items()}
         trained = {key for key in sections if is_trained(key, x)}
     elif isinstance(x, LIVE_KINDS):
@@ -37,13 +39,19 @@ def summary(x: Any) -> Summary:
         trained = {key for key in sections if is_trained(key, config)}
     else:
         policies = read_source(x)
-        sections = {key: describe(s.build(), s.is_tensorflow) for key, s in policies.items()}
+        sections = {key: _describe_saved(saved) for key, saved in policies.items()}
         trained = {key for key, saved in policies.items() if saved.is_trained}
     return Summary({key: s if key in trained else _untrained(s) for key, s in sections.items()})
 
 
+def _describe_saved(saved: Saved) -> Section:
+    if not saved.has_network:
+        return describe_without_network(saved.name)
+    return describe(saved.build(), saved.is_tensorflow)
+
+
 def _untrained(section: Section) -> Section:
-    layers = [replace(layer, trainable=0) for layer in section.layers]
+    layers = [replace(layer, trainable=0, statistics_move=False) for layer in section.layers]
     notes = [*section.notes, "Nothing trains, since this policy is not in policies_to_train."]
     return replace(section, layers=layers, notes=notes)
 

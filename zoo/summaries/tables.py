@@ -20,9 +20,12 @@ class Layer:
     """With "B" for the batch axis and "T" for time. None if the layer did not run."""
     total: int
     trainable: int
+    statistics_move: bool = False
+    """Whether training changes it although no parameter of it trains, as with batch norm."""
 
     def row(self) -> Row:
         status = {0: "frozen", self.total: "trainable"}.get(self.trainable, "partly frozen")
+        status = "statistics move" if self.statistics_move else status
         shape = "-" if self.output_shape is None else _shape(self.output_shape)
         return self.name, self.type, shape, f"{self.total:,}", status if self.total else ""
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import tree
+from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
@@ -20,6 +21,7 @@ from ..checks.feeding import subject_for, target_modules
 from ..networks.wiring import Wiring
 from ..randomness import random_state_kept
 from ..rllib.classes import adapter_for
+from ..rllib.live import has_network
 from ..rllib.model_config import ZOO_OPTIONS
 from ..rllib.rlmodule import ZooModule
 from ..spaces.images import Image
@@ -37,6 +39,8 @@ def describe(model: Any, as_keras: bool = False) -> Section:
     """`as_keras` counts only the parameters that the model's Keras twin has."""
     if isinstance(model, ZooTFModel):
         return replace(describe(_torch_twin(model), as_keras=True), model=type(model).__name__)
+    if not has_network(model):
+        return describe_without_network(type(model).__name__)
     if not isinstance(model, nn.Module):
         return describe_keras(model)
     notes = list(_zoo_notes(model))
@@ -44,8 +48,10 @@ def describe(model: Any, as_keras: bool = False) -> Section:
     if targets:
         notes.append("The target network, a copy that the algorithm keeps, is not listed.")
     shapes: dict[str, tuple[int | str, ...]] = {}
+    moving: set[str] = set()
     try:
         _trace(model, shapes)
+        moving = _moving_in_spite_of_freezing(model)
     except Exception as error:  # A model that cannot run is one that its author wants to see.
         notes.append(f"Some output shapes are unknown, since a trial batch failed: {error!r}")
 
@@ -57,9 +63,44 @@ def describe(model: Any, as_keras: bool = False) -> Section:
         own = [parameter for parameter in own if parameter not in counted]
         counted.update(own)
         if module not in targets and (own or _reshapes(module)):
-            sizes = sum(p.numel() for p in own), sum(p.numel() for p in own if p.requires_grad)
-            layers.append(Layer(name or "(top)", type(module).__name__, shapes.get(name), *sizes))
+            sizes = sum(p.numel() for p in own), sum(p.numel() for p in own if _trains(p, model))
+            kind, shape = type(module).__name__, shapes.get(name)
+            layers.append(Layer(name or "(top)", kind, shape, *sizes, name in moving))
+    if any(_trains(p, model) and not p.requires_grad for p in counted):
+        notes.append(
+            "Some parameters have requires_grad off, but keep an old gradient, so the optimizer "
+            "still moves them. To freeze them, set their grad to None."
+        )
     return Section(type(model).__name__, layers, _state_shapes(model), notes)
+
+
+def describe_without_network(name: str) -> Section:
+    return Section(name, [], {}, ["It has no torch or Keras weights."])
+
+
+def _trains(parameter: Tensor, model: nn.Module) -> bool:
+    # The old stack fills gradients with zeros, where the default stack removes them.
+    return parameter.requires_grad or (isinstance(model, ModelV2) and parameter.grad is not None)
+
+
+def _moving_in_spite_of_freezing(model: Any) -> set[str]:
+    """The layers with only frozen parameters, whose buffers a training pass changes."""
+    frozen = {
+        name: module
+        for name, module in model.named_modules()
+        if list(module.buffers(recurse=False))
+        and (own := list(module.parameters(recurse=False)))
+        and not any(_trains(parameter, model) for parameter in own)
+    }
+    if not frozen or getattr(model, "inference_only", False):
+        return set()
+    clone = _copy(model)
+    _run(clone, training=True)
+    return {
+        name
+        for name, module in frozen.items()
+        if not all(map(torch.equal, module.buffers(), clone.get_submodule(name).buffers()))
+    }
 
 
 def _torch_twin(model: ZooTFModel) -> ZooModule:
@@ -109,9 +150,7 @@ def _zoo_notes(model: nn.Module) -> Iterator[str]:
 
 
 def _trace(model: Any, shapes: dict[str, tuple[int | str, ...]]) -> None:
-    with _DetachingCopies():
-        clone = copy.deepcopy(model)
-    time = _TIME if clone.get_initial_state() else 1
+    clone, time = _copy(model), _time_steps(model)
 
     def record(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
         tensor = next((leaf for leaf in tree.flatten(output) if isinstance(leaf, Tensor)), None)
@@ -120,11 +159,24 @@ def _trace(model: Any, shapes: dict[str, tuple[int | str, ...]]) -> None:
 
     for name, module in clone.named_modules():
         module.register_forward_hook(partial(record, name))
+    _run(clone, training=False)
+
+
+def _copy(model: Any) -> Any:
+    with _DetachingCopies():
+        return copy.deepcopy(model)
+
+
+def _time_steps(model: Any) -> int:
+    return _TIME if model.get_initial_state() else 1
+
+
+def _run(clone: Any, training: bool) -> None:
     subject = subject_for(clone)
     subject.hold_gate_open()
     device = next(clone.parameters(), torch.empty(0)).device
-    batch = subject.batch(subject.sample(_ROWS, time))
-    subject.call(convert_to_torch_tensor(batch, device), training=False)
+    batch = subject.batch(subject.sample(_ROWS, _time_steps(clone)))
+    subject.call(convert_to_torch_tensor(batch, device), training=training)
 
 
 def _with_named_axes(shape: tuple[int, ...], time: int) -> tuple[int | str, ...]:
