@@ -12,11 +12,12 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
 from torch import Tensor, nn
 
+from ..networks.base import Network
 from ..networks.inputs import as_vector, encode, join
 from ..rllib.rlmodule import ZooModule
 from ..rllib.saved import Saved
-from ..rllib.sources import pick, read_source
-from ..spaces.parts import Space, observation_parts
+from ..rllib.sources import pick, pick_source, read_source
+from ..spaces.parts import Path, Space, observation_parts
 from ..spaces.previous import PREV_REWARDS
 from ..weights.snapshot import Filter
 
@@ -40,6 +41,8 @@ class Actor(nn.Module):
 
     def __init__(self, saved: Saved, agent_id: Any) -> None:
         super().__init__()
+        self._filter_reads_float32 = saved.filter_reads_float32
+        saved = saved.as_module()
         self.handling = handling = saved.handling
         if handling.other_steps:
             raise ValueError(
@@ -55,6 +58,7 @@ class Actor(nn.Module):
         self._filter = _choose_filter(handling.filters, agent_id)
         self.wiring = wiring = self.module.wiring if isinstance(self.module, ZooModule) else None
         self.previous_columns: dict[str, Space] = wiring.previous_columns if wiring else {}
+        self.unread = _for_the_critic_alone(wiring.network) if wiring else set()
 
     def initial_state(self, rows: int) -> Any:
         return tree.map_structure(
@@ -107,18 +111,21 @@ class Actor(nn.Module):
         parts = self.observation_parts
         if not (self._flattens or self._filter):
             return tree.map_structure(_to_single_precision, observation)
-        flat = join([as_vector(part, encode(part, observation, 1)) for part in parts])
+        tensors = [
+            encode(part, observation, 1)
+            if part.is_categorical or self._filter_reads_float32
+            else part.pick(observation)
+            for part in parts
+        ]
+        vectors = [as_vector(part, tensor) for part, tensor in zip(parts, tensors, strict=True)]
         if self._filter:
-            flat = _normalise(flat, self._filter)
-            if isinstance(self.observation_space, spaces.Box):
-                # RLlib's filter keeps whole numbers whole.
-                flat = flat.to(observation.dtype).float()
+            vectors = _normalise(vectors, self._filter)
+        vectors = [vector.float() for vector in vectors]
         if self._flattens:
-            return flat
-        pieces = torch.split(flat, [part.size for part in parts], dim=1)
+            return join(vectors)
         return tree.unflatten_as(
             observation,
-            [piece.reshape(-1, *part.shape) for piece, part in zip(pieces, parts, strict=True)],
+            [vector.reshape(-1, *part.shape) for vector, part in zip(vectors, parts, strict=True)],
         )
 
     def _clip_rewards(self, rewards: Tensor) -> Tensor:
@@ -136,23 +143,36 @@ class Actor(nn.Module):
     def _to_environment(self, action: Tensor, space: Space) -> Tensor:
         if not isinstance(space, spaces.Box):
             return action
-        low, high = (torch.tensor(bound, dtype=action.dtype) for bound in (space.low, space.high))
-        scales = (
-            self.handling.normalize_actions and space.is_bounded() and space.dtype != np.float16
-        )
+        # A float64 space's bounds are no float32 numbers.
+        precision = np.float32 if space.dtype in (np.float16, np.float32) else np.float64
+        low, high = (torch.tensor(bound.astype(precision)) for bound in (space.low, space.high))
+        normalises = self.handling.normalize_actions and space.is_bounded()
+        scales = normalises and space.dtype in (np.float32, np.float64)
         if scales:
-            action = low + (action + 1) * (high - low) / 2
-        return action.clamp(low, high) if scales or self.handling.clip_actions else action
+            # The ends are set apart, since the width may be infinite, or be rounded.
+            scaled = low + (action + 1) * (high - low) / 2
+            action = torch.where(action <= -1, low, torch.where(action >= 1, high, scaled))
+        elif normalises and np.issubdtype(space.dtype, np.integer):
+            action = low + action
+        if scales or self.handling.clip_actions:
+            return action.to(low.dtype).clamp(low, high)
+        return action
 
 
 def open_actor(source: Any, module_id: str | None, agent_id: Any) -> Actor:
-    saved = pick(read_source(source), module_id, "module_id").as_module()
+    saved = pick_source(read_source(source), module_id, "module_id")
+    actor = Actor(saved, agent_id)
     if not saved.handling.is_known:
         logger.warning(
             "A model on its own does not say how it was run. This assumes RLlib's defaults: no "
             "observation filter, and normalize_actions=True. Its Algorithm's checkpoint would say."
         )
-    return Actor(saved, agent_id)
+    return actor
+
+
+def _for_the_critic_alone(network: Network) -> set[Path]:
+    paths = {part.path for part in network.inputs if not part.is_previous}
+    return paths - {part.path for part in network.actor_inputs if not part.is_previous}
 
 
 def _choose_filter(filters: dict[Any, Filter], agent_id: Any) -> Filter | None:
@@ -171,11 +191,15 @@ def _to_single_precision(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.is_floating_point() else tensor
 
 
-def _normalise(flat: Tensor, trained: Filter) -> Tensor:
-    flat = flat.double()
+def _normalise(vectors: list[Tensor], trained: Filter) -> list[Tensor]:
+    """As RLlib's filter does: in float64, and back to each dtype, so whole numbers stay whole."""
+    flat = join([vector.double() for vector in vectors])
     if trained.centres:
         flat = flat - torch.tensor(trained.mean)
     if trained.scales:
         flat = flat / torch.tensor(trained.std + _FILTER_EPSILON)
-    flat = flat.float()
-    return flat.clamp(-trained.clip, trained.clip) if trained.clip else flat
+    if trained.clip:
+        limit = flat.new_tensor(trained.clip)
+        flat = flat.maximum(-limit).minimum(limit)
+    pieces = torch.split(flat, [vector.shape[1] for vector in vectors], dim=1)
+    return [piece.to(vector.dtype) for piece, vector in zip(pieces, vectors, strict=True)]

@@ -1,17 +1,22 @@
 """A trained policy that remembers its episode."""
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 import torch
 import tree
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
 
 from ..spaces.parts import Space
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from .actor import Actor, open_actor
+from .arrays import as_numbers, cast
+from .bad_numbers import require_finite_inputs, require_finite_outputs
 from .batches import read_observations, zeros
+
+_PASS_BOOLEANS = "For a flag on each row, pass booleans: reset(np.asarray(flags, bool))."
 
 
 def load(checkpoint: Any, module_id: str | None = None, *, agent_id: Any = None) -> "Agent":
@@ -36,8 +41,10 @@ class Agent:
         if rows is None:
             self._is_running = np.zeros(0, bool)
             self._memory: Any = None
-        elif self._memory is not None and np.size(rows):
-            self._is_running[np.asarray(rows)] = False
+        elif self._remembers:
+            chosen = _read_rows(rows, len(self._is_running) if self._memory else None)
+            if self._memory:
+                self._is_running[chosen] = False
 
     @torch.no_grad()
     def act(
@@ -49,17 +56,19 @@ class Agent:
         previous action earned, and only a model that reads it needs it.
         """
         actor = self._actor
-        batch, is_single = read_observations(observation, self.observation_space)
-        # A vector environment also asks for actions on last observations, whose masks may be empty.
-        if actor.wiring and is_single:
-            actor.wiring.require_legal_action(observation)
+        batch, is_single = read_observations(observation, self.observation_space, actor.unread)
         rows = len(tree.flatten(batch)[0])
         state, previous_actions = self._recall(rows)
         previous = {PREV_ACTIONS: previous_actions} if previous_actions is not None else {}
         if PREV_REWARDS in actor.previous_columns:
             previous[PREV_REWARDS] = self._previous_rewards(reward, rows)
+        require_finite_inputs(actor, batch, previous, state)
+        # A vector environment also asks for actions on last observations, whose masks may be empty.
+        if is_single and actor.wiring and actor.wiring.mask:
+            actor.wiring.require_legal_action(tree.map_structure(lambda x: x.numpy()[0], batch))
 
         step = actor(batch, previous, state, explore)
+        require_finite_outputs(step)
         if self._remembers:
             self._memory = step.state, step.raw_action if PREV_ACTIONS in previous else None
             self._is_running = np.ones(rows, bool)
@@ -92,9 +101,34 @@ class Agent:
     def _previous_rewards(self, reward: ArrayLike | None, rows: int) -> torch.Tensor:
         if not self._is_running.any():
             return torch.zeros(rows)
-        if reward is None or np.size(reward) != rows:
+        rewards = as_numbers(reward)
+        if rewards is None or rewards.size != rows:
             raise ValueError(
                 "This model reads the previous reward. After an episode's first step, call "
                 f"act(observation, reward=...) with one for each observation, not {reward!r}."
             )
-        return torch.tensor(np.where(self._is_running, np.ravel(reward), 0), dtype=torch.float32)
+        return torch.from_numpy(cast(np.where(self._is_running, rewards.ravel(), 0), np.float32))
+
+
+def _read_rows(given: Any, count: int | None) -> NDArray[Any]:
+    """Indices or booleans, for a batch of `count` rows, if that is known yet."""
+    rows = as_numbers(list(given) if isinstance(given, Set) else given)
+    if rows is not None and not rows.size:
+        return np.zeros(0, int)
+    if rows is None or rows.dtype.kind == "f":
+        raise ValueError(f"reset takes integer indices, not {given!r}. {_PASS_BOOLEANS}")
+    if rows.dtype == bool:
+        if rows.ndim and count not in (None, rows.size):
+            raise ValueError(f"reset got {rows.size} booleans, for a batch of {count} rows.")
+        return rows.ravel() if rows.ndim else rows
+    indices = rows.ravel().astype(np.int64)
+    if len(np.unique(indices)) == len(indices) and count:
+        if indices.min() < -count or indices.max() >= count:
+            raise IndexError(f"reset got the rows {indices.tolist()}, for a batch of {count} rows.")
+        indices %= count
+    if len(np.unique(indices)) < len(indices):
+        raise ValueError(
+            f"reset takes integers as indices, and {rows.ravel().tolist()} names a row twice. "
+            f"{_PASS_BOOLEANS}"
+        )
+    return indices

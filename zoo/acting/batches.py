@@ -1,62 +1,187 @@
 """Batches of tensors, nested like their space."""
 
+import logging
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import torch
 import tree
+from gymnasium import spaces
+from numpy.typing import NDArray
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
+from ray.util import log_once
 
-from ..spaces.parts import Part, Space, parts_of
+from ..spaces.parts import Part, Path, Space, parts_of, path_name
+from .arrays import as_numbers, cast, is_sequence
+
+logger = logging.getLogger(__name__)
+
+Arrays = dict[Path, NDArray[Any]]
+
+_PASS_IT_ALONE = "Pass the observation alone: env.reset() returns it in a pair with the info."
 
 
 def zeros(space: Space, rows: int) -> Any:
-    arrays = [np.zeros((rows, *part.raw_shape), part.space.dtype) for part in parts_of(space)]
+    arrays = [np.zeros((rows, *part.raw_shape), _dtype(part)) for part in parts_of(space)]
     return _nest(space, arrays)
 
 
-def read_observations(given: Any, space: Space) -> tuple[Any, bool]:
-    """One observation, a list of them or a stacked batch, as a batch. And whether it was one."""
+def read_observations(given: Any, space: Space, unread: Collection[Path] = ()) -> tuple[Any, bool]:
+    """One observation, a list of them or a stacked batch, as a batch. And whether it was one.
+
+    The parts at the `unread` paths may be missing, and may hold any numbers.
+    """
     parts = parts_of(space)
-    if parts[0].path and isinstance(given, list):
-        arrays = [np.array([_pick(part, row) for row in given]) for part in parts]
-    else:
-        arrays = [_pick(part, given) for part in parts]
-    leading = arrays[0].shape[: max(arrays[0].ndim - len(parts[0].raw_shape), 0)][:1]
-    for part, array in zip(parts, arrays, strict=True):
-        if array.shape != (*leading, *part.raw_shape) or array.dtype.kind not in "biuf":
+    reader = _Reader(parts, unread)
+    found = reader.read(given, space, (), may_be_batch=True)
+    [rows] = {reader.rows(path, array) for path, array in found.items()}
+    arrays = []
+    for part in parts:
+        array = found[part.path] if part.path in found else _filler(part)
+        array = _in_own_dtype(part, array, part.path in unread)
+        arrays.append(np.empty((1 if rows is None else rows, *part.raw_shape), array.dtype))
+        arrays[-1][...] = array
+    return _nest(space, arrays), rows is None
+
+
+class _AmbiguityError(ValueError):
+    pass
+
+
+class _Reader:
+    """A Dict or a Tuple comes entry by entry, or as a sequence of whole rows."""
+
+    def __init__(self, parts: list[Part], unread: Collection[Path]) -> None:
+        self._parts = {part.path: part for part in parts}
+        self._needed = [part.path for part in parts if part.path not in unread]
+
+    def read(self, value: Any, space: Space, path: Path, may_be_batch: bool) -> Arrays:
+        if value is None:
+            if not any(needed[: len(path)] == path for needed in self._needed):
+                return {}
             raise ValueError(
-                f"The input {part.name!r} is {array.dtype} of shape {list(array.shape)}, but its "
-                f"space {part.space} calls for numbers of shape {[*leading, *part.raw_shape]}."
+                f"The input {path_name(path)!r}, a {space}, is missing, and the policy needs it."
             )
-        _require_known_values(part, array)
-    return _nest(space, arrays if leading else [array[None] for array in arrays]), not leading
+        if path in self._parts:
+            return {path: self._numbers(value, self._parts[path], may_be_batch)}
+        if not (may_be_batch and is_sequence(value) and len(value)):
+            return self._by_entry(value, space, path, may_be_batch)
+        if isinstance(space, spaces.Dict):
+            if isinstance(value, tuple) and len(value) == 2 and not path:
+                try:
+                    return self._by_row(value, space, path)
+                except ValueError as error:
+                    raise ValueError(f"{error} {_PASS_IT_ALONE}") from None
+            return self._by_row(value, space, path)
+        return self._either_way(value, space, path)
+
+    def rows(self, path: Path, array: NDArray[Any]) -> int | None:
+        """None for a single value."""
+        return len(array) if array.ndim > len(self._parts[path].raw_shape) else None
+
+    def _numbers(self, value: Any, part: Part, may_be_batch: bool) -> NDArray[Any]:
+        array = as_numbers(value)
+        if array is None:
+            hint = f" {_PASS_IT_ALONE}" if isinstance(value, tuple | dict) else ""
+            raise ValueError(
+                f"Cannot read {part.name!r}, a {part.space}, from this {type(value).__name__}: it "
+                f"is no regular array of real numbers.{hint}"
+            )
+        if part.raw_shape not in (array.shape, array.shape[may_be_batch:]):
+            raise ValueError(
+                f"The input {part.name!r} has the shape {list(array.shape)}, but its space "
+                f"{part.space} calls for the shape {list(part.raw_shape)} in each observation."
+            )
+        return array
+
+    def _by_entry(self, value: Any, space: Any, path: Path, may_be_batch: bool) -> Arrays:
+        is_tuple = isinstance(space, spaces.Tuple)
+        if is_sequence(value) and (not is_tuple or len(value) > len(space)):
+            raise ValueError(
+                f"Cannot read {path_name(path)!r}, a {space}, from this {type(value).__name__} "
+                f"of length {len(value)}."
+            )
+        found: Arrays = {}
+        for key, child in enumerate(space) if is_tuple else space.items():
+            try:
+                entry = value[key]
+            except (LookupError, TypeError, ValueError):
+                entry = None
+            found |= self.read(entry, child, (*path, key), may_be_batch)
+        rows = {path_name(key): self.rows(key, array) for key, array in found.items()}
+        if len(set(rows.values())) > 1:
+            listed = ", ".join(f"{name!r} has {count or 'none'}" for name, count in rows.items())
+            raise ValueError(f"The inputs differ in their number of batch rows: {listed}.")
+        return found
+
+    def _by_row(self, value: Any, space: Space, path: Path) -> Arrays:
+        rows = [self.read(row, space, path, may_be_batch=False) for row in value]
+        return {
+            key: np.stack([row[key] for row in rows])
+            for key in rows[0]
+            if all(key in row for row in rows)
+        }
+
+    def _either_way(self, value: Any, space: Space, path: Path) -> Arrays:
+        """For a Tuple. Where the shapes allow both ways, Python's tuples stand for the space's."""
+        is_tuple, holds_tuples = isinstance(value, tuple), isinstance(value[0], tuple)
+        ways: list[Callable[[], Arrays]] = [
+            lambda: self._by_entry(value, space, path, may_be_batch=True),
+            lambda: self._by_row(value, space, path),
+        ]
+        rows_first = not is_tuple and (holds_tuples or (isinstance(value, list) and not path))
+        readings, errors = [], []
+        for way in reversed(ways) if rows_first else ways:
+            try:
+                readings.append(way())
+            except _AmbiguityError:
+                raise
+            except ValueError as error:
+                errors.append(error)
+        if not readings:  # A list of arrays is likelier to be one observation than a batch.
+            raise errors[rows_first and not isinstance(value[0], tuple | list)]
+        if len(readings) == 1 or is_tuple != holds_tuples or _are_equal(*readings):
+            return readings[0]
+        doubt = (
+            f"The input {path_name(path)!r} is ambiguous: this {type(value).__name__} may hold "
+            f"the entries of {space}, each as a batch, or whole observations. Pass a tuple of "
+            "arrays for the first, or a list of tuples for the second."
+        )
+        if not (isinstance(value, list | tuple) and type(value[0]) is type(value)):
+            raise _AmbiguityError(doubt)
+        if log_once("zoo_ambiguous_tuple"):
+            logger.warning("%s It is read as the %s.", doubt, "second" if rows_first else "first")
+        return readings[0]
 
 
-def _pick(part: Part, observation: Any) -> np.ndarray:
-    try:
-        return np.asarray(part.pick(observation))
-    except (LookupError, TypeError, ValueError):
-        raise ValueError(
-            f"Cannot read {part.name!r}, a {part.space}, from this {type(observation).__name__}. "
-            "Pass the observation alone: env.reset() returns it in a pair with the info."
-        ) from None
+def _are_equal(first: Arrays, second: Arrays) -> bool:
+    return all(np.array_equal(first[key], second[key]) for key in first.keys() & second.keys())
 
 
-def _require_known_values(part: Part, array: np.ndarray) -> None:
-    if part.is_categorical:
-        offsets = array.reshape(-1, part.raw_size) - part.starts
-        is_valid = ((offsets >= 0) & (offsets < part.counts) & (offsets % 1 == 0)).all()
-    else:
-        is_valid = not np.isnan(array).any()
-    if not is_valid:
-        raise ValueError(f"The input {part.name!r} holds a value that is not in {part.space}.")
-
-
-def _nest(space: Space, arrays: list[np.ndarray]) -> Any:
+def _dtype(part: Part) -> Any:
     # Whole numbers for a categorical part, since a model takes floats there for a one-hot vector.
-    tensors = [
-        torch.from_numpy(np.array(array, np.int64 if part.is_categorical else None))
-        for part, array in zip(parts_of(space), arrays, strict=True)
-    ]
-    return tree.unflatten_as(get_base_struct_from_space(space), tensors)
+    return np.dtype(np.int64) if part.is_categorical else part.space.dtype
+
+
+def _filler(part: Part) -> NDArray[Any]:
+    """Stands in for what nothing reads."""
+    return part.starts.reshape(part.raw_shape) if part.is_categorical else np.zeros(part.raw_shape)
+
+
+def _in_own_dtype(part: Part, array: NDArray[Any], is_unread: bool) -> NDArray[Any]:
+    """As an environment that keeps to its space would give these values."""
+    own = array if array.dtype == _dtype(part) else cast(array, _dtype(part))
+    if part.is_categorical:
+        lowest = _filler(part)
+        fits = (own == array) & (own >= lowest) & (own < lowest + part.counts.reshape(lowest.shape))
+        if not (is_unread or fits.all()):
+            raise ValueError(f"The input {part.name!r} holds a value that is not in {part.space}.")
+        return np.where(fits, own, lowest)
+    # Some environments declare whole numbers, and give fractions all the same.
+    is_right = own is array or own.dtype.kind == "f" or (own == array).all()
+    return own if is_right else cast(array, np.float32)
+
+
+def _nest(space: Space, arrays: list[NDArray[Any]]) -> Any:
+    return tree.unflatten_as(get_base_struct_from_space(space), [*map(torch.from_numpy, arrays)])

@@ -8,8 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import tree
+from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
 from torch import Tensor, nn
 
 from ..quiet import errors_only
@@ -41,7 +43,9 @@ class _FlatActor(nn.Module):
         observation, state = previous.pop("obs"), previous.pop("state_in")
         step = self.actor(observation, previous, state, with_value=True)
         outputs = {
-            "action": step.action,
+            "action": tree.map_structure(
+                _as_float32, step.action, get_base_struct_from_space(self.actor.action_space)
+            ),
             "logits": step.logits,
             "value": step.value,
             "state_out": step.state,
@@ -81,6 +85,19 @@ def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
     program.save(file, external_data=False)
     return list(inputs), output_names
+
+
+def _as_float32(action: Tensor, space: Any) -> Tensor:
+    """A float64 action within its bounds stays within them, and so stays float64 if it must."""
+    if action.dtype != torch.float64:
+        return action
+    with np.errstate(over="ignore"):
+        low, high = space.low.astype(np.float32), space.high.astype(np.float32)
+        low = np.where(low < space.low, np.nextafter(low, np.float32(np.inf)), low)
+        high = np.where(high > space.high, np.nextafter(high, np.float32(-np.inf)), high)
+    if (low > high).any():
+        return action
+    return action.float().clamp(torch.tensor(low), torch.tensor(high))
 
 
 def _named(nested: dict[str, Any]) -> dict[str, Tensor]:
