@@ -27,8 +27,8 @@ def make_config(seed: int) -> PPOConfig:
     return zoo.configure(config, "zoo_impala", channels=[32])
 
 
-def win_rate(agent, games: int) -> float:
-    """The agent plays greedily, and moves first in every other game. A draw is no win."""
+def win_rate(agent, games: int, explore: bool) -> float:
+    """The agent moves first in every other game. A draw is no win."""
     env, random, wins = connect_four_v3.env(), np.random.default_rng(0), 0
     for game in range(games):
         env.reset()
@@ -39,23 +39,36 @@ def win_rate(agent, games: int) -> float:
                 wins += is_ours and reward > 0
                 env.step(None)
             elif is_ours:
-                env.step(agent.act(observation))
+                env.step(agent.act(observation, explore=explore))
             else:
                 env.step(random.choice(np.flatnonzero(observation["action_mask"])))
     return wins / games
 
 
-def main(steps: int, seed: int = 0, games: int = 1000) -> float:
+def train(steps: int, seed: int) -> tuple:
+    """The agent before training, and after."""
     algorithm = make_config(seed).build_algo()
+    untrained = zoo.load(algorithm)
     for _ in range(steps // BATCH):
         algorithm.train()
-    rate = win_rate(zoo.load(algorithm), games)
+    trained = zoo.load(algorithm)
     algorithm.stop()
-    return rate
+    return untrained, trained
+
+
+def main(steps: int, seed: int = 0, games: int = 1000) -> float:
+    """Prints the win rates, and returns that of the trained policy's greedy play."""
+    agents = train(steps, seed)
+    print(f"Wins in {games} games against a random player:")
+    # Untrained greedy play is strong: it favours a few columns, which random play seldom blocks.
+    for label, explore in [("sampling", True), ("greedy", False)]:
+        before, after = (win_rate(agent, games, explore) for agent in agents)
+        print(f"{label}: {after:.1%} trained, {before:.1%} untrained")
+    return after
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=30_000)
     parser.add_argument("--seed", type=int, default=0)
-    print(f"Wins against a random player: {main(**vars(parser.parse_args())):.1%}")
+    main(**vars(parser.parse_args()))

@@ -47,7 +47,7 @@ def main(steps: int, batch: int = 1000) -> None:
     algorithm = zoo.configure(config, "zoo_gated", gate=GATE).build_algo()
     for taken in range(batch, steps + 1, batch):
         result = algorithm.train()
-        learned = result["learners"].get("default_policy", {})  # Nothing, without a decision.
+        learned = result["learners"].get("default_policy", {})
         rows = np.nan_to_num(learned.get("module_train_batch_size_mean", 0))
         survived = result["env_runners"].get("episode_len_mean", np.nan)
         print(f"{taken} steps: the learner saw {rows:.0f} rows; episodes last {survived:.0f} steps")

@@ -1,10 +1,22 @@
 """The examples run, on a small budget."""
 
+import re
+
 from examples import connect_four, power_grid
 
 
-def test_connect_four(ray_cluster):
-    assert connect_four.main(steps=4000, games=200) > 0.55
+def test_connect_four_learns(ray_cluster):
+    # By sampling, since greedy play wins four games of five with no training at all.
+    untrained, trained = connect_four.train(steps=8000, seed=0)
+    assert connect_four.win_rate(untrained, 100, explore=True) < 0.6
+    assert connect_four.win_rate(trained, 100, explore=True) > 0.6
+
+
+def test_connect_four_shows_its_baseline(ray_cluster, capsys):
+    connect_four.main(steps=0, games=10)
+    [rates] = re.findall(r"greedy: (\S+)% trained, (\S+)% untrained", capsys.readouterr().out)
+    assert rates[0] == rates[1]
+    assert float(rates[1]) > 50
 
 
 def test_power_grid(ray_cluster, capsys):

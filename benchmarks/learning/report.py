@@ -6,24 +6,28 @@ from statistics import fmean
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from .runs import Curve, Task
+from .runs import Curve, Run, Task
 
-HEADER = "| recipe | goal | model | steps to the goal | final score |\n|---|---|---|---|---|"
+HEADER = (
+    "| recipe | goal | model | score before training | steps to the goal | final score |\n"
+    "|---|---|---|---|---|---|"
+)
 
 
-Results = dict[str, list[Curve]]
-"""A curve for each seed, by label: the recipe's first, and then its peers'."""
+Results = dict[str, list[Run]]
+"""A run for each seed, by label: the recipe's first, and then its peers'."""
 
 
 def rows(task: Task, results: Results) -> str:
     _, first_peer, *_ = results.values()
-    goals = [_final(curve) if task.goal is None else task.goal for curve in first_peer]
+    goals = [_final(run.curve) if task.goal is None else task.goal for run in first_peer]
     shown = ", ".join(dict.fromkeys(map(_short, goals)))
     lines = []
-    for label, curves in results.items():
-        steps = ", ".join(map(_steps_to, curves, goals))
-        finals = ", ".join(_short(_final(curve)) for curve in curves)
-        lines.append(f"| `{task.recipe}` | {shown} | {label} | {steps} | {finals} |")
+    for label, runs in results.items():
+        before = ", ".join(_short(run.before) for run in runs)
+        steps = ", ".join(map(_steps_to, runs, goals))
+        finals = ", ".join(_short(_final(run.curve)) for run in runs)
+        lines.append(f"| `{task.recipe}` | {shown} | {label} | {before} | {steps} | {finals} |")
     return "\n".join(lines)
 
 
@@ -31,7 +35,8 @@ def draw(task: Task, results: Results, file: Path) -> None:
     figure = Figure(figsize=(6, 3.2), layout="constrained")
     axes = figure.subplots()
     colours = [*["tab:blue", "tab:orange"][: len(results) - 1], "darkgray"]
-    for (label, curves), colour in reversed(list(zip(results.items(), colours, strict=True))):
+    for (label, runs), colour in reversed(list(zip(results.items(), colours, strict=True))):
+        curves = [run.curve for run in runs]
         lines = [axes.plot(list(c), list(c.values()), color=colour)[0] for c in curves]
         lines[0].set_label(f"{label}, {len(curves)} seeds")
     if task.goal is not None:
@@ -54,6 +59,8 @@ def _final(curve: Curve) -> float:
     return fmean(score for steps, score in curve.items() if steps >= 0.9 * max(curve))
 
 
-def _steps_to(curve: Curve, goal: float) -> str:
-    reached = [steps for steps, score in curve.items() if score >= goal]
+def _steps_to(run: Run, goal: float) -> str:
+    if run.before >= goal:
+        return "0"
+    reached = [steps for steps, score in run.curve.items() if score >= goal]
     return f"{min(reached) / 1000:.0f}k" if reached else "never"

@@ -26,6 +26,13 @@ Curve = dict[int, float]
 
 
 @dataclass(frozen=True)
+class Run:
+    before: float
+    """The score of the model as it is built, before any update."""
+    curve: Curve
+
+
+@dataclass(frozen=True)
 class Peer:
     """What a recipe is compared with: the same settings but for these flags, from scratch."""
 
@@ -60,7 +67,7 @@ class ForStock(gymnasium.Wrapper):
         super().__init__(env)
 
 
-def run_recipe(task: Task, seed: int) -> Curve:
+def run_recipe(task: Task, seed: int) -> Run:
     with tempfile.TemporaryDirectory() as checkpoint:
         flags = []
         if source := RECIPES[task.recipe].starts_from:
@@ -68,13 +75,13 @@ def run_recipe(task: Task, seed: int) -> Curve:
             _train(_stock_config(task, arguments), arguments.steps, task, save_to=checkpoint)
             flags = ["--weights", checkpoint]
         arguments = _arguments(task.recipe, seed, *flags)
-        return _train(make_config(arguments), arguments.steps, task)
+        return _measure(make_config(arguments), arguments.steps, task)
 
 
-def run_peer(task: Task, peer: Peer, seed: int) -> Curve:
+def run_peer(task: Task, peer: Peer, seed: int) -> Run:
     arguments = _arguments(RECIPES[task.recipe].starts_from or task.recipe, seed, *peer.flags)
     config = _stock_config(task, arguments) if peer.is_stock else make_config(arguments)
-    return _train(config, arguments.steps, task)
+    return _measure(config, arguments.steps, task)
 
 
 def _arguments(recipe: str, seed: int, *flags: str) -> Namespace:
@@ -104,6 +111,21 @@ def _record(*, episode, prev_episode_chunks, **_) -> None:
     _returns.append(sum(chunk.get_return() for chunk in [*prev_episode_chunks, episode]))
 
 
+def _score(task: Task) -> float:
+    latest = _returns[-task.episodes :]
+    return fmean(x > 0 for x in latest) if task.counts_successes else fmean(latest)
+
+
+def _measure(config: AlgorithmConfig, steps: int, task: Task) -> Run:
+    # An algorithm of its own, so that these episodes leave the training run as it is.
+    algorithm = config.callbacks(on_episode_end=_record).build_algo()
+    _returns.clear()
+    while len(_returns) < task.episodes:
+        algorithm.env_runner.sample()
+    algorithm.stop()
+    return Run(_score(task), _train(config, steps, task))
+
+
 def _train(config: AlgorithmConfig, steps: int, task: Task, save_to: str | None = None) -> Curve:
     # RLlib's own mean covers only the episodes of one iteration, which may be one or none.
     algorithm = config.callbacks(on_episode_end=_record).build_algo()
@@ -111,8 +133,8 @@ def _train(config: AlgorithmConfig, steps: int, task: Task, save_to: str | None 
     curve, taken = {}, 0
     while taken < steps:
         taken = int(algorithm.train()["num_env_steps_sampled_lifetime"])
-        if len(latest := _returns[-task.episodes :]) == task.episodes:
-            curve[taken] = fmean(x > 0 for x in latest) if task.counts_successes else fmean(latest)
+        if len(_returns) >= task.episodes:
+            curve[taken] = _score(task)
     if save_to:
         algorithm.save(save_to)
     algorithm.stop()

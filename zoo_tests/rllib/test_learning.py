@@ -9,7 +9,10 @@ pytestmark = pytest.mark.parametrize("route", ["new", "string"])
 
 
 def mean_returns(build_algo, route, env, name, batch, iterations, goal, **options):
-    """The mean return of each iteration, up to the first that reaches the goal."""
+    """The mean return of each iteration, up to the first that reaches the goal.
+
+    The first is sampled before any update, and so is the untrained policy's.
+    """
     config = base_config(route, env).reporting(metrics_num_episodes_for_smoothing=20)
     config.env_runners(num_envs_per_env_runner=8).training(
         train_batch_size=batch, minibatch_size=128, num_epochs=6, lr=2e-3, lambda_=0.95
@@ -30,6 +33,7 @@ def test_fc_learns_cartpole(build_algo, route):
 def test_lstm_remembers_what_fc_cannot(build_algo, route):
     run = {"batch": 512, "goal": 0.95, "fcnet_hiddens": [32]}
     lstm = mean_returns(build_algo, route, Recall, "zoo_lstm", iterations=30, **run)
+    assert lstm[0] < 0.8
     assert lstm[-1] >= 0.95
     fc = mean_returns(build_algo, route, Recall, "zoo_fc", iterations=len(lstm) + 5, **run)
     assert len(fc) == len(lstm) + 5
