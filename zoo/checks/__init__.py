@@ -1,19 +1,33 @@
 """The contract between a model and RLlib, and `check`, which holds a model to it."""
 
 import traceback
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from ..quiet import errors_only
 from ..randomness import random_state_kept
-from ..spaces.parts import Space, observation_parts
+from ..spaces.parts import Space
 from .building import Builder, builder_for
-from .report import CheckReport, Failure
-from .rules import RULES
-from .rules.rule import NotCheckedError, Rule
+from .modes import seed_everything
+from .options import blame_options, notes_on_options, require_options_taken
+from .parameters import parameters_of
+from .report import IN_THE_WAY, CheckReport, Failure, NotCheckedError
+from .rules import RULES, memory, outputs, running
+from .rules.rule import Rule
 from .subjects import Subject
+from .survey import survey
 
 _LIBRARIES = {"torch", "ray", "tensorflow", "tf_keras", "keras", "numpy", "tree"}
+_PLAINEST = [
+    running.forward_runs,
+    running.one_row_runs,
+    running.every_way_of_calling_runs,
+    outputs.logits_have_the_right_shape,
+    outputs.values_have_the_right_shape,
+    outputs.actions_can_be_drawn,
+    memory.state_has_the_declared_shapes,
+]
 
 
 @random_state_kept()
@@ -23,10 +37,11 @@ def check(
     """Build and feed a model as RLlib does, with no Ray, and report every rule that it breaks.
 
     `model_class` is a torch or TensorFlow ModelV2, an RLModule, a `zoo.Network`, or a registered
-    name. The spaces are the environment's. The options go into the model's config.
+    name. The spaces are the environment's. The options go into the model's config, and one
+    that the model refuses raises a ValueError.
     """
-    observation_parts(observation_space)
     builder = builder_for(model_class, observation_space, action_space, options)
+    require_options_taken(builder)
     with errors_only("ray"):  # It logs deprecations whenever a model is built.
         return _run_rules(builder)
 
@@ -36,6 +51,8 @@ def _run_rules(builder: Builder) -> CheckReport:
     try:
         subject = builder.build_subject()
     except Exception as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        blame_options(builder, error, is_from_zoo=frame.f_globals["__name__"].startswith("zoo."))
         expected = f"that RLlib can build it: {builder.call}"
         fix = "Mend what the error names. " + builder.constructor_advice
         report.failures.append(Failure("constructor_runs", expected, _describe(error), fix))
@@ -43,9 +60,14 @@ def _run_rules(builder: Builder) -> CheckReport:
         return report
 
     errors_seen: set[tuple[type, str]] = set()
-    for rule in RULES:
-        _apply(rule, subject, report, errors_seen)
-    report.notes.extend(dict.fromkeys(subject.notes))
+    weights = parameters_of(subject)
+    with weights.kept():  # Some may be the caller's own, or shared by the class.
+        survey(subject)
+        for rule in RULES:
+            seed_everything(0)
+            with weights.kept():
+                _apply(rule, subject, report, errors_seen)
+    report.notes.extend([*notes_on_options(builder), *dict.fromkeys(subject.notes)])
     return report
 
 
@@ -59,8 +81,10 @@ def _apply(
     except Exception as error:
         # One crash stops many rules, and is still one fault.
         place = type(error), _place(error)
-        if place in errors_seen or (report.failures and not place[1]):
-            report.unchecked[rule.name] = "a failure above is in its way"
+        if excuse := subject.excuse(error):
+            report.unchecked[rule.name] = excuse
+        elif place in errors_seen or _stops_a_plainer_rule(rule, subject, place):
+            report.unchecked[rule.name] = IN_THE_WAY
         else:
             errors_seen.add(place)
             fix = rule.fix if rule.is_about_errors else "Mend what the error names."
@@ -68,6 +92,20 @@ def _apply(
     else:
         if mismatch:
             report.failures.append(Failure(rule.name, *mismatch, rule.fix))
+
+
+def _stops_a_plainer_rule(rule: Rule, subject: Subject, place: tuple[type, str]) -> bool:
+    """An error with no place is the checker's own, on outputs that make no sense."""
+    for plainer in takewhile(lambda other: other is not rule, _PLAINEST):
+        try:
+            if plainer.test(subject) and not place[1]:
+                return True
+        except NotCheckedError:
+            continue
+        except Exception as error:
+            if not place[1] or place == (type(error), _place(error)):
+                return True
+    return False
 
 
 def _describe(error: Exception) -> str:

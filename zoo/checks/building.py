@@ -3,17 +3,20 @@
 import copy
 import inspect
 from abc import ABC, abstractmethod
+from dataclasses import asdict, is_dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
-import torch
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.sac import SACConfig
-from ray.rllib.core.rl_module import RLModule
+from ray.rllib.core.rl_module import MultiRLModule, RLModule
 from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.catalog import MODEL_DEFAULTS
 from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
+from ray.tune.registry import RLLIB_ACTION_DIST, _global_registry
 
 from ..networks.base import Network
 from ..registry import list_models, lookup, tensorflow_class, torch_models
@@ -22,9 +25,12 @@ from ..rllib.catalog import model_class_of
 from ..rllib.classes import adapter_for
 from ..rllib.model_config import ZOO_OPTIONS
 from ..rllib.rlmodule import ZooModule
-from ..spaces.parts import Space
+from ..spaces.parts import Space, observation_parts
 from ..tf.runtime import run_eagerly
 from .feeding import subject_for
+from .modes import seed_everything
+from .samples import fixed_size
+from .source import option_names
 from .subjects import Subject
 
 _NO_PREPROCESSOR = "_disable_preprocessor_api"
@@ -49,10 +55,29 @@ class Builder(ABC):
             self.constructor_advice = (
                 "The zoo runs each tower once as it builds, to size the heads."
             )
-        self.options = {**options.pop("model_config", {}), **options}
+        config: Any = options.pop("model_config", {})
+        self.options = {**(asdict(config) if is_dataclass(config) else config), **options}  # type: ignore[arg-type]
+        self.require_sound_call()
+
+    @cached_property
+    def known_options(self) -> set[str]:
+        rllibs = {*MODEL_DEFAULTS, *asdict(DefaultModelConfig()), "mask_key"} - {ZOO_OPTIONS}
+        return rllibs | option_names(self.model_class)
+
+    def require_sound_call(self) -> None:
+        observation_parts(self.observation_space)
+
+    def can_build(self, options: dict[str, Any]) -> bool:
+        other = copy.copy(self)
+        other.options = options
+        try:
+            other.build_subject()
+        except Exception:
+            return False
+        return True
 
     def build_subject(self, seed: int = 0, inference_only: bool = False) -> Subject:
-        torch.default_generator.manual_seed(seed)
+        seed_everything(seed)
         model = self.build(copy.copy(self.options), inference_only)
         subject = subject_for(model, self.options.get("mask_key"), self.observation_space)
         subject.builder = self
@@ -94,6 +119,16 @@ class ModelV2Builder(Builder):
         "the environment's is obs_space.original_space."
     )
 
+    def require_sound_call(self) -> None:
+        is_flat = not (self.is_zoo or self.options.get(_NO_PREPROCESSOR))
+        observation_parts(fixed_size(self.observation_space) if is_flat else self.observation_space)
+        name = self.options.get("custom_action_dist")
+        if name and not _global_registry.contains(RLLIB_ACTION_DIST, name):
+            raise ValueError(
+                f"No action distribution is registered as {name!r}. Register its class with "
+                "ModelCatalog.register_custom_action_dist(name, cls), and give that name."
+            )
+
     def build(self, options: dict[str, Any], inference_only: bool) -> Any:
         custom = self.custom_options()
         settings = {key: value for key, value in options.items() if key not in custom}
@@ -114,6 +149,13 @@ class ModelV2Builder(Builder):
         rllibs = {_NO_PREPROCESSOR, ZOO_OPTIONS} if self.is_zoo else {*MODEL_DEFAULTS, "mask_key"}
         own = {key: x for key, x in self.options.items() if key in named or key not in rllibs}
         return self.options.get(ZOO_OPTIONS, {}) | own
+
+    def refused_options(self) -> list[str]:
+        """Those that a constructor with options of its own does not take."""
+        named = self.named_options()
+        if not named or any(x.kind is x.VAR_KEYWORD for x in named.values()):
+            return []
+        return [key for key in self.custom_options() if key not in named]
 
     def named_options(self) -> dict[str, inspect.Parameter]:
         """The constructor's parameters after RLlib's five."""
@@ -136,7 +178,9 @@ def builder_for(
         )
     if issubclass(model_class, Network):
         model_class = adapter_for(ZooModule, model_class)
-    if issubclass(model_class, RLModule) and issubclass(model_class, torch.nn.Module):
+    if issubclass(model_class, MultiRLModule):
+        raise TypeError(f"{model_class.__name__} is a MultiRLModule: check each module in it.")
+    if issubclass(model_class, RLModule):
         return ModuleBuilder(model_class, observation_space, action_space, options)
     if not issubclass(model_class, ModelV2):
         raise TypeError(

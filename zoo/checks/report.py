@@ -3,6 +3,12 @@
 from dataclasses import dataclass, field
 from html import escape
 
+IN_THE_WAY = "a failure above is in its way"
+
+
+class NotCheckedError(Exception):
+    """Its text says why a rule cannot be applied."""
+
 
 @dataclass(frozen=True)
 class Failure:

@@ -8,6 +8,7 @@ import torch
 import tree
 from gymnasium import spaces
 from ray.rllib.core.columns import Columns
+from ray.rllib.utils.spaces.repeated import Repeated
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
@@ -63,6 +64,39 @@ def write_flags(mask: Mask, steps: Steps, flags: Tensor) -> None:
 def select(nested: Any, index: Any) -> Any:
     """A copy of the same slice of every tensor."""
     return tree.map_structure(lambda x: None if x is None else x[index].clone(), nested)
+
+
+def join(pieces: list[Any]) -> Any:
+    """One after the other, along the time axis."""
+    return tree.map_structure(lambda *xs: None if xs[0] is None else torch.cat(xs, 1), *pieces)
+
+
+def pad(steps: Steps, time: int) -> Steps:
+    """With zeros at the end, to this length."""
+
+    def zeros(x: Tensor) -> Tensor:
+        return x.new_zeros(len(x), time - x.shape[1], *x.shape[2:])
+
+    return join([steps, tree.map_structure(zeros, steps)])
+
+
+def fixed_size(space: Space) -> Space:
+    """Each of RLlib's Repeated spaces becomes a Tuple of a length and all the items."""
+    if isinstance(space, Repeated):
+        length: Space = spaces.Discrete(space.max_len, start=1)
+        return spaces.Tuple([length, *[fixed_size(space.child_space)] * space.max_len])
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, fixed_size(child)) for key, child in space.items()])
+    return spaces.Tuple(map(fixed_size, space)) if isinstance(space, spaces.Tuple) else space
+
+
+def with_lists(space: Space, value: Any) -> Any:
+    """One value of `fixed_size(space)`, as one of the space itself."""
+    if isinstance(space, Repeated):
+        return [with_lists(space.child_space, item) for item in value[1 : 1 + value[0]]]
+    if isinstance(space, spaces.Dict):
+        return {key: with_lists(child, value[key]) for key, child in space.items()}
+    return tuple(map(with_lists, space, value)) if isinstance(space, spaces.Tuple) else value
 
 
 def mix(keep: Tensor, kept: Any, others: Any) -> Any:

@@ -1,6 +1,12 @@
-"""One view of a model under test, whatever its interface. All tensors here are torch's."""
+"""One view of a model under test, whatever its interface.
 
+Tensors are torch's, except where a method says that they are native: of the model's framework.
+"""
+
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,27 +19,55 @@ from torch import Tensor
 from ..spaces.actions import Actions
 from ..spaces.masks import Mask, find_mask, mask_entries
 from ..spaces.parts import Space
-from .samples import Steps, sample_steps, select
+from .modes import evaluation_mode, seed_everything
+from .report import IN_THE_WAY, NotCheckedError
+from .samples import Steps, fixed_size, join, sample_steps, select
+
+ROWS, TIME = 3, 4
+NOT_ACTING, NOT_TRAINED = "it is not meant to act", "it is not meant to be trained"
+
+Batch = dict[str, Any]
 
 
 class Outputs(NamedTuple):
     logits: Any
-    """The actions themselves, from a module that gives no logits."""
     values: Any
     """None without a critic."""
     state: Any
 
 
+class Choices(Outputs):
+    """Has the actions themselves in the place of logits."""
+
+
+class Features(Outputs):
+    """Has something else in the place of logits, such as an embedding or Q values."""
+
+
+def has_logits(outputs: Outputs) -> bool:
+    return not isinstance(outputs, Choices | Features)
+
+
 class Subject(ABC):
-    gives_logits = True
     builder: Any = None
+    # `survey` settles these before any rule is applied, and no rule changes them.
+    critic_error: Exception | None = None
+    """With one, the critic is left out, so that the actor can still be checked."""
+    explores_for_logits = False
+    """Whether only exploration gives logits, and inference gives actions."""
+    is_trained = True
+    is_policy = True
+    """An encoder is none, for example."""
+    is_repeatable = True
+    """Whether the same input and seed give the same output."""
+    is_noisy = False
+    """Whether another seed gives another."""
+    late_weights: tuple[str, ...] = ()
 
     def __init__(self, model: Any, observation_space: Space, mask_key: str | None) -> None:
         self.model = model
         self.observation_space = observation_space
         self.notes: list[str] = []
-        self.use_critic = True
-        """Off once the critic has failed, so that the actor can still be checked."""
         self._mask_key = mask_key
 
     @cached_property
@@ -53,7 +87,7 @@ class Subject(ABC):
 
     @property
     def has_critic(self) -> bool:
-        return self.use_critic
+        return self.critic_error is None
 
     @property
     def is_stateful(self) -> bool:
@@ -64,59 +98,196 @@ class Subject(ABC):
         """Whether each step reads just the state that the one before gave."""
         return self.is_stateful
 
+    @property
+    def max_seq_len(self) -> int:
+        return int(self.model.model_config["max_seq_len"])
+
+    @property
+    def time(self) -> int:
+        """The usual length of a sample."""
+        return min(TIME, self.max_seq_len) if self.is_stateful else TIME
+
     def hold_gate_open(self) -> None:
         """Random observations might never open it, and the actor would go unseen."""
         if gate := getattr(getattr(self.model, "wiring", None), "gate", None):
             gate.is_held_open = True
 
-    def sample(self, rows: int, time: int, seed: int = 0) -> Steps:
-        spaces = self.observation_space, self.model.action_space
-        return sample_steps(*spaces, self.mask, (rows, time), seed)
+    def sample(self, rows: int = ROWS, time: int | None = None, seed: int = 0) -> Steps:
+        spaces = fixed_size(self.observation_space), self.model.action_space
+        return sample_steps(*spaces, self.mask, (rows, time or self.time), seed)
+
+    def short_sample(self, seed: int = 0) -> Steps:
+        """With memory each step costs a call, and two bring the state into play."""
+        return self.sample(time=min(2, self.time) if self.is_stateful else None, seed=seed)
 
     def initial_state(self, rows: int) -> Any:
         state = convert_to_torch_tensor(self.model.get_initial_state())
         return tree.map_structure(lambda tensor: torch.stack([tensor.detach()] * rows), state)
 
-    def batch(self, steps: Steps, state: Any = None, lengths: Any = None) -> dict[str, Any]:
-        """A new batch, as RLlib would make it of these steps."""
+    def batch(self, steps: Steps, state: Any = None, lengths: Any = None) -> Batch:
+        """A new batch of these steps."""
         rows, time = shape_of(steps)
         shape = self.batch_shape(rows, time)
         batch = tree.map_structure(lambda tensor: tensor.reshape(shape + tensor.shape[2:]), steps)
         if self.is_stateful:
             batch[Columns.STATE_IN] = state or self.initial_state(rows)
-            batch[Columns.SEQ_LENS] = torch.tensor(lengths or [time] * rows, dtype=torch.int32)
+            if lengths:
+                batch[Columns.SEQ_LENS] = torch.tensor(lengths, dtype=torch.int32)
         return select(batch, ...)
 
     def batch_shape(self, rows: int, time: int) -> tuple[int, ...]:
         """The leading axes of the model's inputs and outputs."""
         return (rows * time,)
 
+    def training_batch(self, steps: Steps, state: Any = None, lengths: Any = None) -> Batch:
+        """Steps that `explore` did not give get the actions of other steps."""
+        return self.batch(steps, state, lengths)
+
+    def training_time(self, time: int) -> int:
+        """The length to which RLlib pads sequences of this one."""
+        return time
+
     def run(
         self, steps: Steps, state: Any = None, lengths: Any = None, training: bool = False
     ) -> Outputs:
-        """Logits and values as `[rows, time, n]`. Any noise is the same in each run."""
+        """One call on all the steps. Logits and values come as `[rows, time, n]`."""
         torch.default_generator.manual_seed(0)
-        logits, values, state = self.call(self.batch(steps, state, lengths), training)
-        shape = (*shape_of(steps), -1)
-        values = None if values is None else values.reshape(shape)
-        return Outputs(logits.reshape(shape), values, state)
+        outputs = self.call(self.batch(steps, state, lengths), training)
+        return by_step(outputs, shape_of(steps))
+
+    def act(self, steps: Steps, state: Any = None, seed: int = 0) -> Outputs:
+        """What RLlib gets for these steps before it trains on them, shaped as by `run`."""
+        return self.step_through(steps, state, self.explores_for_logits, seed)
+
+    def step_through(
+        self, steps: Steps, state: Any = None, explore: bool = False, seed: int = 0
+    ) -> Outputs:
+        """What an env runner gets. The seed decides any noise."""
+        return self._walk(steps, state, seed, lambda batch: (self.infer(batch, explore), {}))[0]
+
+    def explore(self, steps: Steps, state: Any = None, seed: int = 0) -> tuple[Outputs, Steps]:
+        """Also gives the steps with all that an env runner records: actions, logits and so on."""
+        outputs, recorded = self._walk(steps, state, seed, self.infer_and_draw)
+        return outputs, steps | recorded
+
+    def train(self, steps: Steps, state: Any = None, lengths: Any = None, seed: int = 0) -> Outputs:
+        """What a learner's loss gets, shaped as by `run`."""
+        batch, (rows, time) = self.training_batch(steps, state, lengths), shape_of(steps)
+        seed_everything(seed)
+        outputs = by_step(self.call(batch, training=True), (rows, self.training_time(time)))
+        logits, values = (None if x is None else x[:, :time] for x in outputs[:2])
+        return outputs._replace(logits=logits, values=values)
+
+    def _walk(
+        self, steps: Steps, state: Any, seed: int, call: Callable[[Batch], tuple[Outputs, Batch]]
+    ) -> tuple[Outputs, Steps]:
+        """A model with memory gets one step at a time."""
+        rows, time = shape_of(steps)
+        stride = 1 if self.is_stateful else time
+        axes, parts = len(self.batch_shape(rows, stride)), []
+        seed_everything(seed)
+        for start in range(0, time, stride):
+            piece = select(steps, (slice(None), slice(start, start + stride)))
+            outputs, recorded = call(self.batch(piece, state))
+            outputs = by_step(outputs, (rows, stride))
+            # A state of the wrong shape is one fault, and need not stop every rule.
+            if self.has_plain_state and shapes(outputs.state) == shapes(self.initial_state(rows)):
+                state = convert_to_torch_tensor(outputs.state)
+            recorded = tree.map_structure(
+                lambda x: x.detach().reshape(rows, stride, *x.shape[axes:]), recorded
+            )
+            parts.append((outputs.logits, outputs.values, recorded))
+        logits, values, recorded = join(parts)
+        return outputs._replace(logits=logits, values=values), recorded
+
+    def in_evaluation(self, everything: bool = True) -> AbstractContextManager[None]:
+        """Holds all layers in evaluation mode, or else only dropout and batch norm."""
+        return evaluation_mode(self.model, everything)
+
+    def native(self, nested: Any) -> Any:
+        return nested
+
+    def to_torch(self, nested: Any) -> Any:
+        return nested
+
+    def gradient(self, function: Callable[[Any], Any], inputs: Any, weights: Tensor) -> Any:
+        """That of the weighted sum of a native function. It is 0 where none arrives."""
+        leaves = tree.map_structure(lambda x: x.detach().clone().requires_grad_(), inputs)
+        flat, result = tree.flatten(leaves), function(select(leaves, ...))
+        if not result.requires_grad:
+            return tree.map_structure(torch.zeros_like, inputs)
+        total = (result.flatten() * weights.flatten()).sum()
+        found = torch.autograd.grad(total, flat, allow_unused=True, materialize_grads=True)
+        return tree.unflatten_as(inputs, found)
+
+    def call_natively(self, batch: Batch, training: bool) -> Outputs:
+        return self.call(batch, training)
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Whatever RLlib does with a new model before it loads weights."""
+
+    def excuse(self, error: Exception) -> str | None:
+        """Why an error from the model is no fault of it, if it is none."""
+        return None
 
     @abstractmethod
-    def call(self, batch: dict[str, Any], training: bool) -> Outputs:
-        """The outputs, as the model gives them."""
+    def call(self, batch: Batch, training: bool) -> Outputs:
+        """The outputs, as the model gives them, with the values."""
 
     @abstractmethod
-    def distribution(self, logits: Tensor) -> Any:
-        """RLlib's action distribution, in torch."""
+    def infer(self, batch: Batch, explore: bool = False) -> Outputs:
+        """An env runner's call."""
 
     @abstractmethod
-    def num_outputs(self) -> int:
-        """How many logits that distribution takes."""
+    def infer_and_draw(self, batch: Batch) -> tuple[Outputs, Batch]:
+        """An exploring env runner's call, and the columns that it records."""
 
-    def other_calls(self, batch: dict[str, Any]) -> list[Outputs]:
-        """The outputs of any further ways in which RLlib runs the model."""
-        return []
+    @abstractmethod
+    def compute_values(self, *arguments: Any) -> Any:
+        """Every call of the critic passes through here."""
+
+    @abstractmethod
+    def distribution(self, logits: Any, training: bool = True) -> Any:
+        """RLlib's action distribution, from native logits."""
+
+    @abstractmethod
+    def draw(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
+        """Actions and their log-probabilities, as a training batch has them."""
+
+    @property
+    @abstractmethod
+    def has_own_distribution(self) -> bool:
+        """If so, the logits may mean anything."""
+
+    @abstractmethod
+    def num_outputs(self) -> int | None:
+        """How many logits the distribution takes, if it says."""
 
 
 def shape_of(steps: Steps) -> tuple[int, ...]:
     return tuple(tree.flatten(steps)[0].shape[:2])
+
+
+def named(state: Any) -> dict[str, Any]:
+    return {"/".join(map(str, path)): tensor for path, tensor in tree.flatten_with_path(state)}
+
+
+def shapes(state: Any) -> dict[str, list[int]]:
+    return {name: list(getattr(x, "shape", ())) for name, x in named(state).items()}
+
+
+def require_tensor(what: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{what} are {type(value).__name__}, and not a tensor")
+    return value
+
+
+def by_step(outputs: Outputs, shape: tuple[int, ...]) -> Outputs:
+    """Outputs that do not fit the steps break a rule about shapes, and are no use to others."""
+    logits, values = (
+        None if x is None or x.numel() % math.prod(shape) else x.reshape(*shape, -1)
+        for x in outputs[:2]
+    )
+    if logits is None and has_logits(outputs):
+        raise NotCheckedError(IN_THE_WAY)
+    return outputs._replace(logits=logits, values=values)

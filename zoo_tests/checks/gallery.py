@@ -1,7 +1,9 @@
 """Models as users write them. Each subclass changes one thing about a sound one."""
 
 import torch
+from ray.rllib.algorithms.dqn.dqn_torch_model import DQNTorchModel
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
 from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
@@ -88,8 +90,79 @@ class Module(Bare, ValueFunctionAPI):
     pass
 
 
+class Remembering(TorchRLModule, ValueFunctionAPI):
+    def setup(self):
+        self.cell = nn.GRUCell(7, WIDTH)
+        self.policy, self.value = nn.Linear(WIDTH, 5), nn.Linear(WIDTH, 1)
+
+    def get_initial_state(self):
+        return {"h": torch.zeros(WIDTH)}
+
+    def step(self, x, h):
+        return self.cell(x, h)
+
+    def remember(self, batch):
+        states = [batch["state_in"]["h"]]
+        for x in batch["obs"].unbind(1):
+            states.append(self.step(x, states[-1]))
+        return torch.stack(states[1:], dim=1)
+
+    def _forward(self, batch, **kwargs):
+        features = self.remember(batch)
+        return {"action_dist_inputs": self.policy(features), "state_out": {"h": features[:, -1]}}
+
+    def compute_values(self, batch, embeddings=None):
+        return self.value(self.remember(batch)).squeeze(-1)
+
+
+class DrawsAHint(Module):
+    """Its logits depend on a draw, which training reads from the batch."""
+
+    def _forward(self, batch, **kwargs):
+        hint = self.hint(batch)
+        logits = self.policy(self.body(batch["obs"] + hint))
+        actions = torch.distributions.Categorical(logits=logits).sample()
+        logp = TorchCategorical(logits).logp(actions)
+        return {"action_dist_inputs": logits, "actions": actions, "action_logp": logp, "hint": hint}
+
+    def hint(self, batch):
+        return batch["hint"] if "hint" in batch else torch.randn_like(batch["obs"])
+
+
+class QModel(DQNTorchModel):
+    """For DQN alone: its output is an embedding, and it has no critic."""
+
+    def __init__(self, obs_space, action_space, num_outputs, model_config, name, **options):
+        super().__init__(obs_space, action_space, WIDTH, model_config, name, dueling=True)
+        self.body = nn.Linear(7, WIDTH)
+
+    def forward(self, input_dict, state, seq_lens):
+        return self.body(input_dict["obs"]), state
+
+
+class Encoder(TorchRLModule):
+    def setup(self):
+        self.body = nn.Linear(7, WIDTH)
+
+    def _forward(self, batch, **kwargs):
+        return {"features": self.body(batch["obs"])}
+
+
+class SharedCritic(TorchRLModule, ValueFunctionAPI):
+    def setup(self):
+        self.head = nn.Linear(7, 1)
+
+    def compute_values(self, batch, embeddings=None):
+        return self.head(batch["obs"]).squeeze(-1)
+
+
+class DropPath(nn.Module):
+    def forward(self, x):
+        return x * torch.rand_like(x).round() if self.training else x
+
+
 def variant(base, **methods):
-    return type(base.__name__, (base,), methods)
+    return type(base.__name__, (base,), {"__module__": __name__, **methods})
 
 
 def _set(**makers):
@@ -133,6 +206,44 @@ class TakesOneOption(Plain):
 
 def _pools_time(self, inputs, h, c):
     return Recurrent.remember(self, inputs + inputs.mean(1, keepdim=True), h, c)
+
+
+class ReadsItsConfig(TakesOneOption):
+    def adjust(self):
+        self.scale = self.model_config["custom_model_config"].get("scale", 1)
+
+
+def _with_distribution(**methods):
+    distribution = type("Own", (TorchCategorical,), {"__module__": __name__, **methods})
+    return variant(Module, get_inference_action_dist_cls=lambda _: distribution)
+
+
+def _zeroed(*names):
+    def adjust(self):
+        for name in names:
+            for parameter in getattr(self, name).parameters():
+                nn.init.zeros_(parameter)
+
+    return adjust
+
+
+def _resets_a_shared_layer(self, layer=nn.Linear(WIDTH, WIDTH)):  # noqa: B008
+    layer.reset_parameters()
+    self.body.append(layer)
+
+
+def _cached_head(self, logits, _):
+    if not hasattr(self, "cache"):
+        self.cache = self.policy.bias.detach().clone()
+    return logits + self.cache
+
+
+def _fixed_length(self, batch, embeddings=None):
+    return Remembering.compute_values(self, batch).view(-1, self.model_config["max_seq_len"])
+
+
+def _forgets_in_training(self, batch, **kwargs):
+    return self._forward(batch | {"state_in": {"h": batch["state_in"]["h"] * 0}})
 
 
 class StaleValues(Plain):
@@ -185,6 +296,29 @@ SOUND = {
         Plain, finish=lambda _, x, batch: x + batch["prev_rewards"][:, None] * batch.is_training
     ),
     "wraps stock": WrapsStock,
+    "module with memory": Remembering,
+    "reads seq_lens in training": variant(
+        Remembering, _forward_train=lambda m, b: m._forward(b) | {"n": b["seq_lens"]}
+    ),
+    "counts on the padding": variant(Remembering, compute_values=_fixed_length),
+    "reads its draw from the batch": DrawsAHint,
+    "infers actions": variant(
+        Module, _forward_inference=lambda m, b: {"actions": m.policy(m.body(b["obs"])).argmax(-1)}
+    ),
+    "normalised only while exploring": variant(
+        Module,
+        _forward_exploration=lambda m, b, **_: {
+            "action_dist_inputs": m.policy(m.body(b["obs"])).log_softmax(-1)
+        },
+    ),
+    "temperature": _with_distribution(from_logits=classmethod(lambda cls, x: cls(x / 0.3))),
+    "for DQN": QModel,
+    "a layer that the class shares": variant(Plain, adjust=_resets_a_shared_layer),
+    "zero gate": variant(
+        Plain,
+        adjust=_set(gain=lambda _: nn.Parameter(torch.zeros(1))),
+        finish=lambda m, x, _: m.gain * x,
+    ),
     "central critic": variant(
         Plain,
         adjust=_set(central=lambda _: nn.Linear(9, 1)),
@@ -192,6 +326,56 @@ SOUND = {
     ),
 }
 
+DROPOUT = "Dropout, batch norm or the like"
+# Each is legal, and has a part of its note.
+NOTED = {
+    "dropout": (SOUND["dropout"], DROPOUT),
+    "batch norm": (SOUND["batch norm"], DROPOUT),
+    "noisy": (SOUND["noisy"], "draws random numbers while acting"),
+    "dropout as a function": (
+        variant(
+            Module,
+            _forward=lambda m, b, **_: Module._forward(m, {"obs": functional.dropout(b["obs"])}),
+        ),
+        DROPOUT,
+    ),
+    "dropout of its own": (
+        variant(Module, setup=lambda m: (Module.setup(m), m.body.append(DropPath()))),
+        DROPOUT,
+    ),
+    "dropout with memory": (
+        variant(
+            Remembering, step=lambda m, x, h: m.cell(functional.dropout(x, 0.5, m.training), h)
+        ),
+        DROPOUT,
+    ),
+    "detached state": (
+        variant(Remembering, step=lambda m, x, h: m.cell(x, h.detach())),
+        "Do not detach the state",
+    ),
+    "dead critic": (
+        variant(
+            Plain,
+            adjust=lambda m: (
+                setattr(m, "value", nn.Sequential(nn.Linear(WIDTH, 3), nn.ReLU(), nn.Linear(3, 1))),
+                _zeroed("value")(m),
+            ),
+        ),
+        "values are the same",
+    ),
+    "layer switched off": (
+        variant(
+            Plain,
+            adjust=_set(extra=lambda _: nn.Linear(5, 5)),
+            finish=lambda m, x, _: m.extra(x) if m.model_config["free_log_std"] else x,
+        ),
+        "no pass uses extra.weight",
+    ),
+    "encoder": (Encoder, "as a part of a MultiRLModule"),
+    "shared critic": (SharedCritic, "as a part of a MultiRLModule"),
+}
+
+SAMPLED = "training_gives_the_sampled_log_probability"
 # Each with the rules that it breaks. The first is the one that names the mistake.
 BROKEN = {
     "no nn.Module.__init__": (
@@ -233,6 +417,68 @@ BROKEN = {
     "scales only in training": (
         variant(Module, _forward_train=lambda m, batch: m._forward({"obs": batch["obs"] / 2})),
         ["training_sees_what_acting_saw"],
+    ),
+    "draws again in training": (
+        variant(DrawsAHint, hint=lambda _, batch: torch.randn_like(batch["obs"])),
+        [SAMPLED],
+    ),
+    "noise under PPO": (
+        variant(
+            Module,
+            _forward=lambda m, b, **_: Module._forward(m, {"obs": torch.normal(b["obs"])}),
+        ),
+        [SAMPLED],
+    ),
+    "temperature in place": (
+        _with_distribution(from_logits=classmethod(lambda cls, x: cls(x.div_(0.9)))),
+        [SAMPLED],
+    ),
+    "temperature only while acting": (
+        variant(Plain, finish=lambda m, x, _: x if m.training else x / 2),
+        [SAMPLED],
+    ),
+    "the same, behind dropout": (
+        variant(SOUND["dropout"], finish=lambda m, x, _: x if m.training else x / 2),
+        [SAMPLED],
+    ),
+    "draws without a log-probability": (
+        variant(
+            Module,
+            _forward_exploration=lambda m, b, **_: m._forward(b) | {"actions": b["obs"][:, 0] > 0},
+        ),
+        ["every_way_of_calling_runs"],
+    ),
+    "forgets in training": (
+        variant(Remembering, _forward_train=_forgets_in_training),
+        ["stepping_equals_the_sequence"],
+    ),
+    "reads seq_lens while acting": (
+        variant(Remembering, _forward_inference=lambda m, b: m._forward(b) | {"n": b["seq_lens"]}),
+        ["forward_runs"],
+    ),
+    "the old stack's column": (
+        variant(Module, _forward=lambda m, b, **_: Module._forward(m, {"obs": b["obs_flat"]})),
+        ["forward_runs"],
+    ),
+    "forward for _forward": (
+        variant(Module, _forward=TorchRLModule._forward, forward=Module._forward),
+        ["forward_runs"],
+    ),
+    "encoder with a detach": (
+        variant(Encoder, _forward=lambda m, b, **_: {"features": m.body(b["obs"]).detach()}),
+        ["gradients_reach_what_should_train"],
+    ),
+    "DQN model with a spare layer": (
+        variant(QModel, forward=lambda m, d, state, _: (d["obs"].repeat(1, 2)[:, :WIDTH], state)),
+        ["gradients_reach_what_should_train"],
+    ),
+    "two layers at zero": (
+        variant(Plain, adjust=_zeroed("body", "policy", "value")),
+        ["logits_depend_on_the_observation", ...],
+    ),
+    "cache of the first weights": (
+        variant(Plain, finish=_cached_head),
+        ["weights_are_saved_and_restored"],
     ),
     "wrong head": (
         variant(Plain, adjust=_set(policy=lambda _: nn.Linear(WIDTH, 4))),

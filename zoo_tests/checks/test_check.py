@@ -1,16 +1,21 @@
 """`zoo.check` finds each mistake, and raises no false alarm."""
 
+import copy
+
 import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras as keras
+import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Text, Tuple
 from ray.rllib.algorithms.appo.torch.default_appo_torch_rl_module import DefaultAPPOTorchRLModule
 from ray.rllib.algorithms.bc.torch.default_bc_torch_rl_module import DefaultBCTorchRLModule
 from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
+from ray.rllib.algorithms.sac.sac_torch_model import SACTorchModel
 from ray.rllib.algorithms.sac.torch.default_sac_torch_rl_module import DefaultSACTorchRLModule
-from ray.rllib.models import ModelCatalog
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from ray.rllib.models import MODEL_DEFAULTS, ModelCatalog
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
 from ray.rllib.models.torch.complex_input_net import ComplexInputNetwork
 from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
@@ -18,7 +23,9 @@ from ray.rllib.models.torch.visionnet import VisionNetwork
 from torch import nn
 
 import zoo
+from zoo import checks
 from zoo.checks.rules import RULES
+from zoo.cli import main
 
 from ..cases import MIXED_ACTIONS, flags, floats, pixels
 from ..helpers import run_python
@@ -26,7 +33,7 @@ from ..own_network import Lopsided
 from ..runs import MASKED, PREVIOUS, SCALED, VECTOR
 from ..test_summaries import random_states
 from . import gallery
-from .gallery import BROKEN, BROKEN_MASKS, SOUND, Masked, Module, Plain, variant
+from .gallery import BROKEN, BROKEN_MASKS, NOTED, SOUND, Masked, Module, Plain, variant
 
 OBSERVATIONS, ACTIONS = VECTOR
 UNBOUNDED = Box(np.finfo(np.float32).min, np.finfo(np.float32).max, (7,))
@@ -38,7 +45,46 @@ def broken_rules(report):
 
 @pytest.mark.parametrize("name", SOUND)
 def test_a_sound_model_passes(name):
-    zoo.testing.assert_contract(SOUND[name], UNBOUNDED, ACTIONS)
+    report = zoo.check(SOUND[name], UNBOUNDED, ACTIONS)
+    assert report.ok, report
+    assert name in NOTED or "draw" in name or not (report.notes or report.unchecked), report
+
+
+@pytest.mark.parametrize("name", NOTED)
+def test_what_is_legal_but_usually_a_mistake_is_a_note(name):
+    model_class, note = NOTED[name]
+    report = zoo.check(model_class, *VECTOR)
+    assert report.ok, report
+    assert note in " ".join(report.notes), report
+
+
+def test_a_column_from_elsewhere_is_no_fault():
+    head = variant(Module, _forward=lambda m, b, **_: {"action_dist_inputs": m.policy(b["shared"])})
+    report = zoo.check(head, *VECTOR)
+    assert report.ok, report
+    assert "the column 'shared'" in report.unchecked["forward_runs"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["late layer", "no critic", "stale values", "wrong input size", "temperature in place"],
+)
+def test_no_rule_depends_on_another(name, monkeypatch):
+    def verdict(rules):
+        monkeypatch.setattr(checks, "RULES", rules)
+        return zoo.check(BROKEN[name][0], *VECTOR).failures
+
+    together = verdict(RULES)
+    assert verdict(RULES[::-1]) == together[::-1]
+    assert [failure for rule in RULES for failure in verdict([rule])] == together
+
+
+def test_the_callers_layers_keep_their_weights():
+    layer = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8))
+    nn.init.zeros_(layer[0].weight)
+    before = copy.deepcopy(layer.state_dict())
+    assert zoo.check(variant(Plain, adjust=lambda self: self.body.append(layer)), *VECTOR).ok
+    torch.testing.assert_close(layer.state_dict(), before, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +105,17 @@ def test_a_sound_model_passes(name):
         (DefaultAPPOTorchRLModule, VECTOR, {}),
         (DefaultBCTorchRLModule, VECTOR, {}),
         (DefaultDQNTorchRLModule, VECTOR, {}),
+        (DefaultDQNTorchRLModule, VECTOR, {"use_lstm": True}),
+        (
+            DefaultPPOTorchRLModule,
+            VECTOR,
+            {"model_config": DefaultModelConfig(max_seq_len=2, use_lstm=True)},
+        ),
+        (
+            SACTorchModel,
+            VECTOR,
+            dict.fromkeys(["policy_model_config", "q_model_config"], MODEL_DEFAULTS),
+        ),
         (DefaultSACTorchRLModule, VECTOR, {}),
         (DefaultSACTorchRLModule, (OBSERVATIONS, floats(2)), {}),
     ],
@@ -83,7 +140,7 @@ def test_one_mistake_in_masking(name):
 
 
 SPECIAL = {
-    "options_reach_the_constructor": (gallery.TakesOneOption, VECTOR, {"sise": 4}),
+    "options_reach_the_constructor": (gallery.ReadsItsConfig, VECTOR, {"size": 4, "scale": 2}),
     "preprocessor_keeps_the_entries_apart": (
         FullyConnectedNetwork,
         (Dict(b=floats(2), a=floats(2)), ACTIONS),
@@ -156,6 +213,7 @@ def stopped(trainable):
         ({"value_function": lambda self: self.values}, "values_have_the_right_shape"),
         ({"finish": lambda _, x: x * int(x.numpy().size > 0)}, "every_way_of_calling_runs"),
         ({"finish": lambda _, x: x - tf.reduce_mean(x, axis=0)}, "rows_are_independent"),
+        ({"finish": lambda _, x: tf.stop_gradient(x)}, "gradients_reach_what_should_train"),
         ({"finish": lambda _, x: keras.layers.Dense(5)(x)}, "layers_are_registered"),
     ],
 )
@@ -233,3 +291,57 @@ def test_an_embedding_table_that_is_one_entry_short():
     tokens = Box(0, 5000, (3,), np.int64)
     assert zoo.check(with_table(5001), tokens, ACTIONS).ok
     assert broken_rules(zoo.check(with_table(5000), tokens, ACTIONS)) == {"forward_runs"}
+
+
+def needs_a_width(self):
+    assert self.model_config["width"]
+    Module.setup(self)
+
+
+def takes_only_a_depth(self, *arguments, **options):
+    assert options.keys() <= {"depth"}, f"Invalid: {[*options]}"
+    Plain.__init__(self, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        ("zoo_fc", {"fcnet_hidden": [8]}, "Did you mean 'fcnet_hiddens'"),
+        ("zoo_fc_tf", {"fcnet_hidden": [8]}, "Did you mean 'fcnet_hiddens'"),
+        ("zoo_fc", {"fcnet_activation": "rleu"}, "Did you mean 'relu'"),
+        ("zoo_fc", {"freeze": "trunk"}, "matches no layer"),
+        (Lopsided, {"sise": 3}, "Did you mean 'size'"),
+        (gallery.TakesOneOption, {"sise": 4}, "no option 'sise'. Did you mean 'size'"),
+        (variant(Module, setup=needs_a_width), {"widht": 4}, "Did you mean 'width'"),
+        (variant(Plain, __init__=takes_only_a_depth), {"dept": 4}, "Did you mean 'depth'"),
+        (variant(Plain, __init__=takes_only_a_depth), {"colour": 4}, "no option 'colour'"),
+        (Plain, {"custom_action_dist": "nobodys"}, "No action distribution is registered"),
+    ],
+)
+def test_an_option_that_the_model_refuses_is_the_callers_mistake(model, options, message):
+    with pytest.raises(ValueError, match=message):
+        zoo.check(model, *VECTOR, **options)
+
+
+@pytest.mark.parametrize("model", [Plain, Module])
+def test_a_misspelt_option_that_the_model_ignores_is_a_warning(model, caplog):
+    report = zoo.check(model, *VECTOR, fcnet_hidden=[8])
+    assert report.ok
+    assert report.notes == [record.message for record in caplog.records if "zoo" in record.name]
+    assert "Did you mean 'fcnet_hiddens'" in report.notes[0]
+
+
+def test_a_right_option_does_not_excuse_the_constructor():
+    def setup(self):
+        raise ValueError(f"width is {self.model_config['width']}")
+
+    report = zoo.check(variant(Module, setup=setup), *VECTOR, width=3, colour=4)
+    assert broken_rules(report) == {"constructor_runs"}
+
+
+@pytest.mark.parametrize(("option", "status"), [("size=4", 1), ("sise=4", 2)])
+def test_the_exit_status_for_a_misspelt_option(option, status):
+    """The model does not fit CartPole."""
+    model = f"{gallery.__name__}:TakesOneOption"
+    assert main(["check", model, "--env", "CartPole-v1", "-o", option]) == status
+    assert main(["check", "zoo_fc", "--env", "CartPole-v1", "-o", option]) == 2

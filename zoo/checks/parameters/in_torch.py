@@ -3,124 +3,156 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from copy import deepcopy
+from typing import Any, Self
 
 import torch
 import tree
 from ray.rllib.core.rl_module.apis import QNetAPI
-from ray.rllib.models.modelv2 import ModelV2
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-from ...rllib.catalog import is_users
 from ..feeding import ModuleSubject, target_modules
-from ..subjects import Subject
-from .common import RESTORED, SHAPE, is_stock
+from ..source import Mentions, users_classes
+from ..subjects import Subject, has_logits
+from .common import RESTORED, Gradients, Parameters, is_stock
 
-_NOT_FOR_LOSSES = {"embeddings", "state_out"}
-_CALLED = re.compile("^_?forward|^value_function$|^compute_values$")
+_NOT_FOR_A_POLICYS_LOSS = {"embeddings", "state_out"}
 _CRITIC = re.compile("value|vf|critic")
 
 
-class TorchParameters:
+class TorchParameters(Parameters):
     def __init__(self, subject: Subject) -> None:
-        self._subject, self._model = subject, subject.model
+        super().__init__(subject)
+        if not isinstance(self._model, nn.Module):  # A heuristic has no weights.
+            self._model = nn.Module()
 
     def registered(self) -> dict[str, Any]:
         return dict(self._model.named_parameters())
 
-    @torch.no_grad()
-    def wake_zeros(self) -> None:
-        """A head that starts at zero would hide all that comes before it."""
-        for parameter in self._model.parameters():
-            if not nn.parameter.is_lazy(parameter) and parameter.dim() > 1 and not parameter.any():
-                parameter.normal_(std=0.1 * parameter[0].numel() ** -0.5)
-
     def unregistered(self) -> list[str]:
         known = set(self._model.parameters())
-        found = {x: name for name, x in _tensors_in(self._model, "", set()) if x not in known}
+        held = _tensors_in(self._model, "", set())
+        found = {x: name for name, x in held if x not in known and x._base is None}
         with suppress(Exception):  # The attributes alone say much, if the model cannot run.
-            for leaf in _parameters_behind(list(self._outputs().values())) - known:
+            for leaf in _parameters_behind(list(self._trained_outputs().values())) - known:
                 found.setdefault(
                     leaf, f"a weight of shape {list(leaf.shape)} that it does not hold"
                 )
         return list(found.values())
 
-    def gradients(self) -> dict[str, Tensor | None]:
-        """For each parameter that should train."""
-        trainable = self._should_train()
-        gradients = _gradients(list(self._outputs().values()), list(trainable.values()))
-        return dict(zip(trainable, gradients, strict=True))
+    def values(self) -> dict[str, Tensor]:
+        return {name: tensor.detach().clone() for name, tensor in self._tensors().items()}
+
+    def assign(self, values: dict[str, Tensor]) -> None:
+        for name, tensor in self._tensors().items():
+            value = values.get(name)
+            if value is not None and value.shape == tensor.shape and not tensor.equal(value):
+                tensor.detach().copy_(value)
+
+    def gradients(self) -> Gradients:
+        outputs = list(self._trained_outputs().values())
+        trainable = {name: x for name, x in self.registered().items() if x.requires_grad}
+        lazy = {name: None for name, x in trainable.items() if nn.parameter.is_lazy(x)}
+        built = {name: x for name, x in trainable.items() if name not in lazy}
+        return dict(zip(built, _gradients(outputs, [*built.values()]), strict=True)) | lazy
 
     def outputs_without_gradient(self) -> list[str]:
         """Of those that vary. Freezing is on purpose, so for this it is undone."""
         with _thawed(self._model):
             return [
                 name
-                for name, output in self._outputs().items()
+                for name, output in self._trained_outputs().items()
                 if name in ("logits", "values")
-                and _varies(output)
+                and _varies(name, output)
                 and not any(map(_is_felt, _gradients([output], [*_parameters_behind([output])])))
             ]
 
     def restored_copies(self) -> dict[str, Subject]:
-        build = self._subject.builder.build_subject
-        copy = build(seed=1)
-        if not isinstance(self._subject, ModuleSubject):
-            copy.model.load_state_dict(self._model.state_dict())
+        """The weights are read first: a constructor may reset layers that its class shares."""
+        model, subject = self._model, self._subject
+        if not isinstance(subject, ModuleSubject):
+            weights = deepcopy(model.state_dict())
+            copy = self._new_copy(seed=1)
+            with suppress(Exception):
+                copy.warm_up()
+            copy.model.load_state_dict(weights)
             return {RESTORED: copy}
-        copy.model.set_state(self._model.get_state())
-        runners = build(seed=2, inference_only=True)
-        runners.model.set_state(self._model.get_state(inference_only=True))
-        runners.use_critic = False
+        whole, for_acting = deepcopy([model.get_state(), model.get_state(inference_only=True)])
+        copy, runners = self._new_copy(seed=1), self._new_copy(seed=2, inference_only=True)
+        runners.step_through(runners.sample(time=1))  # It acts between one update and the next.
+        copy.model.set_state(whole)
+        runners.model.set_state(for_acting)
         return {RESTORED: copy, "an env runner's copy": runners}
 
-    def _outputs(self) -> dict[str, Tensor]:
-        subject = self._subject
-        outputs = subject.run(subject.sample(*SHAPE), training=True)
-        named = {"logits": outputs.logits, "values": outputs.values}
-        if isinstance(self._model, QNetAPI) or not subject.gives_logits:
-            named = {}
+    def switched_off(self) -> set[str]:
+        steps, named = self._subject.sample(), Mentions(self._model.modules()).in_passes
+        with _Reads() as reads, suppress(Exception):
+            self._trained_outputs()
+            self._subject.act(steps)
+
+        def is_named(path: list[str]) -> bool:
+            holders = (self._model.get_submodule(".".join(path[:n])) for n in range(len(path)))
+            own = [key for key, x in zip(path, holders, strict=True) if users_classes(type(x))]
+            return bool(own) and named.issuperset(own)
+
+        unread = (name for name, x in self.registered().items() if id(x) not in reads.seen)
+        return {name for name in unread if is_named(name.split("."))}
+
+    def _new_copy(self, seed: int, inference_only: bool = False) -> Subject:
+        copy = self._subject.builder.build_subject(seed, inference_only)
+        copy.critic_error = self._subject.critic_error
+        copy.explores_for_logits = self._subject.explores_for_logits
+        return copy
+
+    def _tensors(self) -> dict[str, Tensor]:
+        found = [*self._model.named_parameters(), *self._model.named_buffers()]
+        return {k: x for k, x in found if not nn.parameter.is_lazy(x) and x.layout == torch.strided}
+
+    def _trained_outputs(self) -> dict[str, Any]:
+        subject, named = self._subject, super()._trained_outputs()
         if isinstance(subject, ModuleSubject):  # A loss may use more than logits and values.
-            others = {k: v for k, v in subject.last_outputs.items() if k not in _NOT_FOR_LOSSES}
+            others = dict(subject.last_outputs)
+            if "logits" in named:
+                others = {k: x for k, x in others.items() if k not in _NOT_FOR_A_POLICYS_LOSS}
+            if "action_dist_inputs" not in others:
+                named.pop("logits", None)
             named |= {str(path): x for path, x in tree.flatten_with_path(others)}
+        elif not has_logits(subject.infer(subject.batch(subject.sample(time=1)))):
+            named["embedding"] = named.pop("logits")
         return {name: x for name, x in named.items() if isinstance(x, Tensor)}
 
-    def _should_train(self) -> dict[str, Tensor]:
-        exempt = {p for m in target_modules(self._model) for p in m.parameters(recurse=False)}
-        for module in self._model.modules():
-            # RLlib's own networks always make a critic, even as a mere part of another.
-            if is_stock(module):
-                exempt.update(p for n, p in module.named_parameters() if "_value_branch" in n)
-        if not (self._subject.has_critic or isinstance(self._model, QNetAPI)):
-            exempt.update(p for n, p in self.registered().items() if _CRITIC.search(n))
-        for_others = _used_by_other_methods(self._model)
+    def _for_other_losses(self) -> set[str]:
+        targets = {p for m in target_modules(self._model) for p in m.parameters(recurse=False)}
+        unused = Mentions(self._model.modules()).only_elsewhere - {"weight", "bias"}
+        lacks_critic = not (self._subject.has_critic or isinstance(self._model, QNetAPI))
         return {
-            name: parameter
+            name
             for name, parameter in self.registered().items()
-            if parameter.requires_grad and parameter not in exempt
-            if name.partition(".")[0] not in for_others
+            if parameter in targets
+            or unused.intersection(name.split("."))
+            or (lacks_critic and _CRITIC.search(name))
         }
 
+    def _stock_networks(self) -> Iterator[tuple[Any, set[str], set[str]]]:
+        names = {parameter: name for name, parameter in self.registered().items()}
+        for network in filter(is_stock, self._model.modules()):
+            own = dict(network.named_parameters())
+            critic = {names[parameter] for key, parameter in own.items() if "_value_branch" in key}
+            yield network, critic, {names[parameter] for parameter in own.values()}
 
-def _used_by_other_methods(model: nn.Module) -> set[str]:
-    """What is for a custom loss or distribution: only methods that RLlib never calls name it."""
-    mentions: dict[str, set[str]] = {}
-    for cls in type(model).__mro__:
-        if is_users(cls):
-            for name, method in vars(cls).items():
-                mentions.setdefault(name, set()).update(
-                    getattr(getattr(method, "__code__", None), "co_names", ())
-                )
 
-    def reached_from(names: set[str]) -> set[str]:
-        further = names.union(*(mentions.get(name, ()) for name in names))
-        return names if further == names else reached_from(further)
+class _Reads(TorchFunctionMode):
+    def __enter__(self) -> Self:
+        self.seen: set[int] = set()
+        super().__enter__()  # type: ignore[no-untyped-call]
+        return self
 
-    called = reached_from({name for name in mentions if _CALLED.search(name)})
-    at_build = reached_from({"__init__", "setup"})
-    if isinstance(model, ModelV2) and model.model_config.get("custom_action_dist"):
-        return at_build - called
-    return reached_from(mentions.keys() - called - at_build) - called
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if any(isinstance(x, Tensor) for x in tree.flatten(result)):  # A shape is no read.
+            self.seen.update(map(id, tree.flatten([args, kwargs])))
+        return result
 
 
 def _gradients(outputs: list[Tensor], parameters: list[Any]) -> list[Tensor | None]:
@@ -138,8 +170,9 @@ def _is_felt(gradient: Tensor | None) -> bool:
     return gradient is not None and bool(gradient.any())
 
 
-def _varies(output: Tensor) -> bool:
-    return bool((output != output[:1, :1]).any())
+def _varies(name: str, output: Tensor) -> bool:
+    rows = output.reshape(-1, output.shape[-1] if name == "logits" else 1)
+    return bool((rows != rows[:1]).any())
 
 
 def _parameters_behind(outputs: list[Tensor]) -> set[Tensor]:

@@ -8,22 +8,22 @@ from ..subjects import Subject
 from .rule import Mismatch, rule
 
 
-@rule("Add **kwargs to the constructor, or mend the option's name.")
+@rule("Add **kwargs to the constructor.")
 def options_reach_the_constructor(subject: Subject) -> Mismatch:
     if not isinstance(subject, ModelV2Subject):
         return None
-    named = subject.builder.named_options()
-    if not named or any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values()):
-        return None
-    if unknown := [key for key in subject.builder.custom_options() if key not in named]:
-        seen = f"it does not take {unknown}, so RLlib silently builds it with no options at all"
+    named, given = subject.builder.named_options(), subject.builder.custom_options()
+    if (refused := subject.builder.refused_options()) and given.keys() & named.keys():
+        seen = f"it does not take {refused}, so RLlib silently builds it with no options at all"
         return f"options among {list(named)}", seen
     return None
 
 
 @rule("Pass RLlib's num_outputs on to the base class, and end in a layer of that width.")
 def num_outputs_is_kept(subject: Subject) -> Mismatch:
-    if isinstance(subject, ModelV2Subject) and subject.model.num_outputs != subject.num_outputs():
+    if not isinstance(subject, ModelV2Subject) or subject.has_algorithms_heads:
+        return None
+    if subject.model.num_outputs != subject.num_outputs():
         return f"self.num_outputs == {subject.num_outputs()}", repr(subject.model.num_outputs)
     return None
 
@@ -46,5 +46,6 @@ def critic_is_declared(subject: Subject) -> Mismatch:
         return None
     if hasattr(subject.model, "compute_values"):
         return "a subclass of ValueFunctionAPI", "compute_values alone, which RLlib ignores"
-    subject.notes.append("It has no critic. PPO, APPO and IMPALA need ValueFunctionAPI.")
+    if subject.is_trained and subject.is_policy:
+        subject.notes.append("It has no critic. PPO, APPO and IMPALA need ValueFunctionAPI.")
     return None

@@ -1,12 +1,18 @@
 """Rules for an observation with an action mask."""
 
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
+from ..report import NotCheckedError
 from ..samples import read_flags, write_flags
-from ..subjects import Subject
-from .outputs import usable_logits
-from .rule import ROWS, TIME, Mismatch, rule
+from ..subjects import Choices, Outputs, Subject, has_logits
+from .outputs import require_usable_logits
+from .rule import Mismatch, rule
 
 
 @rule(
@@ -16,17 +22,16 @@ from .rule import ROWS, TIME, Mismatch, rule
 def illegal_actions_have_no_probability(subject: Subject) -> Mismatch:
     if subject.mask is None:
         return None
-    steps = subject.sample(ROWS, TIME)
+    steps = subject.sample()
     masks = torch.split(read_flags(subject.mask, steps), subject.actions.choice_sizes, dim=-1)
-    runs = [subject.run(steps), subject.run(steps, training=True)]
-    for outputs in runs + subject.other_calls(subject.batch(steps)):
-        outputs = outputs._replace(logits=outputs.logits.reshape(ROWS, TIME, -1))
-        logits = usable_logits(subject, outputs)
-        for index, (choice, legal) in enumerate(zip(subject.actions.choices, masks, strict=True)):
-            if logits is None:
-                chances = torch.arange(choice.size) == outputs.logits[..., index, None]
-            else:
-                chances = logits[..., choice.outputs].softmax(dim=-1)
+    passes: list[Callable[[], Outputs]] = [
+        lambda: subject.step_through(steps),
+        lambda: subject.step_through(steps, None, True),
+    ]
+    if subject.is_trained:
+        passes.append(lambda: subject.train(subject.explore(steps)[1]))
+    for run in passes:
+        for chances, legal in zip(_chances(subject, run()), masks, strict=False):
             if worst := (chances * ~legal).max().item():
                 return "a probability of 0 for illegal actions", f"up to {worst:.3g}"
     return None
@@ -39,24 +44,60 @@ def illegal_actions_have_no_probability(subject: Subject) -> Mismatch:
 def masked_loss_is_finite(subject: Subject) -> Mismatch:
     if subject.mask is None:
         return None
-    steps = subject.sample(ROWS, TIME)
+    steps = subject.sample()
     flags = read_flags(subject.mask, steps)
     for kind in ("an ordinary mask", "a mask of zeros"):
-        outputs = subject.run(steps, training=True)
+        outputs = subject.train(steps)
+        if not has_logits(outputs):
+            return None
         is_spoilt = kind == "a mask of zeros" and not outputs.logits.isfinite().all()
-        if is_spoilt or not _has_finite_loss(subject, usable_logits(subject, outputs)):
+        if is_spoilt or not _has_finite_loss(subject, outputs):
             return "a finite loss and gradient", f"NaN or infinity, for {kind}"
-        write_flags(subject.mask, steps, flags & (torch.arange(TIME) < TIME - 1)[:, None])
+        is_last = torch.arange(subject.time) == subject.time - 1
+        write_flags(subject.mask, steps, flags & ~is_last[:, None])
     return None
 
 
-def _has_finite_loss(subject: Subject, logits: Tensor | None) -> bool:
+def _chances(subject: Subject, outputs: Outputs) -> Iterator[Tensor]:
+    """For each discrete choice, the probability of each of its values."""
+    logits, choices = outputs.logits, subject.actions.choices
+    if isinstance(outputs, Choices):
+        index = 0
+        for factor in subject.actions.factors:
+            if factor.is_choice:
+                yield torch.arange(factor.size) == logits[..., index, None]
+            index += 1 if factor.is_choice else factor.size // 2
+    elif has_logits(outputs):
+        require_usable_logits(subject, outputs)
+        if not subject.has_own_distribution:
+            yield from (logits[..., choice.outputs].detach().softmax(-1) for choice in choices)
+        elif isinstance(subject.model.action_space, spaces.Discrete) and not subject.is_stateful:
+            rows = logits.detach().flatten(0, 1).clone()
+            distribution = subject.distribution(subject.native(rows))
+            actions = torch.arange(choices[0].size)[:, None].repeat(1, len(rows))
+            logps = subject.to_torch([distribution.logp(subject.native(x)) for x in actions])
+            yield torch.stack(logps, dim=-1).exp().reshape(*logits.shape[:2], -1)
+        else:
+            raise NotCheckedError("its own distribution decides what the logits mean")
+
+
+def _has_finite_loss(subject: Subject, outputs: Outputs) -> bool:
     """PPO's terms, between the policy and one that has moved a little."""
-    if logits is None:
-        return True
-    logits = logits.flatten(0, 1)
-    change = (0.01 * torch.randn_like(logits)).requires_grad_()
-    old, new = subject.distribution(logits), subject.distribution(logits + change)
-    terms = [new.logp(old.sample()), new.entropy(), old.kl(new)]
-    loss = torch.stack([term.mean() for term in terms]).sum()
-    return bool(loss.isfinite() and torch.autograd.grad(loss, change)[0].isfinite().all())
+    require_usable_logits(subject, outputs)
+    logits = outputs.logits.detach().float().flatten(0, 1)
+    actions = subject.native(subject.draw(logits.clone())[0])
+    losses = []
+
+    def loss(moved: Any) -> Any:
+        old = subject.distribution(subject.native(logits.clone()), training=False)
+        new = subject.distribution(moved)
+        total = new.logp(actions) + new.entropy()
+        with suppress(NotImplementedError):  # Only PPO's KL term needs it, and that is optional.
+            total = total + old.kl(new)
+        losses.append(subject.to_torch(total))
+        return total
+
+    slope = subject.gradient(
+        loss, logits + 0.01 * torch.randn_like(logits), torch.ones(len(logits))
+    )
+    return bool(losses[0].mean().isfinite() and slope.isfinite().all())

@@ -1,23 +1,30 @@
 """Rules about the state."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import torch
 import tree
+from ray.rllib.core.columns import Columns
+from torch import Tensor
 
-from ..samples import mix, select
-from ..subjects import Subject
+from ..report import IN_THE_WAY, NotCheckedError
+from ..samples import Steps, mix, select
+from ..subjects import ROWS, Features, Subject, has_logits, named, shapes
 from .rule import (
-    ROWS,
-    TIME,
+    NOT_REPEATABLE,
     Mismatch,
-    NotCheckedError,
     difference,
     is_identical,
-    is_noisy,
+    is_noisy_in_evaluation,
     require_repeatable,
+    require_trained,
     rule,
 )
+
+# A slow part of a memory gets this many steps to show itself.
+_LONG = 16
 
 
 @rule(
@@ -27,12 +34,7 @@ from .rule import (
 def state_has_the_declared_shapes(subject: Subject) -> Mismatch:
     if subject.is_stateful and not _has_state(subject):
         return None
-    for rows, time in [(ROWS, TIME), (1, 1)]:
-        declared = _shapes(subject.initial_state(rows))
-        returned = _shapes(subject.run(subject.sample(rows, time)).state)
-        if returned != declared:
-            return f"the state {declared or 'to be empty'}", str(returned or "none")
-    return None
+    return _wrong_shapes(subject, ROWS) or _wrong_shapes(subject, 1)
 
 
 @rule("Give the recurrent layer the state that comes in, and not zeros or None.")
@@ -40,19 +42,28 @@ def state_is_used(subject: Subject) -> Mismatch:
     if not _has_state(subject):
         return None
     require_repeatable(subject)
-    steps, initial = subject.sample(ROWS, TIME), subject.initial_state(ROWS)
-    usual, unused = subject.run(steps, initial), []
-    for index, (name, tensor) in enumerate(_named(initial).items()):
-        tensors = tree.flatten(initial)
-        if tensor.is_floating_point():
-            tensors[index] = tensor + torch.rand_like(tensor) + 0.5
-            if is_identical(usual[:2], subject.run(steps, tree.unflatten_as(initial, tensors))[:2]):
-                unused.append(name)
-    other = subject.run(steps, tree.map_structure(lambda x: x + x.is_floating_point(), initial))
-    if not unused and subject.gives_logits and is_identical(usual.logits, other.logits):
-        subject.notes.append("Only the critic has memory: the logits ignore the state.")
-    if unused and subject.use_critic:
+    _require_declared_shapes(subject)
+    unused, reaches_logits = list(named(subject.initial_state(ROWS))), False
+    for steps, state, other in _probes(subject):
+        usual = subject.act(steps, state)
+        for name in list(unused):
+            changed = subject.act(steps, _with_tensor(state, other, name))
+            reaches_logits |= not is_identical(usual.logits, changed.logits)
+            if not is_identical(usual[:2], changed[:2]):
+                unused.remove(name)
+        if not unused:
+            break
+    # A counter of steps may serve only some of a model's options.
+    unused = [name for name in unused if not _is_counter(subject, name)]
+    if unused and not subject.critic_error and has_logits(usual):
         return "outputs that depend on the state", f"no effect of the state {', '.join(unused)}"
+    if _remembers_without_gradient(subject):
+        subject.notes.append(
+            "No gradient flows from a step back to the steps before it, so the model cannot learn "
+            "what to remember. Do not detach the state inside a sequence."
+        )
+    if not reaches_logits and has_logits(usual) and _only_values_remember(subject):
+        subject.notes.append("Only the critic has memory: the logits ignore the state.")
     return None
 
 
@@ -60,36 +71,39 @@ def state_is_used(subject: Subject) -> Mismatch:
 def state_advances(subject: Subject) -> Mismatch:
     if not _has_state(subject):
         return None
-    before = _named(subject.initial_state(ROWS))
-    after = _named(subject.run(subject.sample(ROWS, TIME)).state)
-    if stuck := [
-        name for name in before if name in after and is_identical(before[name], after[name])
-    ]:
+    _require_declared_shapes(subject)
+    stuck = list(named(subject.initial_state(ROWS)))
+    for steps, *states in _probes(subject):
+        for state in states:
+            before, after = named(state), named(subject.step_through(steps, state).state)
+            stuck = [name for name in stuck if is_identical(before[name], after[name])]
+        if not stuck:
+            return None
+    if stuck:
         return "a new state after each call", f"the state {', '.join(stuck)} came back as it was"
     return None
 
 
 @rule(
     "RLlib acts a step at a time, and trains on sequences. Run the recurrent layer forwards along "
-    "the time axis, and return its tensors in the order in which you read them."
+    "the time axis, from the state that comes in, and return its tensors in the order in which you "
+    "read them."
 )
 def stepping_equals_the_sequence(subject: Subject) -> Mismatch:
     if not _has_state(subject):
         return None
-    if is_noisy(subject):
-        raise NotCheckedError("the same input does not give the same output")
-    steps = subject.sample(ROWS, TIME)
-    whole, state, parts = subject.run(steps), None, []
-    if _shapes(whole.state) != _shapes(subject.initial_state(ROWS)):
-        raise NotCheckedError("a failure above is in its way")
-    for time in range(TIME):
-        *outputs, state = subject.run(select(steps, (slice(None), slice(time, time + 1))), state)
-        parts.append(outputs)
-    stepped = [
-        None if column[0] is None else torch.cat(column, 1) for column in zip(*parts, strict=True)
-    ]
-    if gap := difference(whole, [*stepped, state]):
-        return "the same outputs either way", f"outputs that differ by {gap:.3g}"
+    require_trained(subject)
+    _require_declared_shapes(subject)
+    if is_noisy_in_evaluation(subject):
+        raise NotCheckedError(NOT_REPEATABLE)
+    with subject.in_evaluation():
+        starts = {"": None, ", for a sequence that starts inside an episode": reached(subject)}
+        for where, state in starts.items():
+            stepped, steps = subject.explore(subject.sample(), state)
+            whole = subject.train(steps, state)
+            logits = stepped.logits if has_logits(stepped) and has_logits(whole) else None
+            if gap := difference([logits, stepped.values], whole[:2]):
+                return "the same outputs either way", f"outputs that differ by {gap:.3g}{where}"
     return None
 
 
@@ -98,13 +112,21 @@ def padding_does_not_leak(subject: Subject) -> Mismatch:
     if not subject.is_stateful:
         return None
     require_repeatable(subject)
-    lengths = [TIME, *range(1, ROWS)]
-    is_real = torch.arange(TIME) < torch.tensor(lengths)[:, None]
-    steps, others = (subject.sample(ROWS, TIME, seed) for seed in (0, 1))
-    one, other = (subject.run(x, lengths=lengths) for x in (steps, mix(is_real, steps, others)))
+    time = subject.time
+    lengths = [time, *(min(length, time) for length in range(1, ROWS))]
+    is_real = torch.arange(time) < torch.tensor(lengths)[:, None]
+    steps, others = (subject.sample(seed=seed) for seed in (0, 1))
+    with subject.in_evaluation():
+        one, other = (subject.train(x, None, lengths) for x in (steps, mix(is_real, steps, others)))
     if gap := difference(select(one[:2], is_real), select(other[:2], is_real)):
         return "real steps that ignore the padding", f"a change of {gap:.3g} with the padding"
     return None
+
+
+def reached(subject: Subject, time: int = 2, seed: int = 2) -> Any:
+    """The state after some steps."""
+    state = subject.step_through(subject.sample(time=time, seed=seed)).state
+    return tree.map_structure(lambda x: torch.as_tensor(x).detach(), state)
 
 
 def _has_state(subject: Subject) -> bool:
@@ -113,9 +135,81 @@ def _has_state(subject: Subject) -> bool:
     return subject.is_stateful
 
 
-def _named(state: Any) -> dict[str, Any]:
-    return {"/".join(map(str, path)): tensor for path, tensor in tree.flatten_with_path(state)}
+def _wrong_shapes(subject: Subject, rows: int) -> Mismatch:
+    declared = shapes(subject.initial_state(rows))
+    returned = shapes(subject.step_through(subject.sample(rows, 1)).state)
+    if returned != declared:
+        return f"the state {declared or 'to be empty'}", str(returned or "none")
+    return None
 
 
-def _shapes(state: Any) -> dict[str, list[int]]:
-    return {name: list(tensor.shape) for name, tensor in _named(state).items()}
+def _require_declared_shapes(subject: Subject) -> None:
+    if _wrong_shapes(subject, ROWS):
+        raise NotCheckedError(IN_THE_WAY)
+
+
+def _probes(subject: Subject) -> Iterator[tuple[Steps, Any, Any]]:
+    """Steps, and two states to start them from. Real states come first, since any is valid."""
+    state = reached(subject)
+    yield subject.sample(time=1), state, reached(subject, time=1, seed=3)
+    steps = subject.sample()
+    yield steps, state, reached(subject, time=3, seed=3)
+    shaken = tree.map_structure(
+        lambda x: x + torch.rand_like(x) + 0.5 if x.is_floating_point() else x, state
+    )
+    long = subject.sample(time=max(min(_LONG, subject.max_seq_len - 5), subject.time))
+    for probe in [(steps, state, shaken), (long, state, shaken)]:
+        try:
+            subject.step_through(probe[0], shaken)
+        except Exception:  # No episode leads to this state, so the model may refuse it.
+            yield probe[0], state, subject.initial_state(ROWS)
+        else:
+            yield probe
+
+
+def _with_tensor(state: Any, other: Any, name: str) -> Any:
+    return tree.unflatten_as(state, list((named(state) | {name: named(other)[name]}).values()))
+
+
+def _is_counter(subject: Subject, name: str) -> bool:
+    """Whether this part of the state goes with the number of steps, and with nothing else."""
+    first, again, later = (
+        named(reached(subject, time, seed))[name] for time, seed in [(2, 0), (2, 1), (3, 0)]
+    )
+    return is_identical(first, again) and not is_identical(first, later)
+
+
+def _only_values_remember(subject: Subject) -> bool:
+    steps, state = subject.sample(), reached(subject)
+    one, other = subject.act(steps, state), subject.act(steps, reached(subject, seed=3))
+    return is_identical(one.logits, other.logits) and not is_identical(one.values, other.values)
+
+
+def _remembers_without_gradient(subject: Subject) -> bool:
+    """Whether the last step's logits depend on earlier observations, but no gradient says so."""
+    steps, time = subject.sample(), subject.time
+    is_last = (torch.arange(time) == time - 1).expand(ROWS, time)
+    with suppress(Exception), subject.in_evaluation():  # It may not take a gradient on its input.
+        others = mix(is_last, steps, steps | {Columns.OBS: subject.sample(seed=1)[Columns.OBS]})
+        one, other = subject.train(steps), subject.train(others)
+        if not isinstance(one, Features) and difference(one.logits[:, -1], other.logits[:, -1]):
+            felt = _felt_steps(subject, steps, one.logits.shape[-1])
+            return bool(felt[time - 1] and not felt[: time - 1].any())
+    return False
+
+
+def _felt_steps(subject: Subject, steps: Steps, width: int) -> Tensor:
+    """For each step, whether the last one's logits have a gradient for its observation."""
+    batch, length = subject.training_batch(steps), subject.training_time(subject.time)
+    floats = {k: x for k, x in named(batch[Columns.OBS]).items() if x.is_floating_point()}
+
+    def logits(entries: dict[str, Any]) -> Any:
+        given = subject.native(batch)
+        leaves = named(given[Columns.OBS]) | entries
+        given[Columns.OBS] = tree.unflatten_as(given[Columns.OBS], list(leaves.values()))
+        return subject.call_natively(given, training=True).logits
+
+    weights = torch.zeros(ROWS, length, width)
+    weights[:, subject.time - 1] = torch.rand(ROWS, width)
+    slopes = subject.gradient(logits, floats, weights).values()
+    return torch.cat([x.reshape(ROWS, length, -1) for x in slopes], dim=2).any(dim=2).any(dim=0)

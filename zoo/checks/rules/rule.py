@@ -1,25 +1,22 @@
 """What a rule is, and how rules compare outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import tree
 
-from ..subjects import Subject
+from ..report import NotCheckedError
+from ..subjects import NOT_TRAINED, Subject
 
-ROWS, TIME = 3, 4
+NOT_REPEATABLE = "the same input does not give the same output"
 
 # Anything further from zero is a mask's fill value.
 _ORDINARY = 1e4
 
 Mismatch = tuple[str, str] | None
 """What was expected and what was seen, or None if the model keeps the rule."""
-
-
-class NotCheckedError(Exception):
-    """Its text says why the rule cannot be applied."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ def difference(first: Any, second: Any) -> float:
     """
     largest = 0.0
     for one, other in zip(tree.flatten(first), tree.flatten(second), strict=True):
-        if one is None or not one.numel():
+        if one is None or other is None or not one.numel():
             continue
         one, other = (
             x.detach().double().nan_to_num(0, _ORDINARY, -_ORDINARY) for x in (one, other)
@@ -62,13 +59,26 @@ def is_identical(first: Any, second: Any) -> bool:
     return all(a is None or a.float().nan_to_num().equal(b.float().nan_to_num()) for a, b in pairs)
 
 
-def is_noisy(subject: Subject) -> bool:
-    """Whether the model draws random numbers while it acts."""
-    steps = subject.sample(ROWS, TIME)
-    return not is_identical(*(subject.call(subject.batch(steps), False) for _ in range(2)))
+def is_noisy_in_evaluation(subject: Subject) -> bool:
+    """Whether the model draws random numbers while it acts, for anything but dropout."""
+    if not subject.is_noisy:
+        return False
+    with subject.in_evaluation():
+        return not is_identical(*(subject.act(subject.short_sample(), seed=x) for x in (0, 1)))
+
+
+def require_trained(subject: Subject) -> None:
+    """A heuristic may do as it likes."""
+    if not subject.is_trained:
+        raise NotCheckedError(NOT_TRAINED)
 
 
 def require_repeatable(subject: Subject) -> None:
-    steps = subject.sample(ROWS, TIME)
-    if difference(subject.run(steps), subject.run(steps)):
-        raise NotCheckedError("the same input does not give the same output")
+    require_trained(subject)
+    if not subject.is_repeatable:
+        raise NotCheckedError(NOT_REPEATABLE)
+
+
+def some(names: Sequence[str]) -> str:
+    more = f", and {len(names) - 6} more" if len(names) > 6 else ""
+    return ", ".join(names[:6]) + more

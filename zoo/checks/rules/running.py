@@ -1,37 +1,55 @@
 """Rules that the model runs at all, in each of the ways in which RLlib calls it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-import torch
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.apis import QNetAPI
 
-from ..feeding import TFSubject
-from ..parameters import parameters_of
-from ..subjects import Outputs, Subject
-from .rule import ROWS, TIME, Mismatch, rule
+from ..feeding import ModuleSubject, TFSubject
+from ..subjects import ROWS, Batch, Features, Outputs, Subject
+from .rule import Mismatch, rule, some
+
+
+def acting_batch(subject: Subject, rows: int = ROWS) -> Batch:
+    """As many steps as one call of an env runner's can hold."""
+    return subject.batch(subject.sample(rows, 1 if subject.is_stateful else subject.time))
 
 
 def calls(subject: Subject) -> Iterator[tuple[tuple[int, ...], Outputs]]:
     """The leading axes and the outputs of each. Batch norm cannot train on a single row."""
-    for rows, time, training in [(ROWS, TIME, False), (ROWS, TIME, True), (ROWS + 2, 1, False)]:
-        batch = subject.batch(subject.sample(rows, time))
-        yield subject.batch_shape(rows, time), subject.call(batch, training)
+    time, excuses = subject.time, []
+    passes: list[tuple[int, int, Callable[[], Outputs]]] = [
+        (ROWS, 1 if subject.is_stateful else time, lambda: subject.infer(acting_batch(subject))),
+        (ROWS, subject.training_time(time), partial(_train, subject)),
+        (ROWS + 2, 1, lambda: subject.infer(subject.batch(subject.sample(ROWS + 2, 1)))),
+    ]
+    for rows, length, call in passes:
+        try:
+            outputs = call()
+        except Exception as error:
+            excuses.append(subject.excuse(error))
+            if not excuses[-1]:
+                raise
+            if len(excuses) == len(passes):
+                if isinstance(error, NotImplementedError):
+                    raise TypeError(f"it neither acts nor trains. {error}") from error
+                raise
+        else:
+            yield subject.batch_shape(rows, length), outputs
+
+
+def _train(subject: Subject) -> Outputs:
+    return subject.call(subject.training_batch(subject.sample()), training=True)
 
 
 @rule("Make every layer in the constructor. Build a Keras layer there too, by calling it once.")
 def layers_exist_before_the_first_call(subject: Subject) -> Mismatch:
-    weights = parameters_of(subject)
-    before = weights.registered()
-    with torch.no_grad():
-        for use_critic in (False, True):
-            subject.use_critic = use_critic
-            try:
-                subject.run(subject.sample(ROWS, TIME))
-            except Exception:  # The next two rules report it.
-                break
-    weights.wake_zeros()
-    old = set(map(id, before.values()))
-    if late := [name for name, value in weights.registered().items() if id(value) not in old]:
-        return "no new weights once the optimizer is made", f"a call made {late}"
+    if subject.late_weights:
+        return (
+            "no new weights once the optimizer is made",
+            f"a call made {some(subject.late_weights)}",
+        )
     return None
 
 
@@ -42,10 +60,28 @@ def layers_exist_before_the_first_call(subject: Subject) -> Mismatch:
     is_about_errors=True,
 )
 def forward_runs(subject: Subject) -> Mismatch:
-    subject.use_critic = False
-    for _ in calls(subject):
-        pass
-    subject.use_critic = True
+    found = [outputs for _, outputs in calls(subject)]
+    if not isinstance(subject, ModuleSubject) or isinstance(subject.model, QNetAPI):
+        return None
+    if not subject.is_policy:
+        subject.notes.append(
+            "It gives neither 'action_dist_inputs' nor 'actions', so it is checked as a part of a "
+            "MultiRLModule, and not as a policy."
+        )
+    elif any(isinstance(outputs, Features) for outputs in found):
+        subject.notes.append(
+            "Training gives no 'action_dist_inputs', so it needs a learner of your own."
+        )
+    return None
+    if all(isinstance(outputs, Features) for outputs in found):
+        subject.notes.append(
+            "It gives neither 'action_dist_inputs' nor 'actions', so it is checked as a part of a "
+            "MultiRLModule, and not as a policy."
+        )
+    elif any(isinstance(outputs, Features) for outputs in found):
+        subject.notes.append(
+            "Training gives no 'action_dist_inputs', so it needs a learner of your own."
+        )
     return None
 
 
@@ -55,13 +91,8 @@ def forward_runs(subject: Subject) -> Mismatch:
     is_about_errors=True,
 )
 def critic_runs(subject: Subject) -> Mismatch:
-    if subject.use_critic:
-        try:
-            for _ in calls(subject):
-                pass
-        except Exception:
-            subject.use_critic = False
-            raise
+    if subject.critic_error:
+        raise subject.critic_error
     return None
 
 
@@ -70,7 +101,7 @@ def critic_runs(subject: Subject) -> Mismatch:
     is_about_errors=True,
 )
 def one_row_runs(subject: Subject) -> Mismatch:
-    subject.call(subject.batch(subject.sample(1, 1)), training=False)
+    subject.infer(subject.batch(subject.sample(1, 1)))
     return None
 
 
@@ -80,7 +111,12 @@ def one_row_runs(subject: Subject) -> Mismatch:
     is_about_errors=True,
 )
 def every_way_of_calling_runs(subject: Subject) -> Mismatch:
-    subject.other_calls(subject.batch(subject.sample(ROWS, 1)))
-    if isinstance(subject, TFSubject):  # Its last values are now symbols.
-        subject.run(subject.sample(ROWS, 1))
+    if isinstance(subject, TFSubject):
+        subject.call_traced(acting_batch(subject))
+    if isinstance(subject, ModuleSubject):
+        outputs, columns = subject.infer(acting_batch(subject), True), subject.explored_columns()
+        needed = [Columns.ACTION_DIST_INPUTS] + [Columns.ACTION_LOGP] * (Columns.ACTIONS in columns)
+        missing = [column for column in needed if column not in columns]
+        if missing and subject.has_critic and not isinstance(outputs, Features):
+            raise ValueError(f"PPO needs {missing[0]!r}, and exploration gave {columns}")
     return None

@@ -1,8 +1,9 @@
 """Rules that the weights train, and survive a checkpoint."""
 
 from ..parameters import parameters_of
+from ..parameters.common import RESTORED
 from ..subjects import Subject
-from .rule import ROWS, TIME, Mismatch, difference, require_repeatable, rule
+from .rule import Mismatch, difference, require_repeatable, require_trained, rule, some
 
 
 @rule(
@@ -12,7 +13,7 @@ from .rule import ROWS, TIME, Mismatch, difference, require_repeatable, rule
 )
 def layers_are_registered(subject: Subject) -> Mismatch:
     if hidden := parameters_of(subject).unregistered():
-        seen = f"RLlib neither trains nor saves {_some(hidden)}"
+        seen = f"RLlib neither trains nor saves {some(hidden)}"
         return "every weight among the model's registered parameters", seen
     return None
 
@@ -22,16 +23,24 @@ def layers_are_registered(subject: Subject) -> Mismatch:
     "the outputs. Mark a layer that should not train: requires_grad_(False), or trainable=False."
 )
 def gradients_reach_what_should_train(subject: Subject) -> Mismatch:
-    gradients = parameters_of(subject).gradients()
+    require_trained(subject)
+    weights = parameters_of(subject)
+    gradients = weights.gradients()
     expected = "a finite gradient for every trainable parameter"
     if not gradients:
         return expected, "the model has no trainable parameter"
-    if missed := [name for name, gradient in gradients.items() if gradient is None]:
-        return expected, f"none reaches {_some(missed)}"
+    if missed := weights.unreached(gradients):
+        switched_off = weights.switched_off()
+        if faulty := [name for name in missed if name not in switched_off]:
+            return expected, f"none reaches {some(faulty)}"
+        subject.notes.append(
+            f"With these options and inputs, no pass uses {some(missed)}. That does harm only "
+            "with several learners, which need a gradient for every parameter."
+        )
     if spoilt := [
         name for name, x in gradients.items() if x is not None and not x.isfinite().all()
     ]:
-        return expected, f"NaN or infinity for {_some(spoilt)}"
+        return expected, f"NaN or infinity for {some(spoilt)}"
     return None
 
 
@@ -46,24 +55,20 @@ def outputs_can_be_trained(subject: Subject) -> Mismatch:
 
 
 @rule(
-    "Make every tensor that the outputs depend on a parameter, or a buffer with register_buffer. "
+    "Make every tensor that the outputs depend on a parameter, or a buffer with register_buffer, "
+    "and cache nothing that is computed from the weights. "
     "A module for inference only needs all the layers that acting uses.",
     is_about_errors=True,
 )
 def weights_are_saved_and_restored(subject: Subject) -> Mismatch:
     require_repeatable(subject)
-    steps = subject.sample(ROWS, TIME)
-    subject.run(subject.sample(ROWS, TIME, seed=1), training=True)  # Statistics may move.
-    original = subject.run(steps)
+    steps = subject.short_sample()
+    subject.train(subject.sample(seed=1))  # Statistics may move.
+    original = subject.act(steps)
     for kind, copy in parameters_of(subject).restored_copies().items():
-        copy.use_critic &= subject.use_critic
-        restored = copy.run(steps)
-        compared = 1 if restored.values is None else 2
-        if gap := difference(original[:compared], restored[:compared]):
+        # An env runner needs no critic.
+        explore = subject.explores_for_logits
+        restored = copy.act(steps) if kind == RESTORED else copy.step_through(steps, None, explore)
+        if gap := difference(original[:2], restored[:2]):
             return f"the same outputs from {kind}", f"outputs that differ by {gap:.3g}"
     return None
-
-
-def _some(names: list[str]) -> str:
-    more = f", and {len(names) - 6} more" if len(names) > 6 else ""
-    return ", ".join(names[:6]) + more
