@@ -40,7 +40,7 @@ def configure(
     sources = {} if weights is None else snapshots_for(policy_ids, weights, source_id)
     choice = Choice(entry.module_class, entry.model_class, options, sources)
     if config.framework_str == "torch":
-        require_torch(name, "config.framework('tf2')")
+        require_torch(name, "config.api_stack(False, False).framework('tf2')")
     else:
         choice = replace(choice, model_class=tensorflow_class(name))
         require_extra()

@@ -123,6 +123,11 @@ def weights_of(algorithm, policy_id="default_policy"):
     return {name: np.array(value) for name, value in weights.items()}
 
 
+def patient(config):
+    """APPO's driver would spin while it waits for samples, and starve Ray's other processes."""
+    return config.update_from_dict({"timeout_s_sampler_manager": 5.0})
+
+
 def assert_trained(before, after):
     """Every weight is finite, and has moved. APPO's target network moves only now and then."""
     for name in before:

@@ -65,7 +65,8 @@ def config_without_model(arguments: Namespace) -> AlgorithmConfig:
     for flag in ("learners", "reward_scale"):
         if stack == "old" and getattr(arguments, flag):
             raise UsageError(
-                f"The old stack has no learners: drop --{flag.replace('_', '-')}, or --stack old."
+                f"The old stack has no learners: drop --{flag.replace('_', '-')}, or leave out "
+                "--stack old and any _tf."
             )
     config = _algorithm_config(arguments, is_new=stack == "new")
     option_names = lookup(arguments.model).network_class.Options.types()

@@ -41,6 +41,8 @@ class Screen:
 
     def __init__(self, gate: Gate | None) -> None:
         self._gate = gate
+        self.fault: str | None = None
+        """The first error that it went on past."""
         self._said: set[str] = set()
         self._unread: dict[tuple[str, str], Tensor] = {}
         """By role and input: the places where a bad number is known to do no harm."""
@@ -77,7 +79,7 @@ class Screen:
     ) -> dict[str, Tensor]:
         """`x` with zeros for the bad numbers of idle steps. Others that a tower reads are errors.
 
-        If `may_go_on()`, those are logged instead, and become zeros too.
+        If `may_go_on()`, those are noted instead, and become zeros too.
         """
         x = dict(x)
         for part in network.inputs:
@@ -92,7 +94,7 @@ class Screen:
             if all(self._passes_over(network, role, part, x, is_bad) for role in roles):
                 self.warn_of(part.name, "that the network does not compute with")
             else:
-                self._refuse(_complaint(part, x[part.name], is_bad), may_go_on)
+                self.refuse(_complaint(part, x[part.name], is_bad), may_go_on)
                 x[part.name] = x[part.name].masked_fill(is_bad, 0)
         return x
 
@@ -109,11 +111,12 @@ class Screen:
                     for number in (-1e30, 0, 1e30)
                 ]
                 if not all(map(answers[0].equal, answers[1:])):
-                    self._refuse(f"The gate reads NaN in {path_name(path)!r}. {_ADVICE}", may_go_on)
+                    self.refuse(f"The gate reads NaN in {path_name(path)!r}. {_ADVICE}", may_go_on)
 
-    def _refuse(self, message: str, may_go_on: Callable[[], bool]) -> None:
+    def refuse(self, message: str, may_go_on: Callable[[], bool]) -> None:
         if not may_go_on():
             raise ValueError(message)
+        self.fault = self.fault or message
         self.warn_once(message.partition(":")[0])
 
     def _passes_over(

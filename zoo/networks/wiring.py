@@ -108,9 +108,14 @@ class Wiring:
         return Pass(network, x, state) if decides is None else GatedPass(network, x, state, decides)
 
     def require_trainable(
-        self, observation: Any, previous: Mapping[str, Any], batch_axes: int, returns: list[Tensor]
+        self,
+        observation: Any,
+        previous: Mapping[str, Any],
+        batch_axes: int,
+        returns: list[Tensor],
+        may_go_on: Callable[[], bool] = bool,
     ) -> None:
-        """Raise if a bad number would reach a loss that has the critic in it.
+        """Refuse a bad number that would reach a loss with the critic in it.
 
         `returns` are the rewards, and what has been worked out from them.
         """
@@ -119,9 +124,9 @@ class Wiring:
             return
         x = _encode(self.network.inputs, observation, previous, batch_axes)
         decides = read_gate(self.gate, observation, batch_axes) if self.gate else None
-        self.screen.cleaned(self.network, x, decides, ["actor", "critic"])
+        self.screen.cleaned(self.network, x, decides, ["actor", "critic"], may_go_on)
         if not all(values.isfinite().all() for values in returns):
-            raise ValueError(BAD_REWARD)
+            self.screen.refuse(BAD_REWARD, may_go_on)
 
     def require_legal_action(self, observation: Any) -> None:
         require_legal_action(self.mask, self.gate, observation)

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.connector import ConnectorContext
+from ray.rllib.connectors.util import maybe_get_filters_for_syncing
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.policy.sample_batch import SampleBatch
 
@@ -14,6 +15,7 @@ from ..spaces import gates
 from ..spaces.actions import Actions
 from ..spaces.masks import FILTER_ADVICE
 from ..spaces.parts import observation_parts
+from .adapter import Adapter
 from .environment_steps import CopyStep
 from .legal_action import RequireLegalAction
 from .live import map_models, policies_of
@@ -29,6 +31,28 @@ def require_restored(*, algorithm: Any, **kwargs: Any) -> None:
     restored = map_models(algorithm, _take_restored_mark)
     if all(mark is False for mark in restored.values()):
         refuse(f"it has no RLModule called {' or '.join(restored)}")
+
+
+def raise_learners_faults(*, algorithm: Any, **kwargs: Any) -> None:
+    """Those that a model went on past in APPO's or IMPALA's learner thread."""
+    if algorithm.learner_group is None:
+        policies = algorithm.env_runner.policy_map.cache.values()
+        towers = [model for p in policies for model in getattr(p, "model_gpu_towers", [])]
+        faults = [*map(_take_fault, towers)]
+    else:
+        results = algorithm.learner_group.foreach_learner(
+            lambda learner: [*map_models(learner.module, _take_fault).values()]
+        )
+        faults = [fault for result in results if result.ok for fault in result.get()]
+    for fault in filter(None, faults):
+        raise ValueError(fault)
+
+
+def _take_fault(model: Any) -> str | None:
+    if not isinstance(model, Adapter):
+        return None
+    fault, model.wiring.screen.fault = model.wiring.screen.fault, None
+    return fault
 
 
 def _take_restored_mark(module: Any) -> bool | None:
@@ -58,12 +82,18 @@ class Callbacks:
         LoadWeights().on_algorithm_init(**kwargs)
         self._users.on_algorithm_init(**kwargs)
 
+    def on_train_result(self, *, algorithm: Any, **kwargs: Any) -> None:
+        raise_learners_faults(algorithm=algorithm)
+        _mend_connectors(algorithm.env_runner)
+        self._users.on_train_result(algorithm=algorithm, **kwargs)
+
     def on_checkpoint_loaded(self, *, algorithm: Any, **kwargs: Any) -> None:
         # RLlib has put the checkpoint's config in place of the one that built the model. The
         # next checkpoint would then misstate what is frozen.
         for policy in policies_of(algorithm).values():
             if isinstance(policy.model, OldStackAdapter):
                 policy.config["model"] = policy.model.model_config
+        _mend_connectors(algorithm.env_runner)
         self._users.on_checkpoint_loaded(algorithm=algorithm, **kwargs)
 
     def on_sub_environment_created(self, *, sub_environment: Any, **kwargs: Any) -> None:
@@ -75,12 +105,9 @@ class Callbacks:
             observation_parts(sub_environment.observation_space)
             Actions(sub_environment.action_space)
 
-    def on_episode_created(self, *, policies: Any, **kwargs: Any) -> None:
-        # Not once for each policy: a restore puts the checkpoint's connectors in place of ours.
-        for policy in policies.cache.values():
-            if policy.agent_connectors and not policy.agent_connectors[CopyStep]:
-                policy.agent_connectors.prepend(CopyStep(ConnectorContext.from_policy(policy)))
-        self._users.on_episode_created(policies=policies, **kwargs)
+    def on_episode_created(self, *, worker: Any, **kwargs: Any) -> None:
+        _mend_connectors(worker)
+        self._users.on_episode_created(worker=worker, **kwargs)
 
     def on_create_policy(self, *, policy_id: str, policy: Any) -> None:
         if policy.is_recurrent():
@@ -96,6 +123,15 @@ class Callbacks:
                 settings = model.wiring.mask.name, model.wiring.network.options.gate
                 policy.agent_connectors.prepend(RequireLegalAction(context, *settings))
         self._users.on_create_policy(policy_id=policy_id, policy=policy)
+
+
+def _mend_connectors(worker: Any) -> None:
+    """Again and again, since a restore puts the checkpoint's in their place, and tells no one."""
+    for policy_id, policy in list(worker.policy_map.cache.items()):
+        if policy.agent_connectors and not policy.agent_connectors[CopyStep]:
+            policy.agent_connectors.prepend(CopyStep(ConnectorContext.from_policy(policy)))
+        # Else the workers would go on merging the filters that they had before.
+        maybe_get_filters_for_syncing(worker, policy_id)
 
 
 def _put_observations_last(policy: Any) -> None:
@@ -121,11 +157,13 @@ def _refuse_harmful_filter(name: str, model: OldStackAdapter) -> None:
         if part.space.dtype == np.uint8 and len(part.shape) > 1:
             raise ValueError(
                 f"observation_filter={name!r} would ruin the uint8 image {part.name!r}. Remove "
-                "the filter: zoo_impala and zoo_lstm scale such images themselves."
+                "the filter: zoo_impala scales such images itself, and zoo_lstm those of three "
+                "axes."
             )
     if model.preprocessing.rescaled:
         raise ValueError(
             f"observation_filter={name!r} needs RLlib's preprocessor, which takes an entry of "
             "shape (128,) for Atari RAM. Remove the filter, and normalise in an environment "
-            "wrapper, such as gymnasium.wrappers.NormalizeObservation."
+            "wrapper, such as gymnasium.wrappers.NormalizeObservation, after FlattenObservation "
+            "for a Dict or a Tuple."
         )

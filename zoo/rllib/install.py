@@ -12,7 +12,7 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import force_list
 
 from ..core.foresight import has_memory
-from .callbacks import Callbacks, require_restored
+from .callbacks import Callbacks, raise_learners_faults, require_restored
 from .config import given
 from .config.choice import (
     Choice,
@@ -148,6 +148,10 @@ def _install_modules(config: AlgorithmConfig, record: Record) -> None:
     record.set(config, "_learner_connector", LearnerConnectors(config._learner_connector))
     on_loaded = [require_restored, *force_list(config.callbacks_on_checkpoint_loaded)]
     record.set(config, "callbacks_on_checkpoint_loaded", on_loaded)
+    on_result = force_list(config.callbacks_on_train_result)
+    if algorithm_of(config) in ("APPO", "IMPALA") and raise_learners_faults not in on_result:
+        # Not on the record: without it the fault is still logged, so a later call may replace it.
+        config.callbacks_on_train_result = [raise_learners_faults, *on_result]
 
 
 def _multi_module_spec(config: AlgorithmConfig, choices: dict[str, Choice]) -> MultiRLModuleSpec:

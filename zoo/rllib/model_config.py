@@ -82,7 +82,7 @@ def refuse_memory_wrappers(settings: Mapping[str, Any]) -> None:
                 f"{key}=True would put RLlib's own memory on top of a zoo model, where it loses "
                 f"the model's state and its mask. Remove {key}, and get memory from zoo_lstm, "
                 "with its own options lstm_cell_size, max_seq_len, lstm_use_prev_action and "
-                "lstm_use_prev_reward."
+                "lstm_use_prev_reward. It works with PPO, APPO and IMPALA."
             )
 
 

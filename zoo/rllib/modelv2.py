@@ -8,11 +8,13 @@ import tree
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from torch import Tensor, nn
 
+from ..networks.gating import tie
 from .adapter import TorchAdapter, returns_in
 from .catalog import twin_advice
+from .model_config import KEYWORD_NAMES, ZOO_OPTIONS
 from .old_stack import OldStackAdapter
-from .remote import is_remote_worker
 from .restoring import require_same_layers
+from .unheard import is_learner_thread, is_remote_worker
 
 
 class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
@@ -35,7 +37,7 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
                 lambda rows: torch.unflatten(torch.as_tensor(rows), 0, (len(state[0]), -1)),
                 (observation, previous),
             )
-        run = self.wiring.start(network, observation, previous, by_tower, is_remote_worker)
+        run = self.wiring.start(network, observation, previous, by_tower, self._may_go_on)
         self._last.result = run
         if network.options.vf_share_layers:
             run.features("critic")  # For all rows, so that a gated actor need not run it again.
@@ -49,7 +51,9 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
         """Adds nothing. It is where a model gets to see the whole of a training batch."""
         observation = self._observation_in_training(loss_inputs)
         previous, returns = self._previous(loss_inputs), returns_in(loss_inputs)
-        self.wiring.require_trainable(observation, previous, 1, returns)
+        self.wiring.require_trainable(observation, previous, 1, returns, self._may_go_on)
+        if self.wiring.screen.fault:  # The weights stay sound until the callback raises it.
+            return [tie(loss.new_zeros(()), self.parameters()) for loss in policy_loss]
         return policy_loss
 
     def variables(self, as_dict: bool = False) -> list[nn.Parameter] | dict[str, nn.Parameter]:
@@ -62,6 +66,11 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
         if strict:
             require_same_layers(self.state_dict(), state_dict)
         return super().load_state_dict(state_dict, strict, assign)
+
+    def _may_go_on(self) -> bool:
+        """Past a bad number. Only `configure` adds the callback that raises a learner's fault."""
+        is_configured = KEYWORD_NAMES in self.model_config.get(ZOO_OPTIONS, ())
+        return is_remote_worker() or (is_configured and is_learner_thread())
 
     def __getattr__(self, name: str) -> Any:
         # The one sign of the framework that a model gets: RLlib asks TensorFlow models for this.

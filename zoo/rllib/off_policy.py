@@ -22,7 +22,7 @@ from ..networks.base import Network, Pass
 from ..networks.gating import tie
 from ..networks.inputs import Inputs
 from ..options import Options
-from ..spaces.actions import ILLEGAL_LOGIT, LOWEST_LOGIT
+from ..spaces.actions import ILLEGAL_LOGIT, LOWEST_LOGIT, Actions
 from ..spaces.parts import Part
 from .adapter import returns_in
 
@@ -40,6 +40,7 @@ class OffPolicy(QNetAPI):
 
     def setup(self) -> None:
         if not isinstance(self.action_space, self.action_kinds):
+            Actions(self.action_space)  # Refuses what no algorithm works with.
             kinds = " or a ".join(kind.__name__ for kind in self.action_kinds)
             raise ValueError(
                 f"{self.algorithm} needs a {kinds} action space, not {self.action_space}. PPO, "

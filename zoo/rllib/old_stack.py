@@ -96,7 +96,8 @@ class OldStackAdapter(Adapter):
             if column not in input_dict:
                 raise ValueError(
                     f"This model reads {column!r}. Pass prev_action and prev_reward when you "
-                    "compute an action; both are zero at the start of an episode."
+                    "compute an action; at the start of an episode they are zeros in the action's "
+                    "shape, and 0."
                 )
             previous[column] = input_dict[column]
         actions = self.wiring.actions

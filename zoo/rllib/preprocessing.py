@@ -17,7 +17,7 @@ from ..spaces.parts import Part, Path, Space, observation_parts, parts_of, unsor
 logger = logging.getLogger(__name__)
 
 _SWITCH_OFF = (
-    "Set the model with zoo.configure(config, ...), or add "
+    "Remove any observation_filter. Then set the model with zoo.configure(config, name), or add "
     "config.experimental(_disable_preprocessor_api=True)"
 )
 

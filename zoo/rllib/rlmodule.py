@@ -29,9 +29,9 @@ from .distributions import distribution_class
 from .made_classes import by_recipe, remade
 from .model_config import ALGORITHM, KEYWORDS, ZOO_OPTIONS, module_options
 from .off_policy import ForDQN, ForSAC
-from .remote import is_in_an_actor
 from .restoring import require_same_layers
 from .support import IMITATING, require_off_policy_fit
+from .unheard import is_in_an_actor, is_learner_thread
 
 Batch = Mapping[str, Any]
 
@@ -154,7 +154,9 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
         run = self._start(network, batch) if embeddings is None else None
         if returns := returns_in(batch):
             batch_axes = 2 if network.is_recurrent else 1
-            self.wiring.require_trainable(batch[Columns.OBS], batch, batch_axes, returns)
+            self.wiring.require_trainable(
+                batch[Columns.OBS], batch, batch_axes, returns, is_learner_thread
+            )
         return run.values() if run else cast(Tensor, embeddings).squeeze(-1)
 
     def make_target_networks(self) -> None:
@@ -173,7 +175,9 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
     def _extend(self, network: Network) -> None:
         """For an algorithm that needs more layers."""
 
-    def _start(self, network: Network, batch: Batch, may_go_on: Callable[[], bool] = bool) -> Pass:
+    def _start(
+        self, network: Network, batch: Batch, may_go_on: Callable[[], bool] = is_learner_thread
+    ) -> Pass:
         for column in self.wiring.previous_columns:
             if column not in batch:
                 raise ValueError(

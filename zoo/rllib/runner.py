@@ -45,8 +45,8 @@ class ZooEnvRunner(SingleAgentEnvRunner):
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         if config.is_multi_agent or config.output:
             raise ValueError(
-                "This config became multi-agent, or got an `output`, after zoo.configure. Call "
-                "zoo.configure last, or set config.env_runners(env_runner_cls=None)."
+                "This config became multi-agent, or got an `output`, after zoo.configure. Set "
+                "config.env_runners(env_runner_cls=None)."
             )
         super().__init__(config=config, **kwargs)
         to_module, to_env = self._env_to_module.connectors, self._module_to_env.connectors

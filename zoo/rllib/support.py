@@ -90,7 +90,8 @@ def require_off_policy_fit(
     if algorithm in ("DQN", "SAC") and options.gate is not None:
         raise ValueError(
             f"A gate does not work with {algorithm}, which has to value idle steps too. Use PPO, "
-            "APPO or IMPALA, or wrap the environment in zoo.wrappers.SkipIdle."
+            "APPO or IMPALA, or move the gate to the wrapper zoo.wrappers.SkipIdle(env, gate), and "
+            "use zoo_fc with no gate."
         )
     if algorithm == "DQN" and options.critic_keys:
         raise ValueError("DQN acts on its critic, so it cannot have critic_keys. PPO and SAC can.")

@@ -19,6 +19,7 @@ FILTER_ADVICE = (
     "The gate would then read normalised numbers. Remove the filter, and normalise the other "
     "entries in an environment wrapper."
 )
+_EXAMPLE = "as in: lambda obs: obs[:, 0] > 0.9 for a vector, or obs[KEY][:, 0] > 0.9 for a Dict"
 _KEYS = ("key", "index", "above")
 
 
@@ -63,7 +64,7 @@ class Gate:
         except Exception as error:
             error.add_note(
                 "A gate gets a batch of observations as tensors, without any critic_keys, and "
-                "gives one boolean a row, as in: lambda obs: obs[:, 0] > 0.9."
+                f"gives one boolean a row, {_EXAMPLE}."
             )
             raise
 
@@ -85,7 +86,7 @@ class Gate:
             raise ValueError(
                 f"The gate must give one boolean for each of the batch's {rows} observations, and "
                 f"gave {'booleans' if is_boolean else 'numbers'} of shape {shape}. Keep the first "
-                "axis, as in: lambda obs: obs[:, 0] > 0.9."
+                f"axis, {_EXAMPLE}."
             )
 
 

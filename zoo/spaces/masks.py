@@ -64,7 +64,8 @@ class Mask:
         if not actions.choices:
             raise ValueError(
                 f"The observation has the mask {self.name!r}, but masks need discrete actions "
-                f"and the action space is {actions.space}. Rename or remove that entry."
+                f"and the action space is {actions.space}. Rename or remove that entry, and use "
+                "a model that needs no mask, such as zoo_fc."
             )
         discrete = [part for part in actions.parts if part.is_categorical]
         size = sum(part.raw_size for part in self.parts)
@@ -115,7 +116,8 @@ def find_mask(space: Space, key: str | None, actions: Actions) -> Mask | None:
         raise ValueError(
             f"The observation has no mask {key!r}: {has}. Add that entry to a Dict observation, "
             "or set `mask_key` to the key that holds the mask. zoo.wrappers.MaskFromEnv takes "
-            "one from the environment's info."
+            "one from the environment's info, and calls it 'action_mask': leave out `mask_key` "
+            "then."
         )
     depth = min(map(len, entries))
     outermost = [path for path in entries if len(path) == depth]

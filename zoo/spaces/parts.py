@@ -141,8 +141,9 @@ def observation_parts(space: Space) -> list[Part]:
         if not (part.is_categorical or isinstance(part.space, spaces.Box | spaces.MultiBinary)):
             raise ValueError(
                 f"The observation entry {part.name!r} is a {type(part.space).__name__} space, "
-                "which has no fixed size. Pad or encode it as a Box, with "
-                "gymnasium.wrappers.TransformObservation, or drop it with FilterObservation."
+                "which has no fixed size. Pad it, encode it as a Box or drop it, with "
+                "gymnasium.wrappers.TransformObservation. FilterObservation drops a top-level "
+                "entry."
             )
         if part.is_categorical and part.size > MOST_VALUES:
             raise ValueError(

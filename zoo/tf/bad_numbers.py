@@ -8,7 +8,7 @@ import torch
 
 from ..core.bad_numbers import BAD_REWARD
 from ..networks.wiring import Wiring
-from ..rllib.remote import is_remote_worker
+from ..rllib.unheard import is_remote_worker
 
 
 def screened(

@@ -89,7 +89,7 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         """The one sign of the framework that a model gets: RLlib calls this on torch models."""
         raise ValueError(
             f"{type(self).__name__} is a TensorFlow model, but the config's framework is torch. "
-            f"{twin_advice(type(self))} config.framework('tf2')."
+            f"{twin_advice(type(self))} zoo.configure(config.framework('tf2'), name)."
         )
 
     def _read(

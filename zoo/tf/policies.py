@@ -49,7 +49,9 @@ class Mended(Policy):
         if not isinstance(model, ZooTFModel):
             return losses
         with tf1.control_dependencies(model.require_trainable(train_batch)):
-            return tf1.nest.map_structure(tf1.identity, losses)
+            one = tf1.identity(1.0)
+        # As a factor, since a graph runs nothing that the gradients can do without.
+        return tf1.nest.map_structure(lambda loss: loss * one, losses)
 
     def compute_actions_from_input_dict(self, *args: Any, **kwargs: Any) -> Any:
         with _own_errors_as_they_were():

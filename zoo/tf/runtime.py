@@ -28,7 +28,8 @@ def run_eagerly() -> None:
     except ValueError:
         raise ValueError(
             "TensorFlow is in graph mode, and cannot leave it in this process. Build the model "
-            "inside `with tf.compat.v1.Session():`, or call "
+            "inside `with tf.compat.v1.Session() as session:`, and then call "
+            "session.run(tf.compat.v1.global_variables_initializer()). Or call "
             "tf.compat.v1.enable_eager_execution() before the first framework('tf') run."
         ) from None
 

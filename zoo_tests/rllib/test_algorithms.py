@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow
 import pytest
 import torch
-from gymnasium.spaces import MultiDiscrete
+from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.wrappers import FrameStackObservation
 from pyarrow import parquet
+from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.cql import CQLConfig
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -19,7 +21,7 @@ from ray.rllib.env.multi_agent_env import make_multi_agent
 import zoo
 from zoo.rllib.support import ALGORITHMS
 
-from ..cases import CASES, floats
+from ..cases import CASES, floats, pixels
 from ..envs import Aim, Highest, Noise
 from ..helpers import assert_trained, base_config, small, weights_of
 from ..runs import MASKED, two_players
@@ -74,14 +76,7 @@ def greedy_return(algorithm, env):
 @pytest.mark.parametrize(("name", "stack", "settings"), RUNS)
 def test_learns_a_masked_task(build_algo, demonstrations, name, stack, settings):
     if name in OFFLINE:
-        spaces = {
-            "observation_space": Highest.observation_space,
-            "action_space": Highest.action_space,
-        }
-        config = ALGORITHMS[name]().environment(**spaces).debugging(seed=0)
-        config.training(lr=1e-2, train_batch_size_per_learner=128)
-        config.offline_data(input_=[demonstrations], dataset_num_iters_per_learner=10)
-        config.offline_data(map_batches_kwargs={"concurrency": 1})
+        config = imitating(name, demonstrations)
     elif name in ("DQN", "SAC"):
         config = replaying(ALGORITHMS[name], Highest)
     else:
@@ -136,16 +131,85 @@ def test_sac_with_one_whole_side_frozen(build_algo, frozen):
     assert changed == {"policy_head", "value_head", "twin_value_head"} - {frozen}
 
 
-def test_dqn_with_two_masked_players(build_algo):
+@pytest.mark.parametrize(
+    ("algorithm", "buffer"),
+    [
+        (DQNConfig, {"type": "MultiAgentEpisodeReplayBuffer"}),
+        (DQNConfig, {"type": "EpisodeReplayBuffer"}),
+        (DQNConfig, {}),
+        (SACConfig, {}),
+    ],
+)
+def test_two_masked_players_with_any_buffer(build_algo, algorithm, buffer):
     spaces = {"observation_space": MASKED[0], "action_space": MASKED[1], "num_agents": 2}
-    config = replaying(DQNConfig, make_multi_agent(Noise), **spaces)
+    config = replaying(algorithm, make_multi_agent(Noise), **spaces)
     config.environment(disable_env_checking=True)  # The check ignores the mask.
     config.multi_agent(policies={"p0", "p1"}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}")
-    config.training(replay_buffer_config={"type": "MultiAgentEpisodeReplayBuffer"})
+    config.training(replay_buffer_config=buffer)
     algorithm = build_algo(zoo.configure(config, "zoo_masked", fcnet_hiddens=[8]))
     before = weights_of(algorithm, "p1")
     algorithm.train()
     assert_trained(before, weights_of(algorithm, "p1"))
+
+
+@pytest.mark.parametrize("algorithm", [DQNConfig, SACConfig])
+@pytest.mark.parametrize(
+    ("name", "space"),
+    [("zoo_fc", floats(3)), ("zoo_fc", Discrete(3)), ("zoo_impala", pixels(6, 6, 3))],
+)
+def test_the_advice_for_memory_works(build_algo, algorithm, name, space):
+    def stacked(settings):
+        env = FrameStackObservation(Noise(settings), 4)
+        env.action_masks = lambda: [1, 0, 1]
+        return zoo.wrappers.MaskFromEnv(env)
+
+    tune.register_env("stacked", stacked)
+    config = replaying(algorithm, "stacked", observation_space=space, action_space=Discrete(3))
+    config.reporting(min_sample_timesteps_per_iteration=40)
+    with pytest.raises(ValueError, match="FrameStackObservation, before any mask is added"):
+        zoo.configure(config, "zoo_lstm")
+    algorithm = build_algo(zoo.configure(config, name, **small(name)))
+    before = weights_of(algorithm)
+    algorithm.train()
+    assert "policy_head" in moved(before, weights_of(algorithm))
+
+
+def imitating(name, file):
+    spaces = {"observation_space": Highest.observation_space, "action_space": Highest.action_space}
+    config = ALGORITHMS[name]().environment(**spaces).debugging(seed=0)
+    config.training(lr=1e-2, train_batch_size_per_learner=128)
+    config.offline_data(input_=[file], dataset_num_iters_per_learner=10)
+    return config.offline_data(map_batches_kwargs={"concurrency": 1})
+
+
+def test_demonstrations_that_the_gate_forbids(build_algo, demonstrations):
+    config = imitating("MARWIL", demonstrations)
+    algorithm = build_algo(zoo.configure(config, "zoo_masked", gate={"key": "hint", "above": 1}))
+    with pytest.raises(ValueError, match=r"recorded action [1-5] was taken while the gate is shut"):
+        algorithm.train()
+
+
+@pytest.mark.parametrize("name", OFFLINE)
+@pytest.mark.parametrize(
+    ("actions", "message"),
+    [
+        ([1, 0], None),
+        ([2, 0], "action 2 is one that its step's mask forbids"),
+        ([1, 1], "action 1 was taken while the gate is shut"),
+    ],
+)
+def test_a_recorded_action_has_to_be_allowed(name, actions, message):
+    config = zoo.configure(imitating(name, ""), "zoo_masked", gate={"key": "hint", "above": 0})
+    module = config.get_rl_module_spec().build()
+    hints, mask = torch.tensor([[1.0] * 6, [0] * 6]), torch.tensor([[1, 1, 0, 0, 0, 0]] * 2)
+    batch = {"obs": {"action_mask": mask, "hint": hints}, "actions": torch.tensor(actions)}
+    if message:
+        with pytest.raises(ValueError, match=message):
+            module.forward_train(batch)
+        # The step that RLlib adds to each episode is no part of the loss.
+        batch["loss_mask"] = batch["actions"] == torch.tensor([1, 0])
+    chances = module.forward_train(batch)["action_dist_inputs"].softmax(-1)
+    assert chances[1, 0] == 1
 
 
 def off_policy_module(config, **options):

@@ -1,0 +1,146 @@
+"""With `lr=0` and random weights, the learner gives each action the chance that sampling gave."""
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+import tree
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.env_to_module.observation_preprocessor import (
+    SingleAgentObservationPreprocessor,
+)
+
+import zoo
+from zoo.registry import lookup, torch_models
+
+from ..cases import flags, floats, masked
+from ..envs import Noise
+from ..helpers import STACKS, base_config, model_of, small, trained_model_of, with_filter
+from ..runs import PREVIOUS
+
+MASKED = masked(Dict({"load": floats(2), "phase": Discrete(3), "view": floats(4, 4, 2)}), flags(5))
+GATE = {"key": "observation/load", "index": 0, "above": 0}
+
+
+class Refilling(gymnasium.Wrapper):
+    """Fills the same arrays again at each step. Its rewards are worth clipping."""
+
+    def __init__(self, config):
+        super().__init__(Noise(config))
+        self.arrays = tree.map_structure(np.array, self.observation_space.sample())
+
+    def reset(self, **kwargs):
+        return self.refill(self.env.reset(**kwargs)[0]), {}
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return self.refill(observation), 5 * reward, *rest
+
+    def refill(self, observation):
+        tree.map_structure(np.copyto, self.arrays, observation)
+        return self.arrays
+
+
+class ClipRewards(ConnectorV2):
+    def __call__(self, *, batch, episodes, **kwargs):
+        for episode in self.single_agent_episode_iterator(episodes, False):
+            episode.rewards.data = np.clip(episode.rewards.data, -1, 1)
+        return batch
+
+
+class Mirror(SingleAgentObservationPreprocessor):
+    def preprocess(self, observation, episode):
+        inner = observation["observation"]
+        return observation | {"observation": inner | {"load": -inner["load"]}}
+
+
+class Shaping(RLlibCallback):
+    def on_episode_step(self, *, episode, **kwargs):
+        episode.set_rewards(new_data=episode.get_rewards(-1) + 3, at_indices=-1)
+
+
+def compare(record, distribution, logits, batch, live):
+    old, new = distribution(batch["action_dist_inputs"]), distribution(logits)
+    drift = new.logp(batch["actions"]) - batch["action_logp"]
+    record.append((drift[live].abs().max().item(), old.kl(new)[live].abs().max().item()))
+
+
+class Comparing(PPOTorchLearner):
+    def compute_loss_for_module(self, *, module_id, batch, fwd_out, **kwargs):
+        distribution = self.module[module_id].get_train_action_dist_cls().from_logits
+        logits, record = fwd_out["action_dist_inputs"], vars(self).setdefault("record", [])
+        compare(record, distribution, logits, batch, batch["loss_mask"])
+        return super().compute_loss_for_module(
+            module_id=module_id, batch=batch, fwd_out=fwd_out, **kwargs
+        )
+
+
+class ComparingOnTheOldStack(RLlibCallback):
+    def on_learn_on_batch(self, *, policy, train_batch, **kwargs):
+        live = slice(None)
+        if policy.is_recurrent():
+            lengths = torch.as_tensor(train_batch["seq_lens"])
+            live = (torch.arange(train_batch.max_seq_len) < lengths[:, None]).flatten()
+        batch, record = policy._lazy_tensor_dict(train_batch.copy()), policy.config["record"]
+        logits, _ = policy.model(batch)
+        compare(record, lambda x: policy.dist_class(x, policy.model), logits, batch, live)
+
+
+def replay(build_algo, stack, name, spaces, change=lambda config: config, **options):
+    config = base_config(stack, Refilling, observation_space=spaces[0], action_space=spaces[1])
+    config.env_config["strict"] = False
+    config.environment(disable_env_checking=True).env_runners(num_envs_per_env_runner=2)
+    config.training(lr=0, num_epochs=1, train_batch_size=46, minibatch_size=46)
+    if stack == "new":
+        config.learners(learner_class=Comparing)
+    else:
+        config.callbacks(ComparingOnTheOldStack)
+    known = lookup(name).network_class.Options.types()
+    options |= {key: value for key, value in PREVIOUS.items() if key in known}
+    config = zoo.configure(change(config), name, max_seq_len=4, **small(name) | options)
+    algorithm = build_algo(config)
+
+    for parameter in trained_model_of(algorithm).parameters():
+        torch.nn.init.normal_(parameter, std=0.5 / parameter[0].numel() ** 0.5)
+    model_of(algorithm).load_state_dict(trained_model_of(algorithm).state_dict())
+    record = []
+    if stack == "new":
+        algorithm.learner_group._learner.record = record
+    else:
+        algorithm.get_policy().config["record"] = record
+    for _ in range(3):
+        algorithm.train()
+    assert len(record) >= 3
+    np.testing.assert_allclose(record, 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("gate", [{}, {"gate": GATE, "idle_action": (1, np.float32([0.5]))}])
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("name", torch_models())
+def test_with_a_mask_and_the_users_connectors(build_algo, name, stack, gate):
+    def change(config):
+        if stack == "old":
+            return config.environment(clip_rewards=True)
+        config.learners(learner_connector=lambda *_: ClipRewards()).callbacks(Shaping)
+        return config.env_runners(env_to_module_connector=lambda *_: Mirror())
+
+    actions = Tuple([Discrete(5), floats(1)]) if gate else Discrete(5)
+    replay(build_algo, stack, name, (MASKED, actions), change, **gate)
+
+
+def takes_a_filter(name):
+    options = lookup(name).network_class.Options
+    return options.mask_key is None and "gate" not in small(name)
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("name", [name for name in torch_models() if takes_a_filter(name)])
+@pytest.mark.parametrize("has_filter", [True, False])
+def test_with_a_bare_box(build_algo, name, stack, has_filter):
+    if has_filter:
+        replay(build_algo, stack, name, (Box(90, 110, (3,)), floats(2)), with_filter)
+    else:
+        replay(build_algo, stack, name, (floats(3), floats(2)))

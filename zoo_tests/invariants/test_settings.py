@@ -1,0 +1,204 @@
+"""A setting that the user gives applies, or the user is told what does."""
+
+import pytest
+from gymnasium.spaces import Discrete
+from gymnasium.wrappers import ClipReward
+from ray import tune
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module import RLModuleSpec
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.torch.torch_action_dist import TorchCategorical
+from ray.rllib.policy.policy import PolicySpec
+from ray.tune.search.variant_generator import generate_variants
+
+import zoo
+from zoo.registry import lookup, torch_models
+from zoo.rllib.unbuilt import models_of_config
+
+from ..cases import Case, flags, floats, masked
+from ..envs import Noise
+from ..helpers import STACKS, base_config, noise_config, small, with_filter
+from ..runs import two_players
+
+CASE = Case("", masked(floats(4, 4, 1), flags(2)), Discrete(2))
+# Two values of each option. A model's new option fails the test until it is here.
+VALUES = {
+    "freeze": ["hidden", None],
+    "mask_key": ["action_mask", "action_mask"],
+    "free_log_std": [False, False],
+    "vf_share_layers": [False, True],
+    "max_seq_len": [3, 4],
+    "critic_keys": [[], []],
+    "gate": [{"key": "observation", "above": above} for above in (0, 1)],
+    "idle_action": [0, 1],
+    "normalize_actions": [True, True],
+    "fcnet_hiddens": [[3], [5]],
+    "fcnet_activation": ["relu", "elu"],
+    "channels": [[2], [3]],
+    "pooling": ["average", "flatten"],
+    "layout": ["channels_first", "channels_last"],
+    "lstm_cell_size": [3, 5],
+    "lstm_use_prev_action": [True, False],
+    "lstm_use_prev_reward": [True, False],
+}
+
+
+def give(config, settings):
+    """In RLlib's place on the config's stack."""
+    if config.enable_rl_module_and_learner:
+        return config.rl_module(model_config=settings)
+    return config.training(model=settings)
+
+
+def options_of(config, policy_id="default_policy"):
+    return vars(models_of_config(config)[policy_id].wiring.network.options)
+
+
+def trials(config):
+    """As Tune makes them."""
+    variants = generate_variants(config.to_dict(), random_state=0)
+    return [PPOConfig().update_from_dict(variant) for _, variant in variants]
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("name", torch_models())
+def test_every_option_applies_and_can_be_searched(name, stack):
+    values = {option: VALUES[option] for option in lookup(name).network_class.Options.types()}
+    if name == "zoo_lstm":  # It refuses to share.
+        values["vf_share_layers"] = [False, False]
+    first, second = ({option: pair[index] for option, pair in values.items()} for index in (0, 1))
+
+    config = give(noise_config(stack, CASE), {"custom_model_config": first})
+    assert options_of(zoo.configure(config, name)) == first
+
+    drawn = {option: tune.choice([value]) for option, value in second.items()}
+    grid = {"max_seq_len": tune.grid_search([4, 6])}
+    config = give(noise_config(stack, CASE), {"custom_model_config": drawn | grid})
+    found = [options_of(trial) for trial in trials(zoo.configure(config, name))]
+    assert found == [second, second | {"max_seq_len": 6}]
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("name", ["zoo_fc", "zoo_impala"])
+def test_a_search_over_sharing_in_rllibs_own_place(name, stack):
+    config = give(noise_config(stack, CASE), {"vf_share_layers": tune.grid_search([False, True])})
+    found = map(options_of, trials(zoo.configure(config, name, **small(name))))
+    assert [options["vf_share_layers"] for options in found] == [False, True]
+
+
+def test_sharing_that_is_set_too_late():
+    config = give(
+        zoo.configure(noise_config("new", CASE), "zoo_impala"), {"vf_share_layers": False}
+    )
+    with pytest.raises(ValueError, match=r"vf_share_layers.* Call zoo\.configure last"):
+        config.validate()
+    assert not options_of(zoo.configure(config, "zoo_impala"))["vf_share_layers"]
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_a_keyword_wins_and_a_second_call_forgets_it(stack):
+    own = {"fcnet_hiddens": [3], "fcnet_activation": "relu"}
+    config = give(base_config(stack), {"max_seq_len": 7, "custom_model_config": own})
+    zoo.configure(config, "zoo_fc", fcnet_hiddens=[5], freeze="hidden")
+    expected = {"fcnet_hiddens": [5], "fcnet_activation": "relu", "max_seq_len": 7}
+    assert options_of(config).items() >= expected.items()
+    without_record = PPOConfig().update_from_dict(config.to_dict())
+    assert options_of(zoo.configure(config, "zoo_fc")).items() >= (own | {"freeze": None}).items()
+    options = options_of(zoo.configure(without_record, "zoo_fc"))
+    assert (options["freeze"], options["fcnet_activation"]) == (None, "relu")
+
+
+SEARCH = {"fcnet_hiddens": tune.grid_search([[3], [5]])}
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize(
+    ("settings", "keywords", "message"),
+    [
+        (SEARCH, {"fcnet_hiddens": [4]}, "every trial would have the same network"),
+        ({"custom_model_config": SEARCH}, {"fcnet_hiddens": [4]}, "the keyword of zoo.configure"),
+        (SEARCH | {"custom_model_config": {"fcnet_hiddens": [4]}}, {}, "in custom_model_config"),
+        ({}, SEARCH, r"put the search space in config.rl_module"),
+        ({"custom_model_config": {"fcnet_hidens": [4]}}, {}, "Did you mean 'fcnet_hiddens'"),
+    ],
+)
+def test_what_would_not_apply_is_refused(stack, settings, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        zoo.configure(give(base_config(stack), settings), "zoo_fc", **keywords)
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_a_later_search_that_a_keyword_hides(stack):
+    config = give(zoo.configure(base_config(stack), "zoo_fc", fcnet_hiddens=[4]), SEARCH)
+    with pytest.raises(ValueError, match="every trial would have the same network"):
+        config.to_dict()
+    found = map(options_of, trials(zoo.configure(config, "zoo_fc")))
+    assert [options["fcnet_hiddens"] for options in found] == [[3], [5]]
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_policies_share_the_options_that_each_knows(stack, caplog):
+    own = {"fcnet_hiddens": [3], "lstm_cell_size": 5}
+    config = give(two_players(stack), {"custom_model_config": own})
+    zoo.configure(config, "zoo_fc", module_id="p0")
+    zoo.configure(config, "zoo_lstm", module_id="p1", fcnet_hiddens=[4])
+    assert options_of(config, "p0")["fcnet_hiddens"] == [3]
+    assert options_of(config, "p1").items() >= (own | {"fcnet_hiddens": [4]}).items()
+    assert "sets lstm_cell_size, which this zoo model does not use" in caplog.text
+
+
+def test_a_policys_own_options_on_the_old_stack():
+    own = {"model": {"custom_model_config": {"fcnet_hiddens": [3]}}}
+    config = two_players("old").multi_agent(
+        policies={"p0": PolicySpec(config=own), "p1": PolicySpec()}
+    )
+    options = options_of(zoo.configure(config, "zoo_fc", freeze="hidden"), "p0")
+    assert (options["fcnet_hiddens"], options["freeze"]) == ([3], "hidden")
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize(("name", "size"), [("zoo_lstm", [3]), ("zoo_fc", (256, 256))])
+def test_a_specs_or_a_strings_options_are_for_its_own_model(stack, name, size, caplog):
+    own, config = {"fcnet_hiddens": [3], "lstm_cell_size": 5}, base_config(stack)
+    if stack == "new":
+        config.rl_module(rl_module_spec=RLModuleSpec(zoo.SeparateLSTMModule, model_config=own))
+    else:
+        config.training(model={"custom_model": "zoo_lstm", "custom_model_config": own})
+    assert options_of(zoo.configure(config, name))["fcnet_hiddens"] == size
+    assert ("drops its settings fcnet_hiddens, lstm_cell_size" in caplog.text) == (name == "zoo_fc")
+
+
+def test_a_gate_in_rllibs_place_refuses_a_filter_too():
+    config = give(with_filter(base_config("new")), {"gate": {"above": 0}})
+    with pytest.raises(ValueError, match="The gate would then read normalised numbers"):
+        models_of_config(zoo.configure(config, "zoo_fc"))
+
+
+def test_the_option_normalize_actions_cannot_contradict_the_config(caplog):
+    config = zoo.configure(base_config("new"), "zoo_fc", normalize_actions=False)
+    assert options_of(config)["normalize_actions"]
+    assert "config.environment(normalize_actions=...)" in caplog.text
+    zoo.configure(config.environment(normalize_actions=False), "zoo_fc")
+    assert not options_of(config)["normalize_actions"]
+
+
+class OwnDistribution(TorchCategorical):
+    pass
+
+
+def test_what_the_default_stack_ignores(build_algo, caplog):
+    ModelCatalog.register_custom_action_dist("own", OwnDistribution)
+    config = base_config("new").training(model={"custom_action_dist": "own"})
+    config.environment(clip_rewards=True).env_runners(observation_filter="MeanStdFilter")
+    zoo.configure(config, "zoo_fc")
+    for name in ("custom_action_dist", "clip_rewards", "observation_filter"):
+        assert f"The default stack ignores {name}" in caplog.text
+
+    algorithm = build_algo(zoo.configure(config.api_stack(False, False), "zoo_fc"))
+    algorithm.train()
+    assert algorithm.get_policy().dist_class.__name__ == "OwnDistribution"
+
+    tune.register_env("clipped", lambda settings: ClipReward(Noise(settings), -0.1, 0.1))
+    config = zoo.configure(noise_config("new", CASE).environment("clipped"), "zoo_fc")
+    episodes = build_algo(config).env_runner.sample()
+    assert max(abs(episode.get_rewards()).max() for episode in episodes) == pytest.approx(0.1)
