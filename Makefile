@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 RUN := $(BIN)/python scripts/loopback.py
+IN_PARALLEL := --numprocesses 2 --dist worksteal
 OLDEST_RAY := $(shell sed -n 's/.*"ray\[rllib\]>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 
 .PHONY: demo test quick oldest package notebooks bench learning lint format
@@ -11,15 +12,15 @@ demo: $(INSTALLED)
 	$(RUN) $(BIN)/zoo train --env CartPole-v1 --model zoo_fc --steps 30000 --seed 0
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_PARALLEL)
 
 quick: $(INSTALLED)
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest $(IN_PARALLEL) -m "not slow"
 
 oldest:
 	$(MAKE) VENV=.venv-oldest .venv-oldest/.installed
 	.venv-oldest/bin/pip install --quiet "ray[rllib]==$(OLDEST_RAY)"
-	.venv-oldest/bin/pytest
+	.venv-oldest/bin/pytest $(IN_PARALLEL)
 
 package: $(INSTALLED)
 	$(RUN) $(BIN)/python scripts/try_package.py

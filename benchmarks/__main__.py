@@ -10,6 +10,7 @@ BENCHMARKS = {
     "images": images.run,
     "scaling": scaling.run,
     "updates": training.updates,
+    "checks": training.checks,
     "loops": training.loops,
 }
 
@@ -17,7 +18,7 @@ names = start("benchmarks", __doc__, BENCHMARKS)
 os.environ["KINETO_LOG_LEVEL"] = "6"  # The profiler logs each start and stop.
 print("| work | against | median ratio | range |\n|---|---|---|---|")
 for name in names:
-    if name in ("updates", "loops"):
+    if name in ("updates", "checks", "loops"):
         start_ray()
     for ratio in BENCHMARKS[name]():
         print(ratio, flush=True)

@@ -66,6 +66,19 @@ def updates() -> Iterator[Ratio]:
     yield Ratio("speed of an update, 90% of steps idle", "a mask alone", ratios)
 
 
+def checks() -> Iterator[Ratio]:
+    for environments in (1, 16):
+        config = _config(has_mask=True).env_runners(num_envs_per_env_runner=environments)
+        checked, unchecked = (zoo.configure(config, "zoo_masked").build_algo() for _ in range(2))
+        learner = unchecked.learner_group._learner
+        for module in (unchecked.get_module(), learner.module["default_policy"]):
+            module.wiring.float_parts = []
+            module.wiring.require_trainable = lambda *_: None
+        ratios = time_ratios(unchecked.train, checked.train, rounds=31)
+        work = f"speed of PPO with a mask, {environments} environments"
+        yield Ratio(work, "no check for NaN and inf", ratios)
+
+
 def loops() -> Iterator[Ratio]:
     sizes = {"n_steps": BATCH, "batch_size": MINIBATCH, "n_epochs": EPOCHS}
     work, ours = "speed of PPO with an LSTM", _loop(zoo.configure(_config(), "zoo_lstm"))

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from .registry import lookup, require_torch, tensorflow_class
-from .rllib.install import Choice, install
+from .rllib.config.choice import Choice
+from .rllib.install import install
 from .rllib.sources import snapshots_for
 from .rllib.support import require_supported
 from .tf.runtime import require_extra

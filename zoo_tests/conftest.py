@@ -1,3 +1,4 @@
+import inspect
 import logging
 import random
 from contextlib import ExitStack
@@ -24,6 +25,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "ray_cluster" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_stacks():
+    """RLlib's connectors inspect the stack, which is slow for a frame of no known module."""
+    for frame in inspect.stack():
+        inspect.modulesbyfile.setdefault(frame.filename, "__main__")
 
 
 @pytest.fixture(autouse=True)

@@ -82,9 +82,11 @@ class Actor(nn.Module):
             batch = tree.map_structure(lambda tensor: tensor.unsqueeze(1), batch)
             batch[Columns.STATE_IN] = state
 
-        # DQN explores by a schedule over `t`, and a trained policy is at its end.
+        # DQN explores by a schedule over `t`, and a trained policy is at its end. Any other zoo
+        # model would take `t` for the sign of an env runner, which may go on past a bad number.
+        steps = {"t": 2**62} if self.wiring is None or module.algorithm == "DQN" else {}
         outputs = (
-            module.forward_exploration(dict(batch), t=2**62)
+            module.forward_exploration(dict(batch), **steps)
             if explore
             else module.forward_inference(dict(batch))
         )

@@ -14,7 +14,7 @@ from ..registry import build, is_twin, lookup
 from ..rllib import support
 from ..rllib.catalog import TF_SUFFIX
 from ..rllib.pending import pending_sources
-from ..rllib.sources import pick, read_source
+from ..rllib.sources import pick_source, read_source
 from ..rllib.targets import load_into
 from ..suggestions import suggest
 from .arguments import UsageError, mistakes_as_usage_errors
@@ -118,7 +118,7 @@ def _algorithm_config(arguments: Namespace, is_new: bool) -> AlgorithmConfig:
 
 def _add_the_sources_filter(config: AlgorithmConfig, arguments: Namespace) -> None:
     """Without it, the loaded layers would get inputs that they never saw."""
-    saved = pick(read_source(arguments.weights), arguments.source_id, "--source-id")
+    saved = pick_source(read_source(arguments.weights), arguments.source_id, "--source-id")
     for trained in saved.handling.filters.values():
         _add_filter(
             config,

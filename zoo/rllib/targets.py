@@ -26,6 +26,10 @@ from .old_stack import OldStackAdapter
 from .tensorflow import restart_optimizer, session_of
 
 _LEARNER_PATIENCE_S = 120
+_BUILD_AGAIN = (
+    "Build again, with zoo.configure(config, name, weights=algorithm, freeze=...) and the model's "
+    "other options."
+)
 
 
 def zoo_parameters(target: Any) -> dict[str, tuple[list[str], set[str]]]:
@@ -39,7 +43,7 @@ def zoo_parameters(target: Any) -> dict[str, tuple[list[str], set[str]]]:
     found = {key: names for key, names in map_models(target, _parameters).items() if names}
     if not found:
         raise ValueError(
-            "The target has no zoo model. Move its weights into one: "
+            "The target has no zoo model. If it is RLlib's FC network, move its weights into one: "
             "zoo.configure(config, 'zoo_fc', weights=target, freeze=...)."
         )
     return found
@@ -64,18 +68,14 @@ def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
     if isinstance(target, Algorithm) and target.config.num_learners > 1:
         raise ValueError(
             "With several learners, what trains is fixed at build: their gradient exchange "
-            "cannot change. Build again, with zoo.configure(config, name, weights=algorithm, "
-            "freeze=...)."
+            f"cannot change. {_BUILD_AGAIN}"
         )
     if getattr(target, "inference_only", False):
         raise ValueError(
             "This module is an env runner's copy, which never trains. Pass the algorithm."
         )
     if map_models(target, lambda model: bool(getattr(model, "graph", None)))[policy_id]:
-        raise ValueError(
-            "In graph mode, what trains is fixed at build. Build again, with "
-            "zoo.configure(config, name, weights=algorithm, freeze=...)."
-        )
+        raise ValueError(f"In graph mode, what trains is fixed at build. {_BUILD_AGAIN}")
     _wait_for_learners(target)
     _for_each_copy(
         target, policy_id, lambda model: model.set_frozen(frozen), partial(_freeze_policy, frozen)

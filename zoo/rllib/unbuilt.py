@@ -14,7 +14,8 @@ from .live import model_of
 
 def models_of_config(config: AlgorithmConfig) -> dict[str, Any]:
     """Freshly initialised models, by policy ID."""
-    config = config.copy(copy_frozen=False)
+    # As an algorithm gets it: a plain config, which a policy's own settings may change.
+    config = AlgorithmConfig.from_state(config.copy(copy_frozen=False).get_state())
     config.validate()
     # A seed would also switch torch to its deterministic algorithms, for the whole process.
     config.seed = None

@@ -30,8 +30,11 @@ def differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
 def option_advice(source: Snapshot, target: Snapshot) -> str:
     """The end of an error message, if other options would make more layers fit."""
     options = _differing_options(source, target).items()
-    listed = ", ".join(f"{name}={theirs!r}" for name, (theirs, _) in options)
-    return f" For a network like the source's, set {listed}." if options else ""
+    # A function has no bearing on the layers, and no text that could be pasted.
+    listed = ", ".join(
+        f"{name}={theirs!r}" for name, (theirs, _) in options if not callable(source.options[name])
+    )
+    return f" For a network like the source's, set {listed}." if listed else ""
 
 
 def filters_to_carry(source: Snapshot, target: Snapshot) -> dict[Any, Filter]:

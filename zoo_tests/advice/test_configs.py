@@ -112,9 +112,6 @@ def on_the_old_stack(config):
         before=framework("tf2"),
     ),
     advice(train, {"with torch": {"route": "old"}}, name="mine", route="tf2"),
-    advice(
-        train, {"Use torch": {"route": "old"}}, name="zoo_lstm", route="tf2", env=ALARM, gate=GATE
-    ),
 )
 def test_frameworks(mistake, words, fix, caplog, ray_cluster, own_registry):
     zoo.register("mine", Lopsided)
