@@ -1,6 +1,7 @@
 """One step from the environment's observation to its action, all in torch so that it exports."""
 
 import logging
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ class Step(NamedTuple):
 class Actor(nn.Module):
     """Every tensor that goes in or out has a batch axis, and no time axis."""
 
+    _filter_reads_float32 = True  # For an agent that release 0.1.0 pickled.
+
     def __init__(self, saved: Saved, agent_id: Any) -> None:
         super().__init__()
         self._filter_reads_float32 = saved.filter_reads_float32
@@ -58,7 +61,10 @@ class Actor(nn.Module):
         self._filter = _choose_filter(handling.filters, agent_id)
         self.wiring = wiring = self.module.wiring if isinstance(self.module, ZooModule) else None
         self.previous_columns: dict[str, Space] = wiring.previous_columns if wiring else {}
-        self.unread = _for_the_critic_alone(wiring.network) if wiring else set()
+
+    @cached_property
+    def unread(self) -> set[Path]:
+        return _for_the_critic_alone(self.wiring.network) if self.wiring else set()
 
     def initial_state(self, rows: int) -> Any:
         return tree.map_structure(

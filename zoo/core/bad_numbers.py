@@ -77,9 +77,9 @@ class Screen:
         roles: Iterable[str],
         may_go_on: Callable[[], bool] = bool,
     ) -> dict[str, Tensor]:
-        """`x` with zeros for the bad numbers of idle steps. Others that a tower reads are errors.
+        """`x` with zeros for the bad numbers of idle steps. One that `roles` read is an error.
 
-        If `may_go_on()`, those are noted instead, and become zeros too.
+        If `may_go_on()`, that is noted instead, and becomes zero too.
         """
         x = dict(x)
         for part in network.inputs:
@@ -91,11 +91,19 @@ class Screen:
                     x[part.name], is_bad = x[part.name].masked_fill(is_idle, 0), is_bad & ~is_idle
             if not is_bad.any():
                 continue
-            if all(self._passes_over(network, role, part, x, is_bad) for role in roles):
+            readers = {
+                role
+                for role in ("actor", "critic")
+                if not self._passes_over(network, role, part, x, is_bad)
+            }
+            if not readers:
                 self.warn_of(part.name, "that the network does not compute with")
-            else:
+                continue
+            if readers.intersection(roles):
                 self.refuse(_complaint(part, x[part.name], is_bad), may_go_on)
-                x[part.name] = x[part.name].masked_fill(is_bad, 0)
+            else:  # Sound values keep the blame off the rewards, until a learner sees this row.
+                self.warn_of(part.name, "that only the critic reads")
+            x[part.name] = x[part.name].masked_fill(is_bad, 0)
         return x
 
     def require_sure_gate(
@@ -157,7 +165,8 @@ def _filled(observation: Any, path: Path, number: float) -> Any:
 def _one_row(network: Network, x: dict[str, Tensor], row: int, keeping: Part) -> dict[str, Tensor]:
     """A batch of it on the CPU, whose only bad numbers are those of one part."""
     leading = (1, 1) if network.is_recurrent else (1,)
-    chosen = {part.name: torch.zeros(*leading, *part.shape) for part in network._critic_inputs}
+    parts = network._critic_inputs or network.inputs
+    chosen = {part.name: torch.zeros(*leading, *part.shape) for part in parts}
     for part in network.inputs:
         values = x[part.name].reshape(-1, *part.shape)[row].cpu()
         chosen[part.name][:] = values if part is keeping else values.nan_to_num(0, 0, 0)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from gymnasium import spaces
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..networks.base import Network
 from ..networks.inputs import Inputs
@@ -38,6 +39,17 @@ def warn_of_unused_methods(network_class: type[Network]) -> None:
                 network_class.__name__,
                 name,
                 advice,
+            )
+
+
+def warn_of_blank_batch_norms(network: Network) -> None:
+    for name, layer in network.named_modules():
+        is_blank = isinstance(layer, _BatchNorm) and layer.num_batches_tracked == 0
+        if is_blank and layer.affine and not any(p.requires_grad for p in layer.parameters()):
+            logger.warning(
+                "The batch norm %s is frozen before it has any statistics, and will learn none. "
+                "Unless you load weights into it, fix only its scale and shift, with affine=False.",
+                name,
             )
 
 

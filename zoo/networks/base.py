@@ -40,13 +40,15 @@ class Network(nn.Module):
     class Options(CommonOptions):
         pass
 
+    _critic_inputs: Inputs | None = None
+    """Where they are not `inputs`: SAC's critics read the action too."""
+
     def __init__(self, inputs: Inputs, num_outputs: int, options: CommonOptions) -> None:
         super().__init__()
         self.inputs = inputs
         self.num_outputs = num_outputs
         self.options: Any = options
         self.actor_inputs = inputs.without(options.critic_keys)
-        self._critic_inputs = inputs
         if options.vf_share_layers:
             self.shared = self.make_actor(inputs)
         else:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch.compiler import is_exporting
 
 from ..core.bad_numbers import BAD_REWARD, Screen, all_finite
 from ..core.constants import constant
-from ..core.foresight import warn_of_unused_methods, warn_of_wide_parts
+from ..core.foresight import warn_of_blank_batch_norms, warn_of_unused_methods, warn_of_wide_parts
 from ..options import Options
 from ..spaces.actions import ILLEGAL_LOGIT, Actions
 from ..spaces.gates import Gate, idle_logits
@@ -64,14 +65,23 @@ class Wiring:
             self.idle_logits = idle_logits(
                 self.actions, options.idle_action, options.normalize_actions
             )
+        warn_of_blank_batch_norms(self.network)
         if options.freeze is not None:
             freeze_layers(self.network, options.freeze)
         hold_frozen_layers(self.network)
-        self.screen = Screen(self.gate)
-        self.float_parts = [
-            part for part in inputs if not part.is_categorical and part.space.dtype != np.uint8
-        ]
+
+    # Made on first use, so that a model pickled by release 0.1.0 gets them too.
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.gate)
+
+    @cached_property
+    def float_parts(self) -> list[Part]:
         """The inputs that can hold NaN."""
+        inputs = self.network.inputs
+        return [
+            part for part in inputs if not (part.is_categorical or part.space.dtype == np.uint8)
+        ]
 
     def lend_layers(self, adapter: nn.Module) -> None:
         """Make the towers and heads the adapter's own, so that their names have no prefix."""

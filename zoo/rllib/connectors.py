@@ -22,11 +22,13 @@ from ..spaces import gates
 from ..spaces.masks import FILTER_ADVICE, mask_entries
 from ..spaces.parts import Space
 from ..spaces.previous import PREV_ACTIONS
-from .default_stack.filters import with_mended_filters
+from .default_stack import filters
 from .rlmodule import ZooModule
 
+# A config that is configured again has the mended one already.
+_FILTERS = (MeanStdFilter, filters.MeanStdFilter)
 _MASK_BREAKERS = {
-    MeanStdFilter: FILTER_ADVICE,
+    **dict.fromkeys(_FILTERS, FILTER_ADVICE),
     FlattenObservations: "Remove it: zoo models read nested observations as they are.",
 }
 
@@ -53,9 +55,9 @@ class EnvToModuleConnectors:
                         f"The connector {type(connector).__name__} would change the observation's "
                         f"action mask. {advice}"
                     )
-        if self.has_gate and MeanStdFilter in map(type, connectors):
+        if self.has_gate and any(type(connector) in _FILTERS for connector in connectors):
             raise ValueError(f"MeanStdFilter would change the observation. {gates.FILTER_ADVICE}")
-        return [*with_mended_filters(connectors), PrepareLiveStep()]
+        return [*filters.with_mended_filters(connectors), PrepareLiveStep()]
 
     def _make_users(self, env: Any, spaces: Any, device: Any) -> Any:
         if self.users is None:

@@ -12,7 +12,10 @@ from logging.handlers import BufferingHandler
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.utils import force_list
 
+from .callbacks import raise_learners_faults
 from .config.given import refuse_hidden_searches
 
 _RECORD = "_zoo_record"
@@ -89,17 +92,17 @@ class Guarded(AlgorithmConfig):
     plain_class: type[AlgorithmConfig]
 
     def validate(self) -> None:
-        self._require_intact()
+        self._get_ready()
         super().validate()
 
     def get_state(self) -> dict[str, Any]:
-        self._require_intact()
+        self._get_ready()
         state = super().get_state() | {"class": self.plain_class}
         state.pop(_RECORD, None)
         return state
 
     def to_dict(self) -> dict[str, Any]:
-        self._require_intact()
+        self._get_ready()
         settings = super().to_dict()
         settings.pop(_RECORD, None)
         return settings
@@ -123,6 +126,14 @@ class Guarded(AlgorithmConfig):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _new_guarded, (self.plain_class,), vars(self)
+
+    def _get_ready(self) -> None:
+        self._require_intact()
+        # Added only now, so that the user may set this callback after `configure` too.
+        on_result = force_list(self.callbacks_on_train_result)
+        has_thread = isinstance(self, IMPALAConfig) and self.enable_rl_module_and_learner
+        if has_thread and raise_learners_faults not in on_result:
+            vars(self)["callbacks_on_train_result"] = [raise_learners_faults, *on_result]
 
     def _require_intact(self) -> None:
         record = record_of(self)

@@ -12,7 +12,7 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import force_list
 
 from ..core.foresight import has_memory
-from .callbacks import Callbacks, raise_learners_faults, require_restored
+from .callbacks import Callbacks, require_restored
 from .config import given
 from .config.choice import (
     Choice,
@@ -96,7 +96,8 @@ def record_freeze(algorithm: Algorithm, policy_id: str) -> None:
     if config.enable_rl_module_and_learner:
         vars(config)["_rl_module_spec"] = _multi_module_spec(config, {policy_id: choice})
     else:
-        model = _model_settings(config, {}, choice)
+        marks = {KEYWORD_NAMES: list(options)} if was_configured(config) else {}
+        model = {"custom_model": saved.model_class, ZOO_OPTIONS: options | marks}
         vars(config)["policies"] = _policies_with(config, {policy_id: model})
 
 
@@ -148,10 +149,6 @@ def _install_modules(config: AlgorithmConfig, record: Record) -> None:
     record.set(config, "_learner_connector", LearnerConnectors(config._learner_connector))
     on_loaded = [require_restored, *force_list(config.callbacks_on_checkpoint_loaded)]
     record.set(config, "callbacks_on_checkpoint_loaded", on_loaded)
-    on_result = force_list(config.callbacks_on_train_result)
-    if algorithm_of(config) in ("APPO", "IMPALA") and raise_learners_faults not in on_result:
-        # Not on the record: without it the fault is still logged, so a later call may replace it.
-        config.callbacks_on_train_result = [raise_learners_faults, *on_result]
 
 
 def _multi_module_spec(config: AlgorithmConfig, choices: dict[str, Choice]) -> MultiRLModuleSpec:
@@ -170,7 +167,7 @@ def _module_spec(
     """Keeps the spaces of the user's spec."""
     spec, kept = spec or RLModuleSpec(), kept_settings(config, spec, choice)
     if not (kept or was_configured(config)):
-        given.warn_of_dropped(spec._get_model_config(), spec.module_class)
+        given.warn_of_dropped(given.in_model_config(spec.model_config), spec.module_class)
     settings = kept | {
         KEYWORDS: choice.options,
         ALGORITHM: choice.algorithm,

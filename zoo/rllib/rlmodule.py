@@ -17,6 +17,7 @@ from ray.rllib.core.rl_module.apis import (
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
+from ..core.constants import constant
 from ..networks.base import Network, Pass, State
 from ..networks.gating import tie
 from ..networks.wiring import Wiring
@@ -195,6 +196,10 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
     def _require_allowed_actions(self, batch: Batch, run: Pass, logits: Tensor) -> None:
         if not (self.wiring.mask or self.wiring.gate):
             return
+        # Only where it is forced can a Gaussian forbid an action, however narrow it has become.
+        widest = constant(self.wiring.actions.limits, logits.device)
+        is_free = widest.isfinite() & (True if run.decides is None else run.decides[..., None])
+        logits = torch.where(is_free, widest, logits)
         logp = self.get_train_action_dist_cls().from_logits(logits).logp(batch[Columns.ACTIONS])
         is_forbidden = (logp < ILLEGAL_LOGIT / 2) & batch.get(Columns.LOSS_MASK, True)
         if not is_forbidden.any():

@@ -45,7 +45,8 @@ class ZooEnvRunner(SingleAgentEnvRunner):
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         if config.is_multi_agent or config.output:
             raise ValueError(
-                "This config became multi-agent, or got an `output`, after zoo.configure. Set "
+                "This config became multi-agent, or got an `output`, after zoo.configure. Call "
+                "zoo.configure last on a new config, or set "
                 "config.env_runners(env_runner_cls=None)."
             )
         super().__init__(config=config, **kwargs)

@@ -5,7 +5,9 @@ from gymnasium.spaces import Discrete
 from gymnasium.wrappers import ClipReward
 from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.core.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.torch.torch_action_dist import TorchCategorical
 from ray.rllib.policy.policy import PolicySpec
@@ -202,3 +204,30 @@ def test_what_the_default_stack_ignores(build_algo, caplog):
     config = zoo.configure(noise_config("new", CASE).environment("clipped"), "zoo_fc")
     episodes = build_algo(config).env_runner.sample()
     assert max(abs(episode.get_rewards()).max() for episode in episodes) == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "shares"),
+    [
+        ({"vf_share_layers": True}, True),
+        ({"vf_share_layers": False}, False),
+        (DefaultModelConfig(max_seq_len=3), True),
+        (DefaultModelConfig(vf_share_layers=False), False),
+    ],
+)
+def test_sharing_in_a_spec(settings, shares):
+    config = noise_config("new", CASE).rl_module(rl_module_spec=RLModuleSpec(model_config=settings))
+    assert options_of(zoo.configure(config, "zoo_impala"))["vf_share_layers"] == shares
+
+
+def test_the_defaults_in_a_spec_are_not_the_users():
+    spec = RLModuleSpec(model_config=DefaultModelConfig(fcnet_hiddens=[3]))
+    config = SACConfig().environment("Pendulum-v1").rl_module(rl_module_spec=spec)
+    assert options_of(zoo.configure(config, "zoo_fc"))["fcnet_hiddens"] == [3]
+
+
+def test_a_gate_refuses_the_filter_of_an_earlier_run():
+    earlier = zoo.configure(with_filter(base_config("new")), "zoo_fc").to_dict()
+    config = zoo.configure(PPOConfig().update_from_dict(earlier), "zoo_gated", gate={"above": 0})
+    with pytest.raises(ValueError, match="The gate would then read normalised numbers"):
+        models_of_config(config)

@@ -105,3 +105,15 @@ def test_the_advice_for_a_loss_and_for_metrics_works(build_algo):
     algorithm = build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[8]))
     first, second = (algorithm.train()["learners"]["default_policy"]["size"] for _ in range(2))
     assert second < first - 0.1
+
+
+@pytest.mark.parametrize("affine", [True, False])
+def test_a_batch_norm_that_was_only_meant_to_keep_its_scale(own_registry, caplog, affine):
+    def make_actor(self, inputs):
+        norm = nn.BatchNorm1d(16, affine=affine).requires_grad_(False)
+        return nn.Sequential(Plain(inputs, 16), norm)
+
+    zoo.register("fixed", type("Fixed", (zoo.Network,), {"make_actor": make_actor}))
+    module = zoo.build("fixed", floats(4), Discrete(2)).train()
+    assert module.actor[1].training != affine
+    assert ("actor.1 is frozen before it has any statistics" in caplog.text) == affine

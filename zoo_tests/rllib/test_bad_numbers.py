@@ -124,6 +124,11 @@ def test_it_stops_the_run(build_algo, route, fault, options, message):
     assert_refused(build_algo(config), message)
 
 
+def test_a_rare_one_for_the_critic_is_not_blamed_on_the_rewards(build_algo):
+    config = faulty("old", at=60, ends=(False, False)).training(minibatch_size=4)
+    assert_refused(build_algo(zoo.configure(config, "zoo_fc", critic_keys=["price"])), NAMED)
+
+
 def test_in_a_spec(build_algo):
     config = faulty("new", entry="reward", value=-np.inf)
     config.rl_module(rl_module_spec=RLModuleSpec(zoo.FreezableFCModule))
@@ -155,7 +160,10 @@ def test_on_a_remote_runner_that_rllib_would_restart(build_algo, stack, algorith
 @pytest.mark.parametrize("stack", STACKS)
 def test_in_a_learner_thread_which_must_not_die(build_algo, stack):
     config = faulty(stack, IMPALAConfig, entry="reward")
-    algorithm = build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[4]))
+    zoo.configure(config, "zoo_fc", fcnet_hiddens=[4])
+    if stack == "new":
+        config.callbacks(on_train_result=lambda **_: None)
+    algorithm = build_algo(config)
     assert_refused(algorithm, "A reward is NaN or inf")
     assert all(np.isfinite(array).all() for array in weights_of(algorithm).values())
 

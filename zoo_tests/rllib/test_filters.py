@@ -8,6 +8,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.env.multi_agent_env import make_multi_agent
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.utils.filter import MeanStdFilter as Statistics
 
 import zoo
 from zoo.rllib.sources import read_source
@@ -90,6 +91,23 @@ def test_a_users_subclass_is_mended_too():
         runner.set_state(driver.merge_states([runner.get_state()]))
     statistics = own._filters[None].running_stats
     assert (statistics.n, statistics.mean[0, 0], statistics.std[0, 0]) == (3, 100, 10)
+
+
+class OneEntry(MeanStdFilter):
+    def _init_new_filters(self):
+        self._filters = {None: Statistics(np.array(SPACE.shape))}
+
+    def __call__(self, *, batch, episodes, **kwargs):
+        for episode in episodes:
+            values = self._filters[None](episode.get_observations(-1)["a"])
+            episode.set_observations(at_indices=-1, new_data={"a": values})
+        return batch
+
+
+def test_a_subclass_that_reads_a_dict_itself_is_left_alone():
+    config = zoo.configure(connected(noise("new", Dict(a=SPACE)), OneEntry), "zoo_fc")
+    [own] = config.build_env_to_module_connector(Noise(config.env_config))[OneEntry]
+    assert type(own) is OneEntry
 
 
 @pytest.mark.parametrize("space", [Dict(a=SPACE, b=Discrete(2)), Tuple([SPACE, SPACE])])

@@ -73,16 +73,6 @@ def forward_runs(subject: Subject) -> Mismatch:
             "Training gives no 'action_dist_inputs', so it needs a learner of your own."
         )
     return None
-    if all(isinstance(outputs, Features) for outputs in found):
-        subject.notes.append(
-            "It gives neither 'action_dist_inputs' nor 'actions', so it is checked as a part of a "
-            "MultiRLModule, and not as a policy."
-        )
-    elif any(isinstance(outputs, Features) for outputs in found):
-        subject.notes.append(
-            "Training gives no 'action_dist_inputs', so it needs a learner of your own."
-        )
-    return None
 
 
 @rule(

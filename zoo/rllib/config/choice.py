@@ -82,8 +82,11 @@ def with_given_options(
         spec = before._rl_module_spec
         if isinstance(spec, MultiRLModuleSpec):
             spec = spec.rl_module_specs.get(module_id or next(iter(config.policies)))
-        seen |= kept_settings(before, spec, choice)
+        kept = kept_settings(before, spec, choice)
+        seen |= kept
         own = seen.get(ZOO_OPTIONS) or {}
+        if SHARE_LAYERS in kept and SHARE_LAYERS not in own:  # No later call can change a spec's.
+            keywords.setdefault(SHARE_LAYERS, kept[SHARE_LAYERS])
     else:
         own = kept_options(before, before.model, choice)
     if len(config.policies) > 1:  # The rest may be for another policy's model.
@@ -127,4 +130,4 @@ def kept_settings(
     if spec is None or (spec.module_class and was_configured(config)):
         return {}
     is_ours = spec.module_class is None or issubclass(choice.module_class, spec.module_class)
-    return spec._get_model_config() if is_ours else {}
+    return given.in_model_config(spec.model_config) if is_ours else {}

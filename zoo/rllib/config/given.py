@@ -24,8 +24,12 @@ def seen_by_the_model(config: AlgorithmConfig) -> dict[str, Any]:
     """What the user set in the place that RLlib hands to a model on this stack."""
     if not config.enable_rl_module_and_learner:
         return in_model(config)
-    given = config._model_config
-    return changed(vars(given), MODULE_DEFAULTS) if is_dataclass(given) else dict(given)
+    return in_model_config(config._model_config)
+
+
+def in_model_config(given: Any) -> dict[str, Any]:
+    """A DefaultModelConfig has every key, asked for or not."""
+    return changed(vars(given), MODULE_DEFAULTS) if is_dataclass(given) else dict(given or {})
 
 
 def unseen_options(config: AlgorithmConfig, names: Collection[str]) -> dict[str, Any]:

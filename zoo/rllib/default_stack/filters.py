@@ -99,10 +99,12 @@ def with_mended_filters(connectors: list[ConnectorV2]) -> list[ConnectorV2]:
 
 
 @remade
-def _mended(filter_class: type) -> type:
+def _mended(filter_class: Any) -> type:
     if filter_class is env_to_module.MeanStdFilter:
         return MeanStdFilter
-    if issubclass(filter_class, MeanStdFilter):
+    # One that lays its statistics out in its own way is its author's to merge.
+    has_own_layout = filter_class._init_new_filters is not MeanStdFilter._init_new_filters
+    if has_own_layout or issubclass(filter_class, MeanStdFilter):
         return filter_class
     members = {"__module__": filter_class.__module__}
     return type(filter_class.__name__, (filter_class, MeanStdFilter), members)
