@@ -67,16 +67,14 @@ def updates() -> Iterator[Ratio]:
 
 
 def checks() -> Iterator[Ratio]:
-    for environments in (1, 16):
-        config = _config(has_mask=True).env_runners(num_envs_per_env_runner=environments)
-        checked, unchecked = (zoo.configure(config, "zoo_masked").build_algo() for _ in range(2))
-        learner = unchecked.learner_group._learner
-        for module in (unchecked.get_module(), learner.module["default_policy"]):
-            module.wiring.float_parts = []
-            module.wiring.require_trainable = lambda *_: None
-        ratios = time_ratios(unchecked.train, checked.train, rounds=31)
-        work = f"speed of PPO with a mask, {environments} environments"
-        yield Ratio(work, "no check for NaN and inf", ratios)
+    config = zoo.configure(_config(has_mask=True), "zoo_masked")
+    checked, unchecked = config.build_algo(), config.build_algo()
+    learner = unchecked.learner_group._learner
+    for module in (unchecked.get_module(), learner.module["default_policy"]):
+        module.wiring.float_parts = []
+        module.wiring.require_trainable = lambda *_: None
+    ratios = time_ratios(unchecked.train, checked.train, rounds=31)
+    yield Ratio("speed of PPO with a mask", "no check for NaN and inf", ratios)
 
 
 def loops() -> Iterator[Ratio]:
