@@ -133,7 +133,8 @@ class Guarded(AlgorithmConfig):
         on_result = force_list(self.callbacks_on_train_result)
         has_thread = isinstance(self, IMPALAConfig) and self.enable_rl_module_and_learner
         if has_thread and raise_learners_faults not in on_result:
-            vars(self)["callbacks_on_train_result"] = [raise_learners_faults, *on_result]
+            settings, key = _locate(self, "callbacks_on_train_result")  # It may be frozen.
+            settings[key] = [raise_learners_faults, *on_result]
 
     def _require_intact(self) -> None:
         record = record_of(self)
