@@ -1,53 +1,51 @@
 """What each release stored still opens, whole. An archive here is never changed or removed."""
 
-import pickle
-import tarfile
-from functools import cache, partial
+import json
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 import pytest
-import tree
+import ray
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.appo import APPO
 
 import zoo
 
-from ..helpers import weights_of
-from .store import play
+from ..helpers import run_python, weights_of
+from . import elsewhere
+from .archives import (
+    ARCHIVES,
+    CHECKPOINTS,
+    assert_plays,
+    expected_of,
+    labels_in,
+)
+
+# These runs had remote workers, which cost a process each.
+REMOTE = {"0.1.0-scripts/command-new": 2, "0.1.0-scripts/script_lstm-old": 1}
+# `zoo.load` refuses this one, since it has a connector of the user's.
+HOOKED = "0.1.0-scripts/script_hooks-new"
 
 
-def labels_in(archive):
-    with tarfile.open(archive) as opened:
-        return sorted(Path(n).parent.name for n in opened.getnames() if n.endswith("expected.pkl"))
+@pytest.fixture
+def restored(ray_cluster, folder):
+    algorithm = Algorithm.from_checkpoint(str(folder))
+    yield algorithm
+    algorithm.stop()
 
 
-ARCHIVES = {file.name.removesuffix(".tar.xz"): file for file in Path(__file__).parent.glob("*.xz")}
-STORED = [
-    (release, label) for release in sorted(ARCHIVES) for label in labels_in(ARCHIVES[release])
-]
-
-
-@pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
-    @cache
-    def unpack(release):
-        folder = tmp_path_factory.mktemp("release")
-        with tarfile.open(ARCHIVES[release]) as archive:
-            archive.extractall(folder, filter="data")
-        return folder
-
-    def find(release, label):
-        folder = unpack(release) / label
-        return folder, pickle.loads((folder / "expected.pkl").read_bytes())
-
-    return find
-
-
-def assert_plays_as_expected(source, expected):
-    actions = play(zoo.load(source), expected["observations"])
-    same = partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-6)
-    tree.map_structure(same, actions, expected["actions"])
+def assert_resumes(algorithm, expected):
+    np.testing.assert_equal(weights_of(algorithm), expected["weights"])
+    if expected["actions"] is not None:
+        assert_plays(algorithm, expected)
+    result = algorithm.train()
+    assert result["training_iteration"] == 2
+    # APPO gathers a batch over several iterations, and learns in a thread.
+    while all(np.array_equal(x, expected["weights"][k]) for k, x in weights_of(algorithm).items()):
+        assert isinstance(algorithm, APPO)
+        assert algorithm.train()["training_iteration"] < 200
+    assert all(np.isfinite(array).all() for array in weights_of(algorithm).values())
+    return result
 
 
 def test_this_version_has_stored_every_model():
@@ -55,16 +53,50 @@ def test_this_version_has_stored_every_model():
     assert models == {name.removesuffix("_tf") for name in zoo.list_models()}
 
 
-@pytest.mark.parametrize(("release", "label"), STORED)
-def test_it_acts_as_it_did(unpacked, release, label):
-    assert_plays_as_expected(*unpacked(release, label))
+@pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name != HOOKED])
+def test_it_acts_as_it_did(folder):
+    assert_plays(folder, expected_of(folder))
 
 
-@pytest.mark.parametrize(("release", "label"), STORED)
-def test_rllib_restores_it_and_trains_on(ray_cluster, unpacked, request, release, label):
-    folder, expected = unpacked(release, label)
-    algorithm = Algorithm.from_checkpoint(str(folder))
-    request.addfinalizer(algorithm.stop)
-    np.testing.assert_equal(weights_of(algorithm), expected["weights"])
-    assert_plays_as_expected(algorithm, expected)
-    assert algorithm.train()["training_iteration"] == 2
+@pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name not in (*REMOTE, HOOKED)])
+def test_rllib_restores_it_and_trains_on(restored, folder, name, tmp_path):
+    expected = expected_of(folder)
+    if "/script_" in name:  # A class that was stored whole has to survive being stored again.
+        restored.save(str(tmp_path))
+        assert_plays(tmp_path, expected)
+    result = assert_resumes(restored, expected)
+    assert ("script_callbacks" in result) == ("script_hooks" in name)
+
+
+@pytest.mark.parametrize("name", [HOOKED])
+def test_a_users_learner_callbacks_and_connectors_still_run(restored, folder):
+    result = assert_resumes(restored, expected_of(folder))
+    assert result["script_callbacks"]
+    assert result["learners"]["default_policy"]["script_learner"]
+    learner = restored.learner_group._learner
+    for pipeline in (restored.env_runner._env_to_module, learner._learner_connector):
+        assert "ScriptConnector" in [type(step).__name__ for step in pipeline.connectors]
+    with pytest.raises(ValueError, match="ScriptConnector"):
+        zoo.load(folder)
+
+
+@pytest.mark.parametrize("name", REMOTE)
+def test_remote_workers_train_on_and_open_the_archives(restored, folder, unpacked, name):
+    assert_resumes(restored, expected_of(folder))
+
+    # What the driver sent them was pickled anew, with today's paths. So they read the files too.
+    def open_all(worker):
+        return elsewhere.open_without_tensorflow(unpacked)
+
+    faults = restored.env_runner_group.foreach_env_runner(open_all, local_env_runner=False)
+    if restored.config.num_learners:
+        faults += [result.get() for result in restored.learner_group.foreach_learner(open_all)]
+    assert faults == [{}] * REMOTE[name]
+
+
+def test_a_process_that_has_not_imported_zoo_opens_the_archives(ray_cluster, unpacked, tmp_path):
+    """It also plays every checkpoint through RLModule's or Policy's `from_checkpoint`."""
+    address, report = ray.get_runtime_context().gcs_address, tmp_path / "faults.json"
+    run_python("-m", elsewhere.__name__, unpacked, address, report, tensorflow=True)
+    faults = json.loads(report.read_text())
+    assert not faults, "\n".join(f"{name}: {fault}" for name, fault in faults.items())

@@ -1,0 +1,79 @@
+"""Finds and opens what the archives hold. It imports no zoo: the pickles have to do that."""
+
+import pickle
+import tarfile
+from functools import partial
+from importlib import import_module
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import torch
+import tree
+from ray.rllib.core.rl_module import RLModule
+from ray.rllib.policy.policy import Policy
+
+HERE = Path(__file__).parent
+ARCHIVES = {file.name.removesuffix(".tar.xz"): file for file in sorted(HERE.glob("*.tar.xz"))}
+PATHS = [line for file in sorted(HERE.glob("*-paths.txt")) for line in file.read_text().split()]
+
+_MODULE = "learner_group/learner/rl_module/default_policy"
+
+
+def labels_in(archive):
+    with tarfile.open(archive) as opened:
+        files = map(PurePosixPath, opened.getnames())
+        return sorted(str(file.parent) for file in files if file.name == "expected.pkl")
+
+
+# Each is "ARCHIVE/LABEL", which is also its folder once the archives are unpacked.
+STORED = [f"{name}/{label}" for name, file in ARCHIVES.items() for label in labels_in(file)]
+CHECKPOINTS = [name for name in STORED if name.count("/") == 1]
+
+
+def stored(kind):
+    """The whole pickles whose label starts so."""
+    return [name for name in STORED if name.partition("/")[2].startswith(kind)]
+
+
+def expected_of(folder):
+    return pickle.loads((folder / "expected.pkl").read_bytes())
+
+
+def open_whole(folder):
+    if (folder / "model.pt").exists():
+        return torch.load(folder / "model.pt", weights_only=False)
+    return pickle.loads((folder / "whole.pkl").read_bytes())
+
+
+def open_part(folder):
+    """A checkpoint's RLModule or Policy, as RLlib opens it with no algorithm."""
+    if (folder / _MODULE).exists():
+        return RLModule.from_checkpoint(str(folder / _MODULE))
+    return Policy.from_checkpoint(str(folder / "policies/default_policy"))
+
+
+def open_path(path):
+    module, _, name = path.partition(":")
+    if not name:
+        return import_module(module)
+    # A whole pickle, since `find_class` follows a dotted name only from protocol 4 on.
+    return pickle.loads(pickle.PROTO + b"\4" + f"c{module}\n{name}\n.".encode())
+
+
+def assert_same(found, expected):
+    tree.map_structure(partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-6), found, expected)
+
+
+def assert_plays(source, expected, key="actions"):
+    import zoo
+
+    from .store import play
+
+    assert_same(play(zoo.load(source), expected["observations"]), expected[key])
+
+
+def assert_part_plays(folder):
+    # A module on its own has no filter. No run of the first archive has one.
+    expected = expected_of(folder)
+    key = "part_actions" if "part_actions" in expected else "actions"
+    assert_plays(open_part(folder), expected, key)

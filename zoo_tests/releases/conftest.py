@@ -1,0 +1,25 @@
+import sys
+import tarfile
+
+import pytest
+
+from .archives import ARCHIVES
+
+
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    root = tmp_path_factory.mktemp("releases")
+    for name, file in ARCHIVES.items():
+        with tarfile.open(file) as archive:
+            archive.extractall(root / name, filter="data")
+    return root
+
+
+@pytest.fixture
+def folder(unpacked, name, monkeypatch, own_registry):
+    """Where `name` is unpacked. Its archive's ejected files can be imported, for this test only."""
+    archive = unpacked / name.partition("/")[0]
+    monkeypatch.syspath_prepend(archive)
+    yield unpacked / name
+    for file in archive.glob("*.py"):
+        sys.modules.pop(file.stem, None)
