@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.wrappers import TransformObservation
 
-from .wrappers import MaskFromEnv
+from .wrappers.mask_from_env import MaskFromEnv
 
 Env = gymnasium.Env[Any, Any]
 

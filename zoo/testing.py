@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .checks import check
+from .api.check import check
 from .spaces.parts import Space
 
 __all__ = ["assert_contract"]

@@ -1,3 +1,4 @@
+import gc
 import inspect
 import logging
 import random
@@ -12,9 +13,8 @@ from hypothesis import settings
 
 import zoo
 from zoo import registry
-from zoo.tf.runtime import run_eagerly
-
-from . import runs
+from zoo.rllib.common.tf_runtime import run_eagerly
+from zoo_tests import runs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -25,6 +25,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "ray_cluster" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported stays, so no collection needs to look at it.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -81,4 +85,4 @@ def trained(ray_cluster, tmp_path_factory):
 @pytest.fixture
 def own_registry(monkeypatch):
     """What the test registers is forgotten afterwards."""
-    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+    monkeypatch.setattr(registry, "networks", dict(registry.networks))

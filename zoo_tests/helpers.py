@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,8 +15,8 @@ from ray.rllib.models.catalog import MODEL_DEFAULTS
 import zoo
 from zoo.checks.feeding import subject_for
 from zoo.registry import lookup
-
-from .envs import Noise
+from zoo.rllib.old_stack.catalog import model_class_for
+from zoo_tests.envs import Noise
 
 STACKS = ["new", "old"]
 # "string" is the old stack with a plain `custom_model`, and so with RLlib's preprocessor.
@@ -31,7 +30,7 @@ _SMALL = {"fcnet_hiddens": [16], "lstm_cell_size": 8, "channels": [4, 4]}
 
 def small(name):
     """Options that make a model quick to test."""
-    known = lookup(name).network_class.Options.types()
+    known = lookup(name).Options.types()
     options = {option: value for option, value in _SMALL.items() if option in known}
     return options | ({"gate": always_open} if "gated" in name else {})
 
@@ -47,7 +46,7 @@ def build_as(interface, name, observation_space, action_space, **options):
     flat_space = ModelCatalog.get_preprocessor_for_space(observation_space).observation_space
     _, num_outputs = ModelCatalog.get_action_dist(action_space, None, framework="torch")
     config = MODEL_DEFAULTS | {
-        "custom_model": lookup(name).model_class,
+        "custom_model": model_class_for(lookup(name), in_tensorflow=False),
         "custom_model_config": options,
     }
     return ModelCatalog.get_model_v2(flat_space, action_space, num_outputs, config, "torch")
@@ -73,7 +72,7 @@ def base_config(route, env="CartPole-v1", algorithm=PPOConfig, **env_config):
         .env_runners(num_env_runners=0)
         .learners(num_learners=0)
         .resources(num_gpus=0)
-        .debugging(seed=0)
+        .debugging(seed=0, log_sys_usage=False)  # `stop` would wait for that monitor to wake.
         .reporting(min_time_s_per_iteration=0)
     )
     if algorithm is PPOConfig:
@@ -142,7 +141,7 @@ def assert_close(first, second):
 def run_python(*arguments, cwd=None, tensorflow=False, **variables):
     """The standard output of a fresh interpreter, which has TensorFlow only if asked."""
     if tensorflow:
-        variables["PYTHONPATH"] = str(Path(__file__).parent.parent)
+        variables["PYTHONPATH"] = os.environ["PYTHONPATH"].partition(os.pathsep)[2]
     command, env = [sys.executable, *map(str, arguments)], os.environ | variables
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr

@@ -15,11 +15,10 @@ from ray.rllib.connectors.agent.synced_filter import SyncedFilterAgentConnector
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.env.multi_agent_env import make_multi_agent
 
-from zoo.rllib.targets import _wait_for_learners
-
-from .cases import CASES, MIXED_ACTIONS, flags, floats, masked, pixels
-from .envs import Recorded
-from .helpers import STACKS, base_config, small, use, with_filter
+from zoo.rllib.policies.copies import wait_for_learners
+from zoo_tests.cases import CASES, MIXED_ACTIONS, flags, floats, masked, pixels
+from zoo_tests.envs import Recorded
+from zoo_tests.helpers import STACKS, base_config, small, use, with_filter
 
 VECTOR = floats(7), Discrete(5)
 SCALED = Box(10, 30, (3,)), Box(np.float32([-2, 0]), np.float32([2, 100]))
@@ -108,7 +107,7 @@ CONFIGS = {f"{name}, {stack}": make for stack in STACKS for name, make in _on(st
 
 def train_and_save(algorithm, folder):
     algorithm.train()
-    _wait_for_learners(algorithm)
+    wait_for_learners(algorithm)
     algorithm.save(str(folder))
     return Run(algorithm, folder)
 

@@ -8,9 +8,10 @@ from torch import nn
 
 import zoo
 from zoo.registry import lookup, torch_models
-
-from .cases import CASES, floats
-from .helpers import (
+from zoo.rllib.classes import module_class_for
+from zoo.rllib.old_stack.catalog import model_class_for
+from zoo_tests.cases import CASES, floats
+from zoo_tests.helpers import (
     INTERFACES,
     ROUTES,
     assert_trained,
@@ -20,7 +21,7 @@ from .helpers import (
     use,
     weights_of,
 )
-from .own_network import Lopsided, Plain
+from zoo_tests.own_network import Lopsided, Plain
 
 pytestmark = pytest.mark.usefixtures("own_registry")
 
@@ -32,11 +33,11 @@ def test_list_models():
 
 @pytest.mark.parametrize("name", torch_models())
 def test_the_classes_are_public_and_pickle(name):
-    entry = lookup(name)
-    for cls in (entry.network_class, entry.module_class, entry.model_class):
+    network = lookup(name)
+    for cls in (network, module_class_for(network), model_class_for(network, False)):
         assert getattr(zoo, cls.__name__) is cls
         assert pickle.loads(pickle.dumps(cls)) is cls
-    assert getattr(zoo.tf, entry.model_class.__name__) is entry.tf_class
+    assert getattr(zoo.tf, f"{network.__name__}Model") is model_class_for(network, True)
 
 
 def test_unknown_api():
@@ -50,7 +51,7 @@ def test_a_users_network_keeps_the_contract(interface):
     assert "mine" in zoo.list_models()
     model = build_as(interface, "mine", *CASES["nested"][1:], size=5, freeze="critic")
     assert (model.policy_head.in_features, model.value_head.in_features) == (5, 11)
-    checked = lookup("mine").model_class if interface == "preprocessed" else "mine"
+    checked = model_class_for(Lopsided, False) if interface == "preprocessed" else "mine"
     zoo.testing.assert_contract(checked, *CASES["nested"][1:], size=5, freeze="critic")
 
 
@@ -70,7 +71,7 @@ def test_a_taken_name():
     with pytest.raises(ValueError, match="taken by FreezableFC"):
         zoo.register("zoo_fc", Lopsided, replace=True)
     zoo.register("mine", zoo.FreezableFC, replace=True)
-    assert lookup("mine").network_class is zoo.FreezableFC
+    assert lookup("mine") is zoo.FreezableFC
 
 
 class Undecorated(Lopsided):

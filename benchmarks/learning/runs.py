@@ -17,7 +17,7 @@ from ray.rllib.connectors.env_to_module import (
     PrevActionsPrevRewards,
 )
 
-from zoo.cli import make_parser
+from zoo.cli.parser import make_parser
 from zoo.cli.recipes import RECIPES, apply_recipe
 from zoo.cli.settings import config_without_model, make_config
 

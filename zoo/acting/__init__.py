@@ -1,1 +1,1 @@
-"""Runs a trained policy outside RLlib: in this process, or as an ONNX file."""
+"""Runs a trained policy outside RLlib: in this process, or as an ONNX file. No Ray."""

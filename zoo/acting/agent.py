@@ -7,25 +7,15 @@ import numpy as np
 import torch
 import tree
 from numpy.typing import ArrayLike, NDArray
-from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
 
-from ..spaces.parts import Space
+from ..spaces.parts import Space, nest
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
-from .actor import Actor, open_actor
+from .actor import Actor
 from .arrays import as_numbers, cast
 from .bad_numbers import require_finite_inputs, require_finite_outputs
 from .batches import read_observations, zeros
 
 _PASS_BOOLEANS = "For a flag on each row, pass booleans: reset(np.asarray(flags, bool))."
-
-
-def load(checkpoint: Any, module_id: str | None = None, *, agent_id: Any = None) -> "Agent":
-    """Open a checkpoint, or copy a live policy, as an agent that needs no running Ray.
-
-    `module_id` picks one of several policies. `agent_id` is needed only if that policy served
-    several agents, each with its own observation filter.
-    """
-    return Agent(open_actor(checkpoint, module_id, agent_id))
 
 
 class Agent:
@@ -64,19 +54,18 @@ class Agent:
             previous[PREV_REWARDS] = self._previous_rewards(reward, rows)
         require_finite_inputs(actor, batch, previous, state)
         # A vector environment also asks for actions on last observations, whose masks may be empty.
-        if is_single and actor.wiring and actor.wiring.mask:
+        if is_single and actor.wiring and actor.wiring.actions.mask:
             actor.wiring.require_legal_action(tree.map_structure(lambda x: x.numpy()[0], batch))
 
-        step = actor(batch, previous, state, explore)
-        require_finite_outputs(step)
+        action, decision = actor(batch, previous, state, explore)
+        require_finite_outputs(action, decision.logits)
         if self._remembers:
-            self._memory = step.state, step.raw_action if PREV_ACTIONS in previous else None
+            self._memory = decision.state, decision.action if PREV_ACTIONS in previous else None
             self._is_running = np.ones(rows, bool)
-        return tree.map_structure(
-            lambda actions, space: actions.numpy().astype(space.dtype)[0 if is_single else ...],
-            step.action,
-            get_base_struct_from_space(self.action_space),
+        arrays = (
+            part.pick(action).numpy().astype(part.space.dtype) for part in actor.actions.parts
         )
+        return nest(self.action_space, (array[0] if is_single else array for array in arrays))
 
     def _recall(self, rows: int) -> Any:
         """The state and the previous actions, which start anew in rows that were reset."""

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..spaces.parts import Path, path_name
 from ..spaces.previous import PREV_REWARDS
-from .actor import Actor, Step
+from .actor import Actor
 
 
 def require_finite_inputs(
@@ -34,9 +34,9 @@ def require_finite_inputs(
             raise ValueError(_complaint(actor, path))
 
 
-def require_finite_outputs(step: Step) -> None:
-    is_lost = step.logits is not None and np.isnan(step.logits.float().numpy()).any()
-    if is_lost or not all(np.isfinite(x.numpy()).all() for x in tree.flatten(step.action)):
+def require_finite_outputs(action: Any, logits: Tensor | None) -> None:
+    is_lost = logits is not None and np.isnan(logits.float().numpy()).any()
+    if is_lost or not all(np.isfinite(x.numpy()).all() for x in tree.flatten(action)):
         raise ValueError(
             "The policy's output is not finite. Either this observation is so large that the "
             "network overflows, or its training had diverged."
@@ -67,7 +67,7 @@ def _matters(actor: Actor, inputs: Any, state: Any, path: Path, all_bad: Collect
     results = []
     for number in (None, 0, torch.nan):
         try:
-            step = actor(*tree.map_structure_with_path(partial(replaced, number), inputs), state)
+            _, step = actor(*tree.map_structure_with_path(partial(replaced, number), inputs), state)
         except (RuntimeError, ValueError):  # A distribution has refused the NaN.
             return True
         if step.logits is None:

@@ -2,29 +2,28 @@
 
 import logging
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-import tree
 from gymnasium import spaces
 from numpy.typing import NDArray
-from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
-from ray.util import log_once
 
-from ..spaces.parts import Part, Path, Space, parts_of, path_name
+from ..spaces.parts import Part, Path, Space, nest, parts_of, path_name
 from .arrays import as_numbers, cast, is_sequence
 
 logger = logging.getLogger(__name__)
 
 Arrays = dict[Path, NDArray[Any]]
 
+_warn_once = cache(logger.warning)
 _PASS_IT_ALONE = "Pass the observation alone: env.reset() returns it in a pair with the info."
 
 
 def zeros(space: Space, rows: int) -> Any:
     arrays = [np.zeros((rows, *part.raw_shape), _dtype(part)) for part in parts_of(space)]
-    return _nest(space, arrays)
+    return nest(space, map(torch.from_numpy, arrays))
 
 
 def read_observations(given: Any, space: Space, unread: Collection[Path] = ()) -> tuple[Any, bool]:
@@ -42,7 +41,7 @@ def read_observations(given: Any, space: Space, unread: Collection[Path] = ()) -
         array = _in_own_dtype(part, array, part.path in unread)
         arrays.append(np.empty((1 if rows is None else rows, *part.raw_shape), array.dtype))
         arrays[-1][...] = array
-    return _nest(space, arrays), rows is None
+    return nest(space, map(torch.from_numpy, arrays)), rows is None
 
 
 class _AmbiguityError(ValueError):
@@ -150,8 +149,7 @@ class _Reader:
         )
         if not (isinstance(value, list | tuple) and type(value[0]) is type(value)):
             raise _AmbiguityError(doubt)
-        if log_once("zoo_ambiguous_tuple"):
-            logger.warning("%s It is read as the %s.", doubt, "second" if rows_first else "first")
+        _warn_once(f"{doubt} It is read as the {'second' if rows_first else 'first'}.")
         return readings[0]
 
 
@@ -181,7 +179,3 @@ def _in_own_dtype(part: Part, array: NDArray[Any], is_unread: bool) -> NDArray[A
     # Some environments declare whole numbers, and give fractions all the same.
     is_right = own is array or own.dtype.kind == "f" or (own == array).all()
     return own if is_right else cast(array, np.float32)
-
-
-def _nest(space: Space, arrays: list[NDArray[Any]]) -> Any:
-    return tree.unflatten_as(get_base_struct_from_space(space), [*map(torch.from_numpy, arrays)])

@@ -18,15 +18,14 @@ from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
 from ray.tune.registry import RLLIB_ACTION_DIST, _global_registry
 
-from ..networks.base import Network
-from ..registry import list_models, lookup, tensorflow_class, torch_models
-from ..rllib.adapter import Adapter
-from ..rllib.catalog import model_class_of
-from ..rllib.classes import adapter_for
-from ..rllib.model_config import ZOO_OPTIONS
-from ..rllib.rlmodule import ZooModule
+from ..core.network import Network
+from ..registry import lookup, torch_models
+from ..rllib.classes import module_class_for
+from ..rllib.common.adapter import Adapter
+from ..rllib.common.model_config import ZOO_OPTIONS
+from ..rllib.common.tf_runtime import run_eagerly
+from ..rllib.old_stack.catalog import model_class_of
 from ..spaces.parts import Space, observation_parts
-from ..tf.runtime import run_eagerly
 from .feeding import subject_for
 from .modes import seed_everything
 from .samples import fixed_size
@@ -177,7 +176,7 @@ def builder_for(
             "model is part of the check. Its options go in as keywords."
         )
     if issubclass(model_class, Network):
-        model_class = adapter_for(ZooModule, model_class)
+        model_class = module_class_for(model_class)
     if issubclass(model_class, MultiRLModule):
         raise TypeError(f"{model_class.__name__} is a MultiRLModule: check each module in it.")
     if issubclass(model_class, RLModule):
@@ -193,6 +192,6 @@ def builder_for(
 
 
 def _class_of(name: str) -> Any:
-    if name not in list_models() and (found := model_class_of({"custom_model": name})) != name:
+    if name not in torch_models() and (found := model_class_of({"custom_model": name})) != name:
         return found
-    return lookup(name).module_class if name in torch_models() else tensorflow_class(name)
+    return module_class_for(lookup(name))

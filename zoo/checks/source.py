@@ -6,9 +6,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any
 
-from ray.rllib.models.modelv2 import ModelV2
-
-from ..rllib.catalog import is_users
+from ..rllib.common.kinds import is_modelv2_class, is_users
 
 _CALLED_BY_RLLIB = re.compile("^_?forward|^(value_function|compute_values|call|__call__)$")
 _LIBRARIES = {"builtins", "typing", "keras", "tf_keras", "tensorflow"}
@@ -23,7 +21,7 @@ def users_classes(cls: type) -> list[type]:
 
 def algorithm_classes(cls: type) -> list[type]:
     """The bases that give a ModelV2 one algorithm's heads, as DQN's and SAC's models do."""
-    bases = cls.__mro__ if issubclass(cls, ModelV2) else ()
+    bases = cls.__mro__ if is_modelv2_class(cls) else ()
     return [base for base in bases if base.__module__.startswith("ray.rllib.algorithms.")]
 
 

@@ -16,7 +16,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
-from ..spaces.actions import Actions
+from ..spaces.actions import ActionLayout
 from ..spaces.masks import Mask, find_mask, mask_entries
 from ..spaces.parts import Space
 from .modes import evaluation_mode, seed_everything
@@ -69,15 +69,16 @@ class Subject(ABC):
         self.observation_space = observation_space
         self.notes: list[str] = []
         self._mask_key = mask_key
+        self._samples: dict[tuple[int, int, int], Steps] = {}
 
     @cached_property
-    def actions(self) -> Actions:
-        return Actions(self.model.action_space)
+    def actions(self) -> ActionLayout:
+        return ActionLayout(self.model.action_space)
 
     @cached_property
     def mask(self) -> Mask | None:
         if wiring := getattr(self.model, "wiring", None):
-            return wiring.mask
+            return wiring.actions.mask
         try:
             if self._mask_key or mask_entries(self.observation_space, None):
                 return find_mask(self.observation_space, self._mask_key, self.actions)
@@ -113,8 +114,12 @@ class Subject(ABC):
             gate.is_held_open = True
 
     def sample(self, rows: int = ROWS, time: int | None = None, seed: int = 0) -> Steps:
-        spaces = fixed_size(self.observation_space), self.model.action_space
-        return sample_steps(*spaces, self.mask, (rows, time or self.time), seed)
+        """A new copy each time, which the caller may change."""
+        time = time or self.time
+        if (rows, time, seed) not in self._samples:
+            spaces = fixed_size(self.observation_space), self.model.action_space
+            self._samples[rows, time, seed] = sample_steps(*spaces, self.mask, (rows, time), seed)
+        return select(self._samples[rows, time, seed], ...)
 
     def short_sample(self, seed: int = 0) -> Steps:
         """With memory each step costs a call, and two bring the state into play."""
@@ -252,7 +257,7 @@ class Subject(ABC):
 
     @abstractmethod
     def draw(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
-        """Actions and their log-probabilities, as a training batch has them."""
+        """ActionLayout and their log-probabilities, as a training batch has them."""
 
     @property
     @abstractmethod

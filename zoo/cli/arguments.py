@@ -4,23 +4,9 @@ import ast
 import json
 import math
 from argparse import ArgumentTypeError
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
-
-from gymnasium.error import Error as GymError
-
-
-class UsageError(Exception):
-    """A mistake in the command, shown without a traceback."""
-
-
-@contextmanager
-def mistakes_as_usage_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError, AttributeError, ImportError, OSError, GymError) as error:
-        raise UsageError(error) from error
 
 
 def assignment(text: str) -> tuple[str, Any]:
@@ -34,9 +20,6 @@ def assignment(text: str) -> tuple[str, Any]:
         except (ValueError, SyntaxError):
             continue
     return key, value
-
-
-PAIRS = {"action": "append", "default": [], "type": assignment, "metavar": "KEY=VALUE"}
 
 
 def whole_number(minimum: int) -> Callable[[str], int]:

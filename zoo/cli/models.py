@@ -8,14 +8,13 @@ from types import ModuleType
 from typing import Any
 
 from ray.rllib.core.rl_module import RLModule
-from ray.rllib.models.modelv2 import ModelV2
 
-from ..networks.base import Network
-from ..registry import list_models, lookup, register
+from ..api.register import list_models, register
+from ..core.network import Network
+from ..registry import lookup
+from ..rllib.common.kinds import is_modelv2_class
 from ..suggestions import suggest
-from .arguments import UsageError
-
-HELP = "a name from `zoo list`, FILE.py, FILE.py:CLASS or MODULE:CLASS"
+from .errors import UsageError
 
 
 def find_model(text: str) -> Any:
@@ -32,7 +31,7 @@ def find_model(text: str) -> Any:
         return name
     classes = [cls for _, cls in inspect.getmembers(module, inspect.isclass)]
     own = [cls for cls in classes if cls.__module__ == module.__name__]
-    models = [cls for cls in own if issubclass(cls, Network | RLModule | ModelV2)]
+    models = [cls for cls in own if issubclass(cls, Network | RLModule) or is_modelv2_class(cls)]
     if not models:
         raise UsageError(f"{location} defines no RLModule, ModelV2 or zoo.Network.")
     if name:
@@ -57,7 +56,7 @@ def find_name(text: str) -> str:
         return found
     if not (isinstance(found, type) and issubclass(found, Network)):
         raise UsageError(f"This command takes a zoo.Network, and {text} is not one.")
-    names = [name for name in list_models() if lookup(name).network_class is found]
+    names = [name for name in list_models() if lookup(name) is found]
     if not names:
         register(found.__name__, found, replace=True)
     return names[0] if names else found.__name__

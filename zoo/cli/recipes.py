@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Any
 
-from ..registry import is_twin, lookup
+from ..registry import is_tensorflow, lookup
 from ..suggestions import suggest
-from .arguments import UsageError
+from .errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def apply_recipe(arguments: Namespace) -> None:
             if getattr(arguments, flag) is None:
                 setattr(arguments, flag, getattr(recipe, flag))
         # Another model takes those of the recipe's options that it has.
-        known = lookup(arguments.model).network_class.Options.types()
+        known = lookup(arguments.model).Options.types()
         options = [(key, value) for key, value in recipe.option.items() if key in known]
         arguments.option = [*options, *arguments.option]
         arguments.set = [*recipe.set.items(), *arguments.set]
@@ -123,7 +123,7 @@ def _usable_recipe(arguments: Namespace) -> Recipe:
     if name not in RECIPES:
         raise UsageError(f"Unknown recipe {name!r}. {suggest(name, RECIPES)}")
     recipe = RECIPES[name]
-    if arguments.algo != "PPO" or arguments.stack == "old" or is_twin(arguments.model):
+    if arguments.algo != "PPO" or arguments.stack == "old" or is_tensorflow(arguments.model):
         raise UsageError("A recipe is for PPO on the default stack: drop --algo, --stack and _tf.")
     if recipe.starts_from and not arguments.weights:
         raise UsageError(

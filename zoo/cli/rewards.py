@@ -1,4 +1,4 @@
-"""What `--reward-scale` adds to the learner's connectors. Checkpoints store this class path."""
+"""What `--reward-scale` adds to the learner's connectors."""
 
 from typing import Any
 

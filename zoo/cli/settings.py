@@ -9,18 +9,16 @@ import gymnasium
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
-from ..configuration import configure
-from ..registry import build, is_twin, lookup
-from ..rllib import support
-from ..rllib.catalog import TF_SUFFIX
-from ..rllib.pending import pending_sources
-from ..rllib.sources import pick_source, read_source
-from ..rllib.targets import load_into
+from ..api.build import build
+from ..api.configure import configure
+from ..registry import TF_SUFFIX, is_tensorflow, lookup
+from ..rllib.common.algorithms import ALGORITHMS
+from ..rllib.config.start_weights import pending_sources
+from ..rllib.policies.opening import open_policies, pick_source
+from ..rllib.policies.updating import load_into
 from ..suggestions import suggest
-from .arguments import UsageError, mistakes_as_usage_errors
+from .errors import UsageError, mistakes_as_usage_errors
 from .rewards import ScaleRewards
-
-ALGORITHMS = {name: support.ALGORITHMS[name] for name in (*support.ON_POLICY, "DQN", "SAC")}
 
 STEPS_AN_ITERATION = 2000
 
@@ -52,7 +50,7 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
                 model = config.get_rl_module_spec(env=env).build()
             else:
                 name = arguments.model
-                name = name.removesuffix(TF_SUFFIX) if is_twin(name) else name
+                name = name.removesuffix(TF_SUFFIX) if is_tensorflow(name) else name
                 model = build(name, env.observation_space, env.action_space, **options)
         load_into(model, pending_sources(config))
     return config
@@ -60,7 +58,7 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
 
 def config_without_model(arguments: Namespace) -> AlgorithmConfig:
     settings = dict(arguments.set)
-    framework = settings.pop("framework", "tf2" if is_twin(arguments.model) else "torch")
+    framework = settings.pop("framework", "tf2" if is_tensorflow(arguments.model) else "torch")
     stack = arguments.stack or ("new" if framework == "torch" else "old")
     for flag in ("learners", "reward_scale"):
         if stack == "old" and getattr(arguments, flag):
@@ -69,7 +67,7 @@ def config_without_model(arguments: Namespace) -> AlgorithmConfig:
                 "--stack old and any _tf."
             )
     config = _algorithm_config(arguments, is_new=stack == "new")
-    option_names = lookup(arguments.model).network_class.Options.types()
+    option_names = lookup(arguments.model).Options.types()
     for key, value in settings.items():
         _require_setting(config, key, value, option_names)
     for key, _ in arguments.option:
@@ -118,7 +116,7 @@ def _algorithm_config(arguments: Namespace, is_new: bool) -> AlgorithmConfig:
 
 def _add_the_sources_filter(config: AlgorithmConfig, arguments: Namespace) -> None:
     """Without it, the loaded layers would get inputs that they never saw."""
-    saved = pick_source(read_source(arguments.weights), arguments.source_id, "--source-id")
+    saved = pick_source(open_policies(arguments.weights), arguments.source_id, "--source-id")
     for trained in saved.handling.filters.values():
         _add_filter(
             config,

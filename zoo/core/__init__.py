@@ -1,1 +1,1 @@
-"""What a pass through any network needs, beside its layers. No Ray."""
+"""What every network is run by: its options, its pass, masks, gates and actions. No Ray."""

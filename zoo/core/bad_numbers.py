@@ -12,10 +12,10 @@ import torch
 import tree
 from torch import Tensor
 
-from ..networks.base import Network, Pass
-from ..networks.gating import read_gate
 from ..spaces.gates import Gate
 from ..spaces.parts import Part, Path, path_name
+from .gates import read_gate
+from .network import Network, Pass
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""The architectures and what feeds them, in plain torch. Nothing here imports Ray."""
+"""The architectures. Each file needs only public names, so it can be copied and changed."""

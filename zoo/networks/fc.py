@@ -1,16 +1,14 @@
 """RLlib's default PPO network, layer for layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic import PositiveInt
 from torch import nn
 
-from ..spaces.gates import GateSpec
-from ..spaces.masks import DEFAULT_MASK_KEY
-from .base import Network
-from .inputs import Inputs
-from .layers import MLP, Activation
+from zoo import Inputs, Network
+from zoo.layers import MLP, Activation
 
 
 class FreezableFC(Network):
@@ -30,7 +28,7 @@ class ActionMasked(FreezableFC):
 
     @dataclass(kw_only=True)
     class Options(FreezableFC.Options):
-        mask_key: str = DEFAULT_MASK_KEY
+        mask_key: str = "action_mask"
 
 
 class Gated(FreezableFC):
@@ -38,4 +36,4 @@ class Gated(FreezableFC):
 
     @dataclass(kw_only=True)
     class Options(FreezableFC.Options):
-        gate: GateSpec = field()
+        gate: Mapping[str, Any] | Callable[[Any], Any] = field()

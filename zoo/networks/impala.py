@@ -10,9 +10,8 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from ..spaces.images import Image, Layouts
-from .base import Network
-from .inputs import Inputs, join
+from zoo import Image, Inputs, Network
+from zoo.layers import Layouts, join
 
 logger = logging.getLogger(__name__)
 
@@ -21,20 +20,14 @@ _PIXELS_A_CHUNK = 100_000
 Pooling = Literal["flatten", "average"]
 
 
-@dataclass(kw_only=True)
-class ImpalaOptions(Network.Options):
-    """The options of a network that has an `ImpalaEncoder`."""
-
-    channels: Annotated[Sequence[PositiveInt], Field(min_length=1)] = (16, 32, 32)
-    pooling: Pooling = "flatten"
-    layout: Layouts = None
-
-
 class ImpalaCNN(Network):
     """The IMPALA ResNet, for images of any size and layout."""
 
     @dataclass(kw_only=True)
-    class Options(ImpalaOptions):
+    class Options(Network.Options):
+        channels: Annotated[Sequence[PositiveInt], Field(min_length=1)] = (16, 32, 32)
+        pooling: Pooling = "flatten"
+        layout: Layouts = None
         vf_share_layers: bool = True
 
     def make_actor(self, inputs: Inputs) -> nn.Module:
@@ -46,13 +39,14 @@ class ImpalaEncoder(nn.Module):
     """A ResNet for each input of two or more axes, then one dense layer over all inputs."""
 
     size = 256
+    is_repeatable = True
 
     def __init__(
         self,
         inputs: Inputs,
-        channels: Sequence[int] = ImpalaOptions.channels,
-        pooling: Pooling = ImpalaOptions.pooling,
-        layout: Layouts = ImpalaOptions.layout,
+        channels: Sequence[int] = ImpalaCNN.Options.channels,
+        pooling: Pooling = ImpalaCNN.Options.pooling,
+        layout: Layouts = ImpalaCNN.Options.layout,
     ) -> None:
         super().__init__()
         planes, self.vectors = inputs.split(lambda part: len(part.shape) >= 2)
@@ -74,6 +68,8 @@ class ImpalaEncoder(nn.Module):
 
 class ResNet(nn.Module):
     """One image to one vector."""
+
+    is_repeatable = True
 
     def __init__(self, image: Image, channels: Sequence[int], pooling: Pooling) -> None:
         super().__init__()
@@ -110,6 +106,8 @@ class ResNet(nn.Module):
 class Stage(nn.Module):
     """A convolution, a max-pool that halves the image, and two residual blocks."""
 
+    is_repeatable = True
+
     def __init__(self, conv: nn.Conv2d, height: int, width: int) -> None:
         super().__init__()
         self.conv, channels = conv, conv.out_channels
@@ -124,6 +122,8 @@ class Stage(nn.Module):
 class ScaledConv(nn.Conv2d):
     """A convolution of `maps / scale`. Dividing the weights instead saves a copy of the batch."""
 
+    is_repeatable = True
+
     def __init__(self, in_channels: int, channels: int, scale: float) -> None:
         super().__init__(in_channels, channels, 3, padding=1)
         self.scale = scale
@@ -133,6 +133,8 @@ class ScaledConv(nn.Conv2d):
 
 
 class ResidualBlock(nn.Module):
+    is_repeatable = True
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(channels, channels, 3, padding=1)

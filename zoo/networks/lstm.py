@@ -6,18 +6,16 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from .base import Network
-from .fc import FreezableFC
-from .impala import ImpalaEncoder, ImpalaOptions
-from .inputs import Inputs, join
-from .layers import MLP
+from zoo import FreezableFC, ImpalaCNN, ImpalaEncoder, Inputs, Network
+from zoo.layers import MLP, join
 
 
 class SeparateLSTM(Network):
     """Separate actor and critic towers, each an encoder and an LSTM."""
 
     @dataclass(kw_only=True)
-    class Options(ImpalaOptions, FreezableFC.Options):
+    class Options(ImpalaCNN.Options, FreezableFC.Options):
+        vf_share_layers: bool = False
         lstm_cell_size: PositiveInt = 256
         lstm_use_prev_action: bool = False
         lstm_use_prev_reward: bool = False
@@ -35,6 +33,8 @@ class SeparateLSTM(Network):
 
 class LSTMTower(nn.Module):
     """Images pass a ResNet and the other parts an MLP. The previous step joins them as it is."""
+
+    is_repeatable = True
 
     def __init__(self, inputs: Inputs, options: SeparateLSTM.Options) -> None:
         super().__init__()
@@ -65,6 +65,8 @@ class LSTMTower(nn.Module):
 
 class LSTM(nn.LSTM):
     """One layer over `[batch, time, features]`, with the state as a dict."""
+
+    is_repeatable = True
 
     def forward(  # type: ignore[override]
         self, inputs: Tensor, state: dict[str, Tensor]

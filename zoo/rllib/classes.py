@@ -1,34 +1,19 @@
-"""The ready-made RLlib classes. Checkpoints store their import paths, so they stay here."""
+"""The ready-made RLModules. `old_stack/classes.py` has the ModelV2s."""
 
-from typing import TypeVar
+from typing import Any
 
-from ..networks.base import Network
+from ..core.network import Network
 from ..networks.fc import ActionMasked, FreezableFC, Gated
 from ..networks.impala import ImpalaCNN
 from ..networks.lstm import SeparateLSTM
-from .made_classes import remade
-from .modelv2 import ZooModel
-from .rlmodule import ZooModule
-
-Adapter = TypeVar("Adapter", ZooModule, ZooModel)
-
-
-@remade
-def adapter_for(base: type[Adapter], network_class: type[Network]) -> type[Adapter]:
-    """A class like those below, for any network."""
-    # No module exports it, so Ray pickles it whole: an adapter, and the network's path.
-    members = {"network_class": network_class, "__module__": network_class.__module__}
-    return type(network_class.__name__ + base.__name__.removeprefix("Zoo"), (base,), members)
+from ..spaces.parts import Space
+from .common.adapter import class_for
+from .common.model_config import ZOO_OPTIONS
+from .default_stack.module import ZooModule
 
 
 class FreezableFCModule(ZooModule):
     """`zoo_fc` as an RLModule."""
-
-    network_class = FreezableFC
-
-
-class FreezableFCModel(ZooModel):
-    """`zoo_fc` as a torch ModelV2."""
 
     network_class = FreezableFC
 
@@ -39,20 +24,8 @@ class SeparateLSTMModule(ZooModule):
     network_class = SeparateLSTM
 
 
-class SeparateLSTMModel(ZooModel):
-    """`zoo_lstm` as a torch ModelV2."""
-
-    network_class = SeparateLSTM
-
-
 class ImpalaCNNModule(ZooModule):
     """`zoo_impala` as an RLModule."""
-
-    network_class = ImpalaCNN
-
-
-class ImpalaCNNModel(ZooModel):
-    """`zoo_impala` as a torch ModelV2."""
 
     network_class = ImpalaCNN
 
@@ -63,19 +36,21 @@ class ActionMaskedModule(ZooModule):
     network_class = ActionMasked
 
 
-class ActionMaskedModel(ZooModel):
-    """`zoo_masked` as a torch ModelV2."""
-
-    network_class = ActionMasked
-
-
 class GatedModule(ZooModule):
     """`zoo_gated` as an RLModule."""
 
     network_class = Gated
 
 
-class GatedModel(ZooModel):
-    """`zoo_gated` as a torch ModelV2."""
+def module_class_for(network_class: type[Network]) -> type[ZooModule]:
+    return class_for(ZooModule, network_class, globals())
 
-    network_class = Gated
+
+def build_module(
+    network_class: type[Network], observation_space: Space, action_space: Space, options: Any
+) -> ZooModule:
+    return module_class_for(network_class)(
+        observation_space=observation_space,
+        action_space=action_space,
+        model_config={ZOO_OPTIONS: options},
+    )

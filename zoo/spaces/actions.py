@@ -35,17 +35,18 @@ class Factor:
         return slice(self.start, self.start + self.size)
 
 
-class Actions:
+class ActionLayout:
     """The layout that RLlib's action distributions expect, on both stacks."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, check: bool = True) -> None:
         self.space = space
         self.parts = parts_of(space)
         self.factors: list[Factor] = []
         self.num_outputs = 0
         for part in self.parts:
-            _require_samplable(part)
-            _require_buildable(part)
+            if check:
+                _require_samplable(part)
+                _require_buildable(part)
             for size in part.counts.tolist() if part.is_categorical else [2 * part.size]:
                 self.factors.append(Factor(self.num_outputs, size, part.is_categorical))
                 self.num_outputs += size

@@ -10,7 +10,6 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from ..suggestions import suggest
-from .actions import ILLEGAL_LOGIT, LOG_STD_LIMIT, Actions
 from .parts import Part, Space, parts_of
 
 GateSpec = Mapping[str, Any] | Callable[[Any], Any]
@@ -101,23 +100,6 @@ def idle_action_in(space: Space, given: Any) -> Any:
             f"idle_action={given!r} is not in the action space {space}. Give it in the "
             "environment's units."
         ) from None
-
-
-def idle_logits(actions: Actions, given: Any, is_normalised: bool) -> NDArray[np.float32]:
-    """The outputs of a policy that is sure to take the idle action."""
-    action, pieces = idle_action_in(actions.space, given), []
-    for part in actions.parts:
-        value = np.ravel(part.pick(action))
-        if part.is_categorical:
-            owners, values = part.one_hot_slots
-            pieces.append(np.where(value[owners] == values, 0, ILLEGAL_LOGIT))
-            continue
-        box: Any = part.space
-        if is_normalised and box.is_bounded() and box.dtype != np.float16:
-            width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
-            value = 2 * (value.astype(float) - box.low) / width - 1
-        pieces += [value, np.full(part.size, -LOG_STD_LIMIT)]
-    return np.concatenate(pieces).astype(np.float32)
 
 
 def _as_member(space: Space, value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .actions import Actions
+from .actions import ActionLayout
 from .parts import Path, Space, parts_of, path_name, unsorted_keys, walk
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ FILTER_ADVICE = (
 class Mask:
     """One flag for each logit of a discrete choice, in the order of the logits."""
 
-    def __init__(self, path: Path, space: Space, actions: Actions) -> None:
+    def __init__(self, path: Path, space: Space, actions: ActionLayout) -> None:
         self.path = path
         self.name = path_name(path)
         self.parts = parts_of(space, path)
@@ -60,7 +60,7 @@ class Mask:
                     "each action. Declare it as a MultiBinary or a Box."
                 )
 
-    def _require_fit(self, actions: Actions) -> None:
+    def _require_fit(self, actions: ActionLayout) -> None:
         if not actions.choices:
             raise ValueError(
                 f"The observation has the mask {self.name!r}, but masks need discrete actions "
@@ -104,7 +104,7 @@ def mask_entries(space: Space, key: str | None) -> dict[Path, Space]:
     }
 
 
-def find_mask(space: Space, key: str | None, actions: Actions) -> Mask | None:
+def find_mask(space: Space, key: str | None, actions: ActionLayout) -> Mask | None:
     """The observation's mask. With a `key` it must be there; without, `action_mask` may be."""
     entries = mask_entries(space, key)
     if not entries:
@@ -129,7 +129,7 @@ def find_mask(space: Space, key: str | None, actions: Actions) -> Mask | None:
     return Mask(outermost[0], entries[outermost[0]], actions)
 
 
-def _warn_of_likely_masks(space: Space, actions: Actions) -> None:
+def _warn_of_likely_masks(space: Space, actions: ActionLayout) -> None:
     flags = sum(actions.choice_sizes)
     for part in parts_of(space):
         if "mask" in part.name.lower() and part.raw_size == flags:

@@ -1,7 +1,7 @@
 """A nested space as a flat list of parts."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -124,6 +124,17 @@ def parts_of(space: Space, path: Path = ()) -> list[Part]:
         for child_path, child in walk(space, path)
         if not isinstance(child, spaces.Dict | spaces.Tuple)
     ]
+
+
+def nest(space: Space, values: Iterable[Any]) -> Any:
+    """One value for each of the space's parts, in dicts and tuples like the space's."""
+    rest = iter(values)
+    if isinstance(space, spaces.Dict):
+        found = {key: nest(space[key], rest) for key in sorted(space.keys())}
+        return {key: found[key] for key in space}
+    if isinstance(space, spaces.Tuple):
+        return tuple(nest(child, rest) for child in space)
+    return next(rest)
 
 
 def unsorted_keys(space: Space) -> list[Any]:

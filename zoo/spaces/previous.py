@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from gymnasium import spaces
 
-from ..options import Options
 from .parts import Part, Space, parts_of
 
 # RLlib's names for these columns of a batch.
@@ -13,7 +12,7 @@ PREV_ACTIONS = "prev_actions"
 PREV_REWARDS = "prev_rewards"
 
 
-def previous_columns(options: Options, action_space: Space) -> dict[str, Space]:
+def previous_columns(options: object, action_space: Space) -> dict[str, Space]:
     """The columns that a network asks for, by having RLlib's options of these names."""
     columns = {}
     if getattr(options, "lstm_use_prev_action", False):

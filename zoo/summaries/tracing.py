@@ -12,20 +12,17 @@ from typing import Any
 
 import torch
 import tree
-from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ..checks.feeding import subject_for, target_modules
-from ..networks.wiring import Wiring
-from ..randomness import random_state_kept
-from ..rllib.classes import adapter_for
-from ..rllib.live import has_network
-from ..rllib.model_config import ZOO_OPTIONS
-from ..rllib.rlmodule import ZooModule
+from ..checks.feeding import subject_for
+from ..checks.feeding.rlmodule import target_modules
+from ..core.randomness import random_state_kept
+from ..core.wiring import Wiring
+from ..rllib.classes import build_module
+from ..rllib.common.kinds import has_network, is_modelv2_class
 from ..spaces.images import Image
-from ..tf.modelv2 import ZooTFModel
 from ..weights.keras import keras_names
 from .keras import describe_keras
 from .tables import Layer, Section
@@ -36,9 +33,11 @@ _ROWS, _TIME = 3, 7
 
 @random_state_kept()
 def describe(model: Any, as_keras: bool = False) -> Section:
-    """`as_keras` counts only the parameters that the model's Keras twin has."""
-    if isinstance(model, ZooTFModel):
-        return replace(describe(_torch_twin(model), as_keras=True), model=type(model).__name__)
+    """`as_keras` counts only the parameters that the model's Keras version has."""
+    if (wiring := _wiring(model)) and not isinstance(model, nn.Module):
+        spaces = model.preprocessing.original_space, model.action_space
+        in_torch = build_module(model.network_class, *spaces, vars(wiring.network.options))
+        return replace(describe(in_torch, as_keras=True), model=type(model).__name__)
     if not has_network(model):
         return describe_without_network(type(model).__name__)
     if not isinstance(model, nn.Module):
@@ -80,7 +79,7 @@ def describe_without_network(name: str) -> Section:
 
 def _trains(parameter: Tensor, model: nn.Module) -> bool:
     # The old stack fills gradients with zeros, where the default stack removes them.
-    return parameter.requires_grad or (isinstance(model, ModelV2) and parameter.grad is not None)
+    return parameter.requires_grad or (is_modelv2_class(type(model)) and parameter.grad is not None)
 
 
 def _moving_in_spite_of_freezing(model: Any) -> set[str]:
@@ -101,14 +100,6 @@ def _moving_in_spite_of_freezing(model: Any) -> set[str]:
         for name, module in frozen.items()
         if not all(map(torch.equal, module.buffers(), clone.get_submodule(name).buffers()))
     }
-
-
-def _torch_twin(model: ZooTFModel) -> ZooModule:
-    return adapter_for(ZooModule, model.network_class)(
-        observation_space=model.preprocessing.original_space,
-        action_space=model.action_space,
-        model_config={ZOO_OPTIONS: vars(model.wiring.network.options)},
-    )
 
 
 def _reshapes(module: nn.Module) -> bool:
@@ -141,8 +132,8 @@ def _zoo_notes(model: nn.Module) -> Iterator[str]:
             f"Image {name!r} {list(image.part.shape)}: read as {image.layout}, "
             f"{image.channels} x {' x '.join(map(str, image.plane))}, divided by {image.scale:g}"
         )
-    if (wiring := _wiring(model)) and wiring.mask:
-        yield f"Action mask: {wiring.mask.name!r}"
+    if (wiring := _wiring(model)) and wiring.actions.mask:
+        yield f"Action mask: {wiring.actions.mask.name!r}"
     if wiring and wiring.gate:
         yield f"Gate: {getattr(wiring.gate.spec, '__name__', wiring.gate.spec)}"
     if wiring and wiring.network.options.critic_keys:

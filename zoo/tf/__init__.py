@@ -1,4 +1,4 @@
-"""The TensorFlow twins. Keras is imported only when one is built."""
+"""The first five models in TensorFlow. Keras is imported only when one is built."""
 
 from .classes import (
     ActionMaskedModel,

@@ -7,8 +7,8 @@ import tensorflow as tf
 import torch
 
 from ..core.bad_numbers import BAD_REWARD
-from ..networks.wiring import Wiring
-from ..rllib.unheard import is_remote_worker
+from ..core.wiring import Wiring
+from ..rllib.old_stack.adapter import is_remote_worker
 
 
 def screened(

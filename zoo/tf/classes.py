@@ -1,4 +1,4 @@
-"""The ready-made classes. Checkpoints store their import paths, so they stay here."""
+"""The ready-made TFModelV2s."""
 
 from ..networks.fc import ActionMasked, FreezableFC, Gated
 from ..networks.impala import ImpalaCNN

@@ -1,4 +1,4 @@
-"""Serves a network's Keras twin as a TFModelV2, on the old stack."""
+"""Serves a network's Keras version as a TFModelV2, on the old stack."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,15 +8,15 @@ import torch
 from numpy.typing import NDArray
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2, tf, tf1
 
-from ..randomness import random_state_kept
-from ..rllib.adapter import returns_in
-from ..rllib.catalog import twin_advice
-from ..rllib.old_stack import OldStackAdapter
-from ..rllib.tensorflow import read_variables, write_variables
-from ..weights.freezing import frozen_in
+from ..core.freezing import frozen_in
+from ..core.randomness import random_state_kept
+from ..rllib.common.adapter import returns_in
+from ..rllib.common.tf_runtime import refuse_stock_policy, require_extra
+from ..rllib.common.tf_variables import read_variables, write_variables
+from ..rllib.old_stack.adapter import OldStackAdapter
+from ..rllib.old_stack.catalog import other_framework_advice
 from ..weights.keras import to_keras
 from ..weights.snapshot import Weights
-from .runtime import refuse_stock_policy, require_extra
 
 
 class ZooTFModel(OldStackAdapter, TFModelV2):
@@ -24,7 +24,7 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         require_extra()
-        from .networks import Twin
+        from .networks import KerasNetwork
 
         # RLlib seeds torch only for torch policies, but NumPy always.
         seed = np.random.randint(2**31)
@@ -33,8 +33,8 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
             super().__init__(*arguments, **keywords)
         refuse_stock_policy(is_frozen=bool(frozen_in(self.wiring.network)))
         self._session = tf1.get_default_session()
-        twin = Twin(self.wiring.network)
-        self.base_model, self._layers, self._variables = twin.model, twin.layers, twin.variables
+        built = KerasNetwork(self.wiring.network)
+        self.base_model, self._layers, self._variables = built.model, built.layers, built.variables
         self._follow_freezing()
 
     def get_initial_state(self) -> list[NDArray[np.float32]]:
@@ -89,7 +89,8 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         """The one sign of the framework that a model gets: RLlib calls this on torch models."""
         raise ValueError(
             f"{type(self).__name__} is a TensorFlow model, but the config's framework is torch. "
-            f"{twin_advice(type(self))} zoo.configure(config.framework('tf2'), name)."
+            f"{other_framework_advice(type(self), False)} "
+            "zoo.configure(config.framework('tf2'), name)."
         )
 
     def _read(

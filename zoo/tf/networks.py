@@ -12,10 +12,11 @@ import tensorflow as tf
 import tf_keras as keras
 from torch import nn
 
-from ..networks.base import Network
+from ..core.network import Network
+from ..layers.dense import MLP
+from ..layers.heads import FreeLogStdHead
+from ..layers.inputs import Inputs
 from ..networks.impala import ImpalaEncoder
-from ..networks.inputs import Inputs
-from ..networks.layers import MLP, FreeLogStdHead
 from ..networks.lstm import LSTMTower
 from ..spaces.images import Image
 from ..weights.keras import to_keras
@@ -42,7 +43,7 @@ _INITIALIZERS = {
 }
 
 
-class Twin:
+class KerasNetwork:
     """`model` maps the inputs and then the state to the logits, the values and the next state.
 
     Its rows are steps. With memory they are equally long sequences, end to end. With a gate, the
@@ -102,7 +103,7 @@ class Twin:
 
     @singledispatchmethod
     def _tower(self, tower: nn.Module) -> tf.Tensor:
-        raise ValueError(f"{type(tower).__name__} has no TensorFlow twin. Use it with torch.")
+        raise ValueError(f"{type(tower).__name__} has no TensorFlow version. Use it with torch.")
 
     @_tower.register
     def _mlp(self, mlp: MLP) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""RLlib's TensorFlow policies, mended for Keras 3 and freezing. Checkpoints store these paths."""
+"""RLlib's TensorFlow policies, mended for Keras 3 and freezing."""
 
 import re
 from collections.abc import Iterator
@@ -12,9 +12,9 @@ from ray.rllib.algorithms.ppo import ppo_tf_policy as ppo
 from ray.rllib.models.tf.tf_modelv2 import tf1
 from ray.rllib.policy.policy import Policy
 
-from ..rllib.catalog import model_class_of
-from ..rllib.restoring import refuse
-from ..rllib.tensorflow import read_variables, session_of, write_variables
+from ..rllib.common.restoring import refuse
+from ..rllib.common.tf_variables import read_variables, session_of, write_variables
+from ..rllib.old_stack.catalog import model_class_of
 from .modelv2 import ZooTFModel
 
 _OPTIMIZER_STATE = "_optimizer_variables"

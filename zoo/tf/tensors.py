@@ -1,11 +1,11 @@
-"""`Wiring.read` and `Wiring.finish`, in TensorFlow. There is one batch axis, and no time axis."""
+"""What `Wiring` does to tensors, in TensorFlow. There is one batch axis, and no time axis."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from ..networks.wiring import Wiring
+from ..core.wiring import Wiring
 from ..spaces.actions import HIGHEST_LOGIT, ILLEGAL_LOGIT, LOWEST_LOGIT, SUNKEN_LOGIT
 from ..spaces.gates import Gate
 from ..spaces.masks import Mask
@@ -47,9 +47,11 @@ def finish(wiring: Wiring, logits: tf.Tensor, observation: Any) -> tf.Tensor:
     actions = wiring.actions
     if actions.gaussians:
         logits = tf.clip_by_value(logits, -actions.limits, actions.limits)
-    if not wiring.mask:
+    if not wiring.actions.mask:
         return logits
-    choices = iter(tf.split(_read_mask(wiring.mask, observation), actions.choice_sizes, axis=1))
+    choices = iter(
+        tf.split(_read_mask(wiring.actions.mask, observation), actions.choice_sizes, axis=1)
+    )
     pieces = [logits[:, factor.outputs] for factor in actions.factors]
     for index, factor in enumerate(actions.factors):
         if factor.is_choice:

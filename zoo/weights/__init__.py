@@ -1,1 +1,1 @@
-"""Weights by layer name: freezing them, and fitting one model's to another. No Ray."""
+"""Stored policies as plain data, and fitting one's weights to another. No Ray."""

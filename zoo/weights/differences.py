@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..networks.layers import activation_class
-from ..options import plain
-from ..spaces.actions import Actions
+from ..core.options import plain
+from ..layers.dense import activation_class
+from ..spaces.actions import ActionLayout
 from ..spaces.parts import Part
 from .snapshot import Filter, Snapshot
 
@@ -111,7 +111,7 @@ def _handling_differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
         )
     if (
         theirs.normalize_actions != ours.normalize_actions
-        and Actions(target.action_space).gaussians
+        and ActionLayout(target.action_space).gaussians
     ):
         yield (
             f"The source has normalize_actions={theirs.normalize_actions}, and the target "

@@ -13,7 +13,7 @@ _BIAS, _SECOND_BIAS = "bias_ih_l0", "bias_hh_l0"
 
 
 def keras_names(torch_names: Iterable[str]) -> list[str]:
-    """The tensors that a Keras twin has. Checkpoints store them in this order."""
+    """The tensors that the Keras version has. Checkpoints store them in this order."""
     return [name for name in torch_names if not name.endswith(_SECOND_BIAS)]
 
 
@@ -43,7 +43,7 @@ def from_keras(names: Sequence[str], arrays: Sequence[NDArray[Any]]) -> Weights:
 
 
 def stock_fc_names(model_config: Mapping[str, Any]) -> list[str]:
-    """The tensors of RLlib's Keras FC network, in its order, with the names of its torch twin.
+    """The tensors of RLlib's Keras FC network, in its order, under their names in torch.
 
     An eager policy stores them as a bare list. Keras lists the layers furthest from an output
     first, and the actor's before the critic's.

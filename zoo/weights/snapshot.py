@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.freezing import layer_of
 from ..spaces.parts import Part, Space
-from .freezing import layer_of
 
 Weights = dict[str, NDArray[Any]]
 
@@ -47,6 +47,9 @@ class Handling:
     """The names of connectors and the like, of which we know only that they ran."""
     is_known: bool = True
     """False for a model with no algorithm or policy around it: the rest are RLlib's defaults."""
+    flattens: bool = False
+    filter_reads_float32: bool = True
+    """If not, the observation still had its space's dtype by then."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ WHAT_IS_READ = "RLlib's fully connected network (without layer norm or no_final_
 
 
 @dataclass(frozen=True)
-class Layout:
+class Modules:
     """The modules that hold a network's dense layers."""
 
     actor: str
@@ -25,30 +25,30 @@ class Layout:
     note: str | None = None
 
 
-_LAYOUTS = [
+_KNOWN = [
     # The default stack: PPO, APPO, IMPALA and MARWIL; then BC, DQN and SAC.
-    Layout("encoder.actor_encoder.net", "pi.net", "encoder.critic_encoder.net", "vf.net"),
-    Layout("encoder.encoder.net", "pi.net", "encoder.encoder.net", "vf.net"),
-    Layout("_encoder.net", "_pi_head.net"),
-    Layout(
+    Modules("encoder.actor_encoder.net", "pi.net", "encoder.critic_encoder.net", "vf.net"),
+    Modules("encoder.encoder.net", "pi.net", "encoder.encoder.net", "vf.net"),
+    Modules("_encoder.net", "_pi_head.net"),
+    Modules(
         "encoder.net",
         "af.net",
         "encoder.net",
         "vf.net",
         "The source is DQN's: its Q values become logits, so only its greedy actions carry over.",
     ),
-    Layout(
+    Modules(
         "pi_encoder.net",
         "pi.net",
         note="The source is SAC's, which squashes continuous actions with tanh. Here they are "
         "clipped instead.",
     ),
     # The old stack, with separate and with shared layers.
-    Layout("_hidden_layers", "_logits", "_value_branch_separate", "_value_branch"),
-    Layout("_hidden_layers", "_logits", "_hidden_layers", "_value_branch"),
+    Modules("_hidden_layers", "_logits", "_value_branch_separate", "_value_branch"),
+    Modules("_hidden_layers", "_logits", "_hidden_layers", "_value_branch"),
     # There, one Box of two axes, or one Discrete with the preprocessor off, gets a wrapper.
     *(
-        Layout(tower, "logits_layer", tower, "value_layer")
+        Modules(tower, "logits_layer", tower, "value_layer")
         for tower in ("flatten.0._hidden_layers", "one_hot.0._hidden_layers")
     ),
 ]
@@ -72,25 +72,25 @@ def read_stock_fc(weights: Weights, model_config: Mapping[str, Any]) -> StockFC 
     def dense(module: str | None) -> list[Weights]:
         return [layer for name, layer in layers.items() if f"{name}.".startswith(f"{module}.")]
 
-    fitting = [layout for layout in _LAYOUTS if dense(layout.actor) and dense(layout.policy_head)]
+    fitting = [modules for modules in _KNOWN if dense(modules.actor) and dense(modules.policy_head)]
     if not fitting or any(map(_WIDER_WRAPPER.match, layers)):
         return None
-    layout = next((layout for layout in fitting if dense(layout.critic)), fitting[0])
-    actor = dense(layout.actor) + dense(layout.policy_head)
-    critic = dense(layout.critic) + dense(layout.value_head) if dense(layout.value_head) else []
+    modules = next((modules for modules in fitting if dense(modules.critic)), fitting[0])
+    actor = dense(modules.actor) + dense(modules.policy_head)
+    critic = dense(modules.critic) + dense(modules.value_head) if dense(modules.value_head) else []
     if any(layer["weight"].ndim != 2 for layer in actor + critic):  # Convolutions, layer norm.
         return None
 
     # A head's own hidden layers join its tower, which then is no longer the other head's too.
-    head_has_hiddens = len(dense(layout.policy_head)) > 1
-    is_shared = layout.actor == layout.critic and bool(critic) and not head_has_hiddens
+    head_has_hiddens = len(dense(modules.policy_head)) > 1
+    is_shared = modules.actor == modules.critic and bool(critic) and not head_has_hiddens
     renamed = _chain("shared" if is_shared else "actor", "policy_head", actor)
     renamed |= _chain("shared" if is_shared else "critic", "value_head", critic)
     for name in weights.keys() & set(_LOG_STDS):
         renamed["policy_head.log_std"] = weights[name]
 
     activation = model_config["fcnet_activation"]
-    notes = [layout.note] if layout.note else []
+    notes = [modules.note] if modules.note else []
     if head_has_hiddens and model_config["head_fcnet_activation"] != activation:
         notes.append(
             f"The source's heads had hidden layers with the activation "

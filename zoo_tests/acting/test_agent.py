@@ -13,10 +13,9 @@ from ray.rllib.utils.spaces.space_utils import batch as stack
 from ray.rllib.utils.spaces.space_utils import unbatch
 
 import zoo
-
-from ..cases import floats
-from ..helpers import STACKS, run_python, small
-from ..runs import CONFIGS, MASKED, PREVIOUS, config_for, greedy_episodes
+from zoo_tests.cases import floats
+from zoo_tests.helpers import STACKS, run_python, small
+from zoo_tests.runs import CONFIGS, MASKED, PREVIOUS, config_for, greedy_episodes
 
 # A stock LSTM of the old stack has no RLModule to run as.
 RUNS = [name for name in CONFIGS if "players" not in name and name != "stock lstm, old"]

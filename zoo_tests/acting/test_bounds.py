@@ -1,7 +1,5 @@
 """Where RLlib scales or clips an action, the agent's is the same, and lies in its space."""
 
-from dataclasses import replace
-
 import numpy as np
 import onnxruntime
 import pytest
@@ -12,10 +10,10 @@ from ray.rllib.utils.spaces.space_utils import clip_action, unsquash_action
 import zoo
 from zoo.acting.actor import Actor
 from zoo.acting.agent import Agent
-from zoo.acting.export import export_onnx
-from zoo.rllib.sources import read_source
-
-from ..cases import floats
+from zoo.acting.onnx import export_onnx
+from zoo.rllib.policies.actors import decider_for
+from zoo.weights.snapshot import Handling
+from zoo_tests.cases import floats
 
 MEANS = np.float32([-1e30, -3, -1, -0.99999994, -0.3, 0, 0.7, 0.99999994, 1, 3, 1e30])
 LARGEST = float(np.finfo(np.float32).max)
@@ -36,9 +34,8 @@ def actor_for(low, high, dtype, scales):
     module = zoo.build("zoo_fc", floats(1), space, fcnet_hiddens=[2])
     module.policy_head.weight.detach().zero_()
     module.policy_head.bias.detach()[: len(MEANS)] = torch.tensor(MEANS)
-    [saved] = read_source(module).values()
-    handling = replace(saved.handling, normalize_actions=scales, clip_actions=not scales)
-    return Actor(replace(saved, handling=handling), None)
+    handling = Handling(floats(1), normalize_actions=scales, clip_actions=not scales)
+    return Actor(decider_for(module), handling, space)
 
 
 @pytest.mark.parametrize(

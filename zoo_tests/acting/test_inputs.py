@@ -8,10 +8,9 @@ from ray.util import debug
 from torch import nn
 
 import zoo
-
-from ..cases import flags, floats
-from ..helpers import small
-from ..runs import PREVIOUS
+from zoo_tests.cases import flags, floats
+from zoo_tests.helpers import small
+from zoo_tests.runs import PREVIOUS
 
 PAIR = Tuple([floats(2), floats(2)])
 A, B, C, D = np.float32([[0.1, 0.9], [-0.7, 0.3], [0.5, -0.5], [-0.2, -0.8]])

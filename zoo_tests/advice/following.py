@@ -13,10 +13,9 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 
 import zoo
-
-from ..cases import floats
-from ..envs import Noise
-from ..helpers import base_config, use, weights_of
+from zoo_tests.cases import floats
+from zoo_tests.envs import Noise
+from zoo_tests.helpers import base_config, use, weights_of
 
 
 def advice(attempt, fixes, **mistake):

@@ -10,10 +10,10 @@ from ray.rllib.core.rl_module import RLModuleSpec
 
 import zoo
 from zoo.wrappers import SkipIdle
+from zoo_tests.cases import floats, pixels
+from zoo_tests.helpers import model_of, use, with_filter
+from zoo_tests.runs import VECTOR
 
-from ..cases import floats, pixels
-from ..helpers import model_of, use, with_filter
-from ..runs import VECTOR
 from .following import advice, assert_trains, built, config_of, each, follow, noise, play, train
 from .test_commands import TRAIN, assert_command_trains, assert_refused
 from .test_configs import ALARM, GATE, OPTIONS, framework
@@ -103,7 +103,7 @@ def test_tables(mistake, words, fix, caplog, ray_cluster):
     follow(mistake, words, fix, caplog)
 
 
-def test_learners_with_a_twin(capsys, ray_cluster):
+def test_learners_with_tensorflow(capsys, ray_cluster):
     assert_refused(f"{TRAIN} --model zoo_fc_tf --reward-scale 2", "any _tf", capsys)
     assert_command_trains(f"{TRAIN} --reward-scale 2")
 

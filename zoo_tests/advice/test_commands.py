@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 import zoo
-from zoo.cli import main, make_parser
+from zoo.cli import main
+from zoo.cli.parser import make_parser
 from zoo.cli.recipes import apply_recipe
 from zoo.cli.settings import make_config
+from zoo_tests.runs import VECTOR
 
-from ..runs import VECTOR
 from .following import assert_trains
 
 TRAIN = "train --seed 0 --env CartPole-v1 --model zoo_fc --steps 32"
@@ -43,7 +44,7 @@ def assert_refused(command, words, capsys):
         ("eject zoo_fc my-model", "such as my_model.py", "eject zoo_fc my_model.py"),
         ("eject zoo_fc zoo_fc.py", "such as my_model.py", "eject zoo_fc my_model.py"),
         ("eject zoo_fc two_networks.py", "another name", "eject zoo_fc my_model.py"),
-        ("eject zoo_fc_tf my_model.py", "its twin 'zoo_fc'", "eject zoo_fc my_model.py"),
+        ("eject zoo_fc_tf my_model.py", "Use 'zoo_fc'", "eject zoo_fc my_model.py"),
         (
             "export module --out module",
             "module/policy.onnx",

@@ -12,13 +12,13 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 
 import zoo
+from zoo_tests.api.test_configure import Counting, Marking
+from zoo_tests.cases import MIXED_ACTIONS, flags, floats, masked
+from zoo_tests.envs import Alarm
+from zoo_tests.helpers import STACKS, base_config, model_of, small
+from zoo_tests.own_network import Lopsided
+from zoo_tests.runs import PREVIOUS, two_players
 
-from ..cases import MIXED_ACTIONS, flags, floats, masked
-from ..envs import Alarm
-from ..helpers import STACKS, base_config, model_of, small
-from ..own_network import Lopsided
-from ..runs import PREVIOUS, two_players
-from ..test_configuration import Counting, Marking
 from .following import advice, assert_trains, built, config_of, each, follow, noise, train
 
 GATE = {"key": "alarm", "above": 0.5}
@@ -95,15 +95,15 @@ def on_the_old_stack(config):
         },
         before=framework("tf2"),
     ),
-    advice(train, {"its twin 'zoo_fc'": {"name": "zoo_fc"}}, name="zoo_fc_tf"),
+    advice(train, {"Use 'zoo_fc'": {"name": "zoo_fc"}}, name="zoo_fc_tf"),
     advice(train, {"'tf2'": {"before": framework("tf2")}}, name="zoo_fc_tf", route="old"),
     advice(
         train,
-        {"its twin 'zoo_fc_tf'": {"name": "zoo_fc_tf"}, "'torch'": {"after": framework("torch")}},
+        {"Use 'zoo_fc_tf'": {"name": "zoo_fc_tf"}, "'torch'": {"after": framework("torch")}},
         route="string",
         before=framework("tf"),
     ),
-    advice(train, {"its twin 'zoo_fc'": {"name": "zoo_fc"}}, name="zoo_fc_tf", route="string"),
+    advice(train, {"Use 'zoo_fc'": {"name": "zoo_fc"}}, name="zoo_fc_tf", route="string"),
     advice(
         train,
         {"zoo.configure(config, name)": {"route": "old"}},

@@ -7,9 +7,10 @@ from gymnasium import wrappers
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text
 from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 
-from ..cases import flags, floats, masked, pixels
-from ..envs import Alarm, Noise
-from ..helpers import STACKS, with_filter
+from zoo_tests.cases import flags, floats, masked, pixels
+from zoo_tests.envs import Alarm, Noise
+from zoo_tests.helpers import STACKS, with_filter
+
 from .following import advice, each, follow, noise, train
 
 

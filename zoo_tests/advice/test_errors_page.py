@@ -10,10 +10,10 @@ from gymnasium.wrappers import TransformReward
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 
 import zoo
+from zoo_tests.cases import flags, floats, masked
+from zoo_tests.helpers import small, weights_of
+from zoo_tests.manual.test_rllib_errors import CAUSES, InAList, new, observing, old
 
-from ..cases import flags, floats, masked
-from ..helpers import small, weights_of
-from ..test_rllib_errors import CAUSES, InAList, new, observing, old
 from .following import assert_trains, config_of, noise
 
 ROWS = re.findall(
@@ -74,7 +74,7 @@ FIXES = [
     ("option with the new API stack", "api_stack", old_stack),
     ("Registry value", "zoo.configure", configure("zoo_fc")),
     ("stateful RLModule", "model_config", with_max_seq_len),
-    ("LearningRateSchedule", "twin", configure("zoo_fc_tf")),
+    ("LearningRateSchedule", "TensorFlow model", configure("zoo_fc_tf")),
     ("No default CNN", "zoo_impala", configure("zoo_impala")),
     ("unsigned char", "zoo_impala", configure("zoo_impala")),
     ("No default encoder", "any zoo model", configure("zoo_fc")),

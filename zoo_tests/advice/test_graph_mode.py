@@ -2,7 +2,7 @@
 
 import pytest
 
-from ..helpers import run_python
+from zoo_tests.helpers import run_python
 
 SCRIPT = """
 import zoo  # First, since importing RLlib is what switches eager mode off.

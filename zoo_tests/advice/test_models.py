@@ -14,11 +14,11 @@ from torch import nn
 
 import zoo
 from zoo.wrappers import MaskFromEnv, SkipIdle
+from zoo_tests.cases import flags, floats, masked, pixels
+from zoo_tests.envs import Alarm
+from zoo_tests.own_network import Lopsided, Plain
+from zoo_tests.runs import VECTOR
 
-from ..cases import flags, floats, masked, pixels
-from ..envs import Alarm
-from ..own_network import Lopsided, Plain
-from ..runs import VECTOR
 from .following import advice, each, follow, noise, play
 
 PAIR = Dict({"a": floats(2), "b": floats(2)})
@@ -38,7 +38,7 @@ def option(key, wrong, fixes, **rest):
     option("api", "ModelV2", {"Did you mean 'modelv2'": "modelv2"}),
     advice(
         play,
-        {"Use its twin 'zoo_fc'": {"name": "zoo_fc"}, "api='tf'": {"api": "tf"}},
+        {"Use 'zoo_fc'": {"name": "zoo_fc"}, "api='tf'": {"api": "tf"}},
         name="zoo_fc_tf",
         api="modelv2",
     ),

@@ -15,12 +15,12 @@ from ray.rllib.policy.policy import Policy
 from ray.tune.registry import RLLIB_MODEL, _global_registry
 
 import zoo
+from zoo_tests.api.test_fine_tuning import moved
+from zoo_tests.cases import floats
+from zoo_tests.helpers import STACKS, model_of, trained_model_of, weights_of
+from zoo_tests.rllib.policies.test_opening import assert_same_function
+from zoo_tests.runs import VECTOR, config_for
 
-from ..cases import floats
-from ..helpers import STACKS, model_of, trained_model_of, weights_of
-from ..runs import VECTOR, config_for
-from ..weights.test_fine_tuning import moved
-from ..weights.test_sources import assert_same_function
 from .following import advice, built, config_of, each, follow, noise, play_with
 
 HEADS = {"policy_head", "value_head"}

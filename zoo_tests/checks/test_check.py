@@ -26,12 +26,12 @@ import zoo
 from zoo import checks
 from zoo.checks.rules import RULES
 from zoo.cli import main
+from zoo_tests.cases import MIXED_ACTIONS, flags, floats, pixels
+from zoo_tests.helpers import run_python
+from zoo_tests.own_network import Lopsided
+from zoo_tests.runs import MASKED, PREVIOUS, SCALED, VECTOR
+from zoo_tests.summaries.test_summaries import random_states
 
-from ..cases import MIXED_ACTIONS, flags, floats, pixels
-from ..helpers import run_python
-from ..own_network import Lopsided
-from ..runs import MASKED, PREVIOUS, SCALED, VECTOR
-from ..test_summaries import random_states
 from . import gallery
 from .gallery import BROKEN, BROKEN_MASKS, NOTED, SOUND, Masked, Module, Plain, variant
 

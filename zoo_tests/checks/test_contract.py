@@ -8,26 +8,26 @@ from hypothesis import strategies as st
 
 import zoo
 from zoo.registry import lookup, torch_models
-from zoo.spaces.actions import Actions
+from zoo.rllib.classes import module_class_for
+from zoo.rllib.old_stack.catalog import model_class_for
+from zoo.spaces.actions import ActionLayout
 from zoo.spaces.masks import mask_entries
-
-from ..cases import CASES, flags, floats, masked
-from ..helpers import INTERFACES, small
+from zoo_tests.cases import CASES, flags, floats, masked
+from zoo_tests.helpers import INTERFACES, small
 
 
 def assert_contract(interface, name, observation_space, action_space, **options):
-    if lookup(name).network_class.Options.mask_key and not mask_entries(observation_space, None):
-        if not Actions(action_space).choices:
+    if lookup(name).Options.mask_key and not mask_entries(observation_space, None):
+        if not ActionLayout(action_space).choices:
             action_space = Tuple([action_space, Discrete(3)])
-        size = sum(choice.size for choice in Actions(action_space).choices)
+        size = sum(choice.size for choice in ActionLayout(action_space).choices)
         observation_space = masked(observation_space, flags(size))
     if name == "zoo_gated":
         action_space.seed(0)
         options["idle_action"] = action_space.sample()
-    entry = lookup(name)
-    model_class = {"rlmodule": entry.module_class, "tf": entry.tf_class}.get(
-        interface, entry.model_class
-    )
+    model_class = model_class_for(lookup(name), in_tensorflow=interface == "tf")
+    if interface == "rlmodule":
+        model_class = module_class_for(lookup(name))
     if interface in ("modelv2", "tf"):
         options["_disable_preprocessor_api"] = True
     report = zoo.check(model_class, observation_space, action_space, **small(name) | options)
@@ -51,7 +51,7 @@ def test_every_model(name, interface, case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_tensorflow_twins(case):
+def test_the_tensorflow_models(case):
     assert_contract("tf", *CASES[case])
 
 

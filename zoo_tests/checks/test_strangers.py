@@ -5,7 +5,8 @@ from importlib.util import find_spec
 
 import pytest
 
-from ..helpers import run_python
+from zoo_tests.helpers import run_python
+
 from . import strangers
 from .strangers import NEVER_IMPORTED, TENSORFLOW, TORCH, findings
 

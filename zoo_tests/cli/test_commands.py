@@ -8,13 +8,13 @@ import pytest
 from matplotlib.image import imread
 from ray.rllib.algorithms.algorithm import Algorithm
 
-from zoo.cli import main, make_parser
+from zoo.cli import main
 from zoo.cli.arguments import assignment
+from zoo.cli.parser import make_parser
 from zoo.cli.recipes import RECIPES
 from zoo.cli.settings import make_config
 from zoo.registry import torch_models
-
-from ..helpers import model_of
+from zoo_tests.helpers import model_of
 
 ZOO = Path(sys.executable).with_name("zoo")
 TRAIN = ["train", "--env", "CartPole-v1", "--model", "zoo_fc", "--steps", "100"]

@@ -11,9 +11,8 @@ import torch
 import zoo
 from zoo.cli import main
 from zoo.registry import torch_models
-
-from ..cases import CASES
-from ..helpers import outputs_of, run_python, small
+from zoo_tests.cases import CASES
+from zoo_tests.helpers import outputs_of, run_python, small
 
 SPACES = CASES["memory and image"][1:]
 GALLERY = Path(__file__).parents[1] / "checks/gallery.py"
@@ -35,8 +34,8 @@ def test_the_file_is_sound_short_and_the_same_network(name, capsys):
     assert len(source.splitlines()) < 200
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("zoo"):
-            assert node.module == "zoo"
-            assert {alias.name for alias in node.names} <= set(zoo.__all__)
+            public = {"zoo": zoo.__all__, "zoo.layers": zoo.layers.__all__}[node.module]
+            assert {alias.name for alias in node.names} <= set(public)
     run_python(
         "-m", "ruff", "check", "--isolated", "--select", "E,F,I", "--line-length=100", "mine.py"
     )
@@ -116,7 +115,7 @@ def test_it_overwrites_no_file_unasked(capsys):
         (["eject", "zoo_fc", 'a"; b.py'], "cannot import"),
         (["eject", "zoo_fc", "zoo.py"], "is taken"),
         (["eject", "zoo_lsmt", "mine.py"], "Did you mean 'zoo_lstm'"),
-        (["eject", "zoo_fc_tf", "mine.py"], "its twin 'zoo_fc'"),
+        (["eject", "zoo_fc_tf", "mine.py"], "Use 'zoo_fc'"),
         (["check", "nowhere.py:Model", "--env", "CartPole-v1"], "no file nowhere.py"),
         (["check", f"{GALLERY}:Plane", "--env", "CartPole-v1"], "Did you mean 'Plain'"),
         (["check", str(GALLERY), "--env", "CartPole-v1"], "Choose one"),

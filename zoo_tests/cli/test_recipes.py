@@ -6,11 +6,11 @@ import pytest
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 import zoo
-from zoo.cli import main, make_parser, recipes
+from zoo.cli import main, recipes
+from zoo.cli.parser import make_parser
 from zoo.cli.recipes import RECIPES, apply_recipe
 from zoo.cli.settings import make_config
-
-from ..helpers import assert_trained, model_of, weights_of
+from zoo_tests.helpers import assert_trained, model_of, weights_of
 
 SHORT = ["--set", "train_batch_size=256", "--set", "minibatch_size=128", "--set", "num_epochs=1"]
 

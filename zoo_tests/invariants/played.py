@@ -9,11 +9,10 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 import zoo
 from zoo.registry import lookup, torch_models
-
-from ..cases import flags
-from ..envs import Recorded
-from ..helpers import STACKS, small, with_filter
-from ..runs import PREVIOUS, config_for, greedy_episodes, train_and_save
+from zoo_tests.cases import flags
+from zoo_tests.envs import Recorded
+from zoo_tests.helpers import STACKS, small, with_filter
+from zoo_tests.runs import PREVIOUS, config_for, greedy_episodes, train_and_save
 
 NESTED = (
     Dict(
@@ -50,7 +49,7 @@ class Played(NamedTuple):
 
 def _needs_raw_values(name):
     """A mask or a gate rules out RLlib's filter."""
-    return "gate" in small(name) or lookup(name).network_class.Options.mask_key is not None
+    return "gate" in small(name) or lookup(name).Options.mask_key is not None
 
 
 SETUPS = [
@@ -62,7 +61,7 @@ SETUPS = [
 
 
 def config_of(name, stack, kind, **more):
-    known = lookup(name).network_class.Options.types()
+    known = lookup(name).Options.types()
     options = small(name) | {key: value for key, value in PREVIOUS.items() if key in known}
     config = config_for(stack, NESTED if kind == "nested" else FILTERED).environment(Whole)
     if kind == "nested":

@@ -15,10 +15,10 @@ from ray.rllib.utils.spaces.space_utils import batch as stack_rows
 from ray.rllib.utils.spaces.space_utils import unbatch
 
 import zoo
+from zoo_tests.cases import floats, pixels
+from zoo_tests.helpers import STACKS, with_filter
+from zoo_tests.runs import config_for, stock
 
-from ..cases import floats, pixels
-from ..helpers import STACKS, with_filter
-from ..runs import config_for, stock
 from .played import SETUPS, assert_replays, assert_same, play, played
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")

@@ -12,10 +12,10 @@ from ray.rllib.algorithms.bc import BCConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 import zoo
-from zoo.rllib.pending import pending_sources
+from zoo.rllib.config.start_weights import pending_sources
+from zoo_tests.helpers import STACKS, with_filter
+from zoo_tests.runs import SCALED, config_for, train_and_save, two_players
 
-from ..helpers import STACKS, with_filter
-from ..runs import SCALED, config_for, train_and_save, two_players
 from .played import SETUPS, config_of, played
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")

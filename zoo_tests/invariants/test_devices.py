@@ -12,12 +12,12 @@ from ray.rllib.core.learner.torch import torch_learner
 import zoo
 from zoo.checks.feeding import subject_for
 from zoo.registry import lookup, torch_models
+from zoo_tests.cases import Case, flags, floats, pixels
+from zoo_tests.envs import Noise
+from zoo_tests.helpers import assert_trained, noise_config, small, trained_model_of, weights_of
+from zoo_tests.rllib.test_algorithms import replaying
+from zoo_tests.runs import PREVIOUS
 
-from ..cases import Case, flags, floats, pixels
-from ..envs import Noise
-from ..helpers import assert_trained, noise_config, small, trained_model_of, weights_of
-from ..rllib.test_algorithms import replaying
-from ..runs import PREVIOUS
 from .pretend_gpu import GPU, PretendGPU, is_on_gpu
 
 SPACE = Dict(
@@ -41,7 +41,7 @@ GATES = {"none": None, "threshold": {"key": "phase", "above": 1}, "function": ov
 
 
 def options_for(name, gate):
-    known = lookup(name).network_class.Options.types()
+    known = lookup(name).Options.types()
     options = small(name) | {key: value for key, value in PREVIOUS.items() if key in known}
     if "channels" in options:  # A second stage would have one pixel, and may get no gradient.
         options["channels"] = [8]

@@ -10,9 +10,8 @@ from ray.rllib.core.rl_module import RLModuleSpec
 import zoo
 from zoo.checks.feeding import subject_for
 from zoo.registry import lookup, torch_models
-
-from ..cases import flags, masked
-from ..helpers import INTERFACES, build_as, small
+from zoo_tests.cases import flags, masked
+from zoo_tests.helpers import INTERFACES, build_as, small
 
 SPACE = masked(Box(-np.inf, np.inf, (8,)), flags(6))
 SIZES = [1e6, 1.8e12, 1e25, 3.4e38]
@@ -20,7 +19,7 @@ SIZES = [1e6, 1.8e12, 1e25, 3.4e38]
 
 def unbounded(name):
     """Tanh would keep the logits small."""
-    known = lookup(name).network_class.Options.types()
+    known = lookup(name).Options.types()
     return small(name) | ({"fcnet_activation": "relu"} if "fcnet_activation" in known else {})
 
 

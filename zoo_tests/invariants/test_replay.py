@@ -15,11 +15,10 @@ from ray.rllib.connectors.env_to_module.observation_preprocessor import (
 
 import zoo
 from zoo.registry import lookup, torch_models
-
-from ..cases import flags, floats, masked
-from ..envs import Noise
-from ..helpers import STACKS, base_config, model_of, small, trained_model_of, with_filter
-from ..runs import PREVIOUS
+from zoo_tests.cases import flags, floats, masked
+from zoo_tests.envs import Noise
+from zoo_tests.helpers import STACKS, base_config, model_of, small, trained_model_of, with_filter
+from zoo_tests.runs import PREVIOUS
 
 MASKED = masked(Dict({"load": floats(2), "phase": Discrete(3), "view": floats(4, 4, 2)}), flags(5))
 GATE = {"key": "observation/load", "index": 0, "above": 0}
@@ -98,7 +97,7 @@ def replay(build_algo, stack, name, spaces, change=lambda config: config, **opti
         config.learners(learner_class=Comparing)
     else:
         config.callbacks(ComparingOnTheOldStack)
-    known = lookup(name).network_class.Options.types()
+    known = lookup(name).Options.types()
     options |= {key: value for key, value in PREVIOUS.items() if key in known}
     config = zoo.configure(change(config), name, max_seq_len=4, **small(name) | options)
     algorithm = build_algo(config)
@@ -132,7 +131,7 @@ def test_with_a_mask_and_the_users_connectors(build_algo, name, stack, gate):
 
 
 def takes_a_filter(name):
-    options = lookup(name).network_class.Options
+    options = lookup(name).Options
     return options.mask_key is None and "gate" not in small(name)
 
 

@@ -15,12 +15,11 @@ from ray.tune.search.variant_generator import generate_variants
 
 import zoo
 from zoo.registry import lookup, torch_models
-from zoo.rllib.unbuilt import models_of_config
-
-from ..cases import Case, flags, floats, masked
-from ..envs import Noise
-from ..helpers import STACKS, base_config, noise_config, small, with_filter
-from ..runs import two_players
+from zoo.rllib.policies.from_config import models_of_config
+from zoo_tests.cases import Case, flags, floats, masked
+from zoo_tests.envs import Noise
+from zoo_tests.helpers import STACKS, base_config, noise_config, small, with_filter
+from zoo_tests.runs import two_players
 
 CASE = Case("", masked(floats(4, 4, 1), flags(2)), Discrete(2))
 # Two values of each option. A model's new option fails the test until it is here.
@@ -65,7 +64,7 @@ def trials(config):
 @pytest.mark.parametrize("stack", STACKS)
 @pytest.mark.parametrize("name", torch_models())
 def test_every_option_applies_and_can_be_searched(name, stack):
-    values = {option: VALUES[option] for option in lookup(name).network_class.Options.types()}
+    values = {option: VALUES[option] for option in lookup(name).Options.types()}
     if name == "zoo_lstm":  # It refuses to share.
         values["vf_share_layers"] = [False, False]
     first, second = ({option: pair[index] for option, pair in values.items()} for index in (0, 1))

@@ -6,9 +6,8 @@ from ray.rllib.models.catalog import MODEL_DEFAULTS
 from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
 
 import zoo
-
-from ..cases import floats, pixels
-from ..helpers import INTERFACES, assert_close, build_as, count_parameters, outputs_of
+from zoo_tests.cases import floats, pixels
+from zoo_tests.helpers import INTERFACES, assert_close, build_as, count_parameters, outputs_of
 
 
 @pytest.mark.parametrize("interface", INTERFACES)
@@ -36,7 +35,7 @@ def test_equals_rllibs_network(options):
     config = MODEL_DEFAULTS | {"vf_share_layers": False} | options
     stock = FullyConnectedNetwork(*spaces, 4, config, "stock")
     ours = zoo.build("zoo_fc", *spaces, api="modelv2", **options)
-    twins = {
+    stock_names = {
         "shared": "_hidden_layers",
         "actor": "_hidden_layers",
         "critic": "_value_branch_separate",
@@ -47,7 +46,7 @@ def test_equals_rllibs_network(options):
     for name, layer in ours.named_children():
         # Not strict: stock keeps its free log-stds in a layer of their own. Both start at zero.
         for mine, theirs in zip(
-            layer.parameters(), getattr(stock, twins[name]).parameters(), strict=False
+            layer.parameters(), getattr(stock, stock_names[name]).parameters(), strict=False
         ):
             mine.data.copy_(theirs)
     assert_close(outputs_of(ours), outputs_of(stock))

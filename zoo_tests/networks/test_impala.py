@@ -9,9 +9,8 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from torch.nn import functional
 
 import zoo
-
-from ..cases import Case, floats, pixels
-from ..helpers import (
+from zoo_tests.cases import Case, floats, pixels
+from zoo_tests.helpers import (
     INTERFACES,
     ROUTES,
     assert_close,

@@ -6,9 +6,8 @@ from gymnasium.spaces import Dict, Discrete
 import zoo
 from zoo.checks.feeding import subject_for
 from zoo.checks.samples import select
-
-from ..cases import floats, pixels
-from ..helpers import INTERFACES, assert_close, build_as
+from zoo_tests.cases import floats, pixels
+from zoo_tests.helpers import INTERFACES, assert_close, build_as
 
 
 def lstm_subject(interface, **options):

@@ -15,11 +15,11 @@ from ray.rllib.algorithms.sac import SACConfig
 
 import zoo
 from zoo.registry import torch_models
-
-from ..cases import flags, floats, pixels
-from ..envs import Noise
-from ..helpers import use, weights_of
-from ..runs import PREVIOUS, config_for, off_policy
+from zoo.rllib.common.tf_runtime import run_eagerly
+from zoo_tests.cases import flags, floats, pixels
+from zoo_tests.envs import Noise
+from zoo_tests.helpers import use, weights_of
+from zoo_tests.runs import PREVIOUS, config_for, off_policy
 
 OBSERVATIONS = Dict(
     {"action_mask": flags(3), "image": pixels(4, 5, 3), "phase": Discrete(3), "x": floats(2)}
@@ -82,7 +82,7 @@ if __name__ == "__main__":
     archive = Path(__file__).with_name(version("rllib-zoo"))
     if Path(f"{archive}.tar.xz").exists():
         raise SystemExit("This version has its archive, which must not change. Raise the version.")
-    zoo.tf.runtime.run_eagerly()
+    run_eagerly()
     ray.init("local", num_cpus=1, include_dashboard=False)
     with tempfile.TemporaryDirectory() as root:
         for label, config in configs():

@@ -10,8 +10,8 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.appo import APPO
 
 import zoo
+from zoo_tests.helpers import run_python, weights_of
 
-from ..helpers import run_python, weights_of
 from . import elsewhere
 from .archives import (
     ARCHIVES,

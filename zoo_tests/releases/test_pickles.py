@@ -8,8 +8,8 @@ import torch
 import tree
 
 import zoo
+from zoo_tests.helpers import weights_of
 
-from ..helpers import weights_of
 from .archives import assert_plays, assert_same, expected_of, open_whole, stored
 from .store import play
 

@@ -8,6 +8,7 @@ from argparse import _SubParsersAction
 from dataclasses import MISSING, fields
 from functools import reduce
 from pathlib import Path
+from typing import get_origin
 
 import gymnasium
 import pytest
@@ -16,11 +17,10 @@ from gymnasium.spaces import Discrete
 import zoo
 import zoo.tasks
 from zoo.checks.rules import RULES
-from zoo.cli import make_parser
+from zoo.cli.parser import make_parser
 from zoo.cli.recipes import RECIPES
 from zoo.registry import lookup, torch_models
-
-from ..cases import pixels
+from zoo_tests.cases import pixels
 
 LINES = Path(__file__).with_name("surface.txt").read_text().splitlines()
 
@@ -40,13 +40,15 @@ def names(module):
             yield from names(value)
         elif hasattr(value, "network_class"):  # RLlib decides how these are called.
             yield f"{path} serves {value.network_class.__name__}"
+        elif name == "SummaryCallback" or get_origin(value):  # The latter is an option's type.
+            yield path
         else:
-            yield path + (signature(value) if name != "SummaryCallback" else "")
+            yield path + signature(value)
 
 
 def options():
     for name in torch_models():
-        for field in fields(lookup(name).network_class.Options):
+        for field in fields(lookup(name).Options):
             default = "" if field.default is MISSING else f"={field.default!r}"
             yield f"option {name} {field.name}{default}"
 

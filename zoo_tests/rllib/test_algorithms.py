@@ -19,13 +19,12 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
-from zoo.rllib.support import ALGORITHMS
-
-from ..cases import CASES, floats, pixels
-from ..envs import Aim, Highest, Noise
-from ..helpers import assert_trained, base_config, small, weights_of
-from ..runs import MASKED, two_players
-from ..weights.test_fine_tuning import moved
+from zoo.rllib.common.algorithms import ALGORITHMS
+from zoo_tests.api.test_fine_tuning import moved
+from zoo_tests.cases import CASES, floats, pixels
+from zoo_tests.envs import Aim, Highest, Noise
+from zoo_tests.helpers import assert_trained, base_config, small, weights_of
+from zoo_tests.runs import MASKED, two_players
 
 OFFLINE = ("BC", "MARWIL")
 RUNS = [
@@ -40,7 +39,8 @@ RUNS = [
 
 
 def replaying(algorithm, env, **env_config):
-    config = algorithm().environment(env, env_config=env_config).debugging(seed=0)
+    config = algorithm().environment(env, env_config=env_config)
+    config.debugging(seed=0, log_sys_usage=False)
     config.env_runners(num_env_runners=0, rollout_fragment_length=4)
     config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=64)
     config.training(num_steps_sampled_before_learning_starts=32, train_batch_size_per_learner=64)

@@ -23,9 +23,8 @@ from torch import nn
 import zoo
 from zoo.checks.feeding import subject_for
 from zoo.registry import torch_models
-
-from ..cases import flags, floats
-from ..helpers import (
+from zoo_tests.cases import flags, floats
+from zoo_tests.helpers import (
     INTERFACES,
     MODES,
     ROUTES,
@@ -39,7 +38,8 @@ from ..helpers import (
     weights_of,
     with_filter,
 )
-from ..runs import PREVIOUS
+from zoo_tests.runs import PREVIOUS
+
 from .test_algorithms import replaying
 
 GATE = {"key": "alarm", "above": 0.5}

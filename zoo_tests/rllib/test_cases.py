@@ -7,8 +7,8 @@ from gymnasium.spaces import Dict, Discrete
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 
-from ..cases import CASES, Case, flags, floats, pixels
-from ..helpers import ROUTES, STACKS, assert_trained, noise_config, small, use, weights_of
+from zoo_tests.cases import CASES, Case, flags, floats, pixels
+from zoo_tests.helpers import ROUTES, STACKS, assert_trained, noise_config, small, use, weights_of
 
 
 def train_and_evaluate(build_algo, route, case, **options):

@@ -6,9 +6,8 @@ import tree
 
 import zoo
 from zoo.registry import torch_models
-
-from ..cases import CASES
-from ..helpers import (
+from zoo_tests.cases import CASES
+from zoo_tests.helpers import (
     ROUTES,
     STACKS,
     assert_trained,
@@ -20,7 +19,7 @@ from ..helpers import (
     use,
     weights_of,
 )
-from ..own_network import Lopsided
+from zoo_tests.own_network import Lopsided
 
 # Only a plain string needs the zoo imported first, so those come last.
 OPEN_ALL = """

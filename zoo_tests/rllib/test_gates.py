@@ -11,10 +11,9 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
-
-from ..cases import floats
-from ..envs import Alarm
-from ..helpers import (
+from zoo_tests.cases import floats
+from zoo_tests.envs import Alarm
+from zoo_tests.helpers import (
     MODES,
     ROUTES,
     STACKS,
@@ -27,7 +26,7 @@ from ..helpers import (
     weights_of,
     with_filter,
 )
-from ..runs import PREVIOUS, config_for, two_players
+from zoo_tests.runs import PREVIOUS, config_for, two_players
 
 GATE = {"key": "alarm", "above": 0.5}
 THRUST = Box(np.float32([-2, 0] * 3), np.float32([5, 10] * 3))

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ..envs import Highest, Quadrants, Recall
-from ..helpers import base_config, use
+from zoo_tests.envs import Highest, Quadrants, Recall
+from zoo_tests.helpers import base_config, use
 
 pytestmark = pytest.mark.parametrize("route", ["new", "string"])
 

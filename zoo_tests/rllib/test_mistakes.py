@@ -8,9 +8,8 @@ from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module import RLModuleSpec
 
 import zoo
-
-from ..cases import CASES, Case, flags, floats, masked, pixels
-from ..helpers import ROUTES, STACKS, base_config, noise_config, use, with_filter
+from zoo_tests.cases import CASES, Case, flags, floats, masked, pixels
+from zoo_tests.helpers import ROUTES, STACKS, base_config, noise_config, use, with_filter
 
 MASKED = CASES["memory and mask"]
 
@@ -26,7 +25,8 @@ def test_empty_mask_on_a_live_step(build_algo, stack, step, case):
 
 
 def test_one_empty_component_is_an_empty_mask():
-    mask = zoo.build("zoo_fc", masked(floats(1), flags(5)), MultiDiscrete([2, 3])).wiring.mask
+    module = zoo.build("zoo_fc", masked(floats(1), flags(5)), MultiDiscrete([2, 3]))
+    mask = module.wiring.actions.mask
     with pytest.raises(ValueError, match="allows no action for action component 1"):
         mask.require_legal_action({"action_mask": [1, 1, 0, 0, 0]})
 

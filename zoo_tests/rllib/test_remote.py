@@ -6,9 +6,8 @@ from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import zoo
-
-from ..cases import CASES
-from ..helpers import assert_trained, base_config, noise_config, small, use, weights_of
+from zoo_tests.cases import CASES
+from zoo_tests.helpers import assert_trained, base_config, noise_config, small, use, weights_of
 
 MASKED = CASES["memory and mask"]
 

@@ -8,10 +8,9 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.rl_module import RLModuleSpec
 
 import zoo
-
-from ..cases import CASES
-from ..envs import Turns
-from ..helpers import assert_close, base_config, noise_config, small, use
+from zoo_tests.cases import CASES
+from zoo_tests.envs import Turns
+from zoo_tests.helpers import assert_close, base_config, noise_config, small, use
 
 OPTIONS = small("zoo_lstm") | {"max_seq_len": 3}
 PREVIOUS = {"lstm_use_prev_action": True, "lstm_use_prev_reward": True}

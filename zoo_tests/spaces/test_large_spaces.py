@@ -10,10 +10,9 @@ from gymnasium.wrappers import TransformAction, TransformObservation
 
 import zoo
 from zoo.checks.feeding import subject_for
-
-from ..cases import Case, floats
-from ..envs import Noise
-from ..helpers import INTERFACES, STACKS, build_as, noise_config
+from zoo_tests.cases import Case, floats
+from zoo_tests.envs import Noise
+from zoo_tests.helpers import INTERFACES, STACKS, build_as, noise_config
 
 
 @pytest.mark.parametrize("interface", [*INTERFACES, "tf"])

@@ -7,9 +7,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 import zoo
 from zoo.registry import torch_models
-
-from ..cases import flags, floats, masked
-from ..helpers import small
+from zoo_tests.cases import flags, floats, masked
+from zoo_tests.helpers import small
 
 pytestmark = pytest.mark.parametrize("api", ["rlmodule", "modelv2"])
 

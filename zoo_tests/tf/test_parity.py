@@ -1,4 +1,4 @@
-"""With the same weights, twins compute the same."""
+"""With the same weights, the torch and the TensorFlow models compute the same."""
 
 import pytest
 import torch
@@ -6,21 +6,20 @@ import tree
 from gymnasium.spaces import Dict, Discrete
 
 import zoo
-from zoo.networks.layers import ACTIVATIONS
+from zoo.layers.dense import ACTIVATIONS
+from zoo_tests.cases import CASES, floats, pixels
+from zoo_tests.helpers import outputs_of, small
+from zoo_tests.runs import MASKED, PREVIOUS, VECTOR
 
-from ..cases import CASES, floats, pixels
-from ..helpers import outputs_of, small
-from ..runs import MASKED, PREVIOUS, VECTOR
 
-
-def assert_twins(name, spaces, **options):
+def assert_alike(name, spaces, **options):
     options = small(name) | options
     original = zoo.build(name, *spaces, "modelv2", **options)
     for parameter in original.parameters():  # Biases start at zero, and heads nearly so.
         parameter.detach().add_(0.1 * torch.randn_like(parameter))
-    twin = zoo.build(name, *spaces, "tf", **options)
+    in_keras = zoo.build(name, *spaces, "tf", **options)
     back = zoo.build(name, *spaces, "modelv2", **options)
-    for source, target in [(original, twin), (twin, back)]:
+    for source, target in [(original, in_keras), (in_keras, back)]:
         report = zoo.transfer(source, target)
         assert (report.skipped, report.notes) == ({}, [])
         theirs, ours = (tree.flatten(outputs_of(model)) for model in (original, target))
@@ -30,25 +29,25 @@ def assert_twins(name, spaces, **options):
 @pytest.mark.parametrize("case", CASES)
 def test_every_case(case):
     name, *spaces = CASES[case]
-    assert_twins(name, spaces, **PREVIOUS if name == "zoo_lstm" else {})
+    assert_alike(name, spaces, **PREVIOUS if name == "zoo_lstm" else {})
 
 
 @pytest.mark.parametrize("shape", [(8, 8, 3), (7, 9, 3), (11, 6, 1), (3, 10, 5), (2, 3, 9, 6)])
 @pytest.mark.parametrize("pooling", ["flatten", "average"])
 def test_odd_and_even_images(shape, pooling):
-    assert_twins("zoo_impala", (pixels(*shape), Discrete(3)), pooling=pooling)
+    assert_alike("zoo_impala", (pixels(*shape), Discrete(3)), pooling=pooling)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_activations(activation):
-    assert_twins("zoo_fc", VECTOR, fcnet_activation=activation)
+    assert_alike("zoo_fc", VECTOR, fcnet_activation=activation)
 
 
 @pytest.mark.parametrize(
     "options", [{"free_log_std": True}, {"vf_share_layers": True}, {"fcnet_hiddens": []}]
 )
 def test_options(options):
-    assert_twins("zoo_fc", (Dict({"ä ö/": floats(2), "b": floats()}), floats(3)), **options)
+    assert_alike("zoo_fc", (Dict({"ä ö/": floats(2), "b": floats()}), floats(3)), **options)
 
 
 @pytest.mark.parametrize("name", ["zoo_fc_tf", "zoo_lstm_tf", "zoo_impala_tf", "zoo_masked_tf"])

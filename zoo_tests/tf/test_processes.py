@@ -5,9 +5,8 @@ import pytest
 import torch
 
 import zoo
-
-from ..helpers import MODES, run_python
-from ..runs import SCALED, config_for
+from zoo_tests.helpers import MODES, run_python
+from zoo_tests.runs import SCALED, config_for
 
 pytestmark = pytest.mark.slow
 

@@ -1,4 +1,4 @@
-"""The twins under RLlib, in both of TensorFlow's modes, with Keras 3 as `tf.keras`."""
+"""The models under RLlib, in both of TensorFlow's modes, with Keras 3 as `tf.keras`."""
 
 import numpy as np
 import pytest
@@ -11,11 +11,11 @@ from ray.rllib.algorithms.ppo.ppo_tf_policy import PPOTF2Policy
 from ray.rllib.policy.policy import Policy, PolicySpec
 
 import zoo
-from zoo.rllib.tensorflow import read_variables, session_of
-
-from ..cases import CASES
-from ..envs import Recall
-from ..helpers import (
+from zoo.rllib.common.tf_variables import read_variables, session_of
+from zoo_tests.api.test_fine_tuning import as_zoo_weights, moved
+from zoo_tests.cases import CASES
+from zoo_tests.envs import Recall
+from zoo_tests.helpers import (
     MODES,
     assert_trained,
     base_config,
@@ -25,9 +25,8 @@ from ..helpers import (
     weights_of,
     with_filter,
 )
-from ..own_network import Lopsided
-from ..runs import MASKED, PREVIOUS, VECTOR, config_for, stop_exploring, two_players
-from ..weights.test_fine_tuning import as_zoo_weights, moved
+from zoo_tests.own_network import Lopsided
+from zoo_tests.runs import MASKED, PREVIOUS, VECTOR, config_for, stop_exploring, two_players
 
 # A graph takes seconds to build, so the further cases of a kind take the two modes in turn.
 FIRST_CASES = list(CASES)[: list(CASES).index("every kind of part")]
@@ -197,11 +196,11 @@ def test_a_string_in_graph_mode(build_algo, case):
     ("config", "message"),
     [
         (lambda: with_string("tf2", "zoo_fc_tf"), r"Keras 3.*zoo\.configure\(config, name\)"),
-        (lambda: with_string("tf2", "zoo_lstm"), "Use its twin 'zoo_lstm_tf'"),
-        (lambda: with_string("tf", "zoo_fc"), "Use its twin 'zoo_fc_tf'"),
-        (lambda: with_string("old", "zoo_fc_tf"), "Use its twin 'zoo_fc'"),
-        (lambda: zoo.configure(config_for("new"), "zoo_fc_tf"), "Use its twin 'zoo_fc'"),
-        (lambda: zoo.configure(config_for("tf2"), "mine"), "no TensorFlow twin"),
+        (lambda: with_string("tf2", "zoo_lstm"), "Use 'zoo_lstm_tf'"),
+        (lambda: with_string("tf", "zoo_fc"), "Use 'zoo_fc_tf'"),
+        (lambda: with_string("old", "zoo_fc_tf"), "Use 'zoo_fc'"),
+        (lambda: zoo.configure(config_for("new"), "zoo_fc_tf"), "Use 'zoo_fc'"),
+        (lambda: zoo.configure(config_for("tf2"), "mine"), "no TensorFlow version"),
         (lambda: with_string("tf", "zoo_fc_tf").training(model={"use_lstm": True}), "lstm_cell"),
         (
             lambda: use(

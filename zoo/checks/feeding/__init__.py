@@ -8,15 +8,14 @@ from ray.rllib.utils.spaces.space_utils import get_original_space
 
 from ...spaces.parts import Space
 from ..subjects import Subject
-from .modelv2 import ModelV2Subject
-from .rlmodule import ModuleSubject, target_modules
-from .tensorflow import TFSubject
-
-__all__ = ["ModelV2Subject", "ModuleSubject", "TFSubject", "subject_for", "target_modules"]
+from .rlmodule import ModuleSubject
 
 
 def subject_for(model: Any, mask_key: str | None = None, space: Space | None = None) -> Subject:
     if isinstance(model, RLModule):
         return ModuleSubject(model, model.observation_space if space is None else space, mask_key)
+    from .modelv2 import ModelV2Subject
+    from .tensorflow import TFSubject
+
     kind = ModelV2Subject if isinstance(model, torch.nn.Module) else TFSubject
     return kind(model, get_original_space(model.obs_space) if space is None else space, mask_key)

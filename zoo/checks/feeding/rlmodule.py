@@ -10,10 +10,10 @@ import torch
 import tree
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
-from ray.rllib.models import ModelCatalog
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor, nn
 
+from ...spaces.actions import ActionLayout
 from ...spaces.parts import walk
 from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from ..modes import seed_everything
@@ -170,7 +170,7 @@ class ModuleSubject(Subject):
         space = self.model.action_space
         with suppress(Exception):  # Only some distributions can say.
             return int(self.model.get_train_action_dist_cls().required_input_dim(space))
-        return None if own else ModelCatalog.get_action_dist(space, None, framework="torch")[1]
+        return None if own else ActionLayout(space, check=False).num_outputs
 
     def excuse(self, error: Exception) -> str | None:
         if isinstance(error, MissingColumnError) and self._comes_from_elsewhere(error.args[0]):

@@ -1,6 +1,6 @@
 """A subject's weights, in either framework: which are registered, and where gradients flow."""
 
-from ..feeding import TFSubject
+from ..feeding.tensorflow import TFSubject
 from ..subjects import Subject
 from .common import Parameters
 from .in_tensorflow import TFParameters

@@ -12,7 +12,7 @@ from ray.rllib.core.rl_module.apis import QNetAPI
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ..feeding import ModuleSubject, target_modules
+from ..feeding.rlmodule import ModuleSubject, target_modules
 from ..source import Mentions, users_classes
 from ..subjects import Subject, has_logits
 from .common import RESTORED, Gradients, Parameters, is_stock

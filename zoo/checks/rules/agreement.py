@@ -6,7 +6,8 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import QNetAPI
 from torch import Tensor
 
-from ..feeding import ModelV2Subject, ModuleSubject
+from ..feeding.modelv2 import ModelV2Subject
+from ..feeding.rlmodule import ModuleSubject
 from ..modes import seed_everything
 from ..parameters import parameters_of
 from ..report import IN_THE_WAY, NotCheckedError

@@ -3,7 +3,8 @@
 from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
 
 from ...spaces.parts import unsorted_keys
-from ..feeding import ModelV2Subject, ModuleSubject
+from ..feeding.modelv2 import ModelV2Subject
+from ..feeding.rlmodule import ModuleSubject
 from ..subjects import Subject
 from .rule import Mismatch, rule
 

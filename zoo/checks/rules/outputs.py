@@ -8,7 +8,7 @@ import tree
 from gymnasium import spaces
 from ray.rllib.core.columns import Columns
 
-from ..feeding import ModelV2Subject
+from ..feeding.modelv2 import ModelV2Subject
 from ..report import IN_THE_WAY, NotCheckedError
 from ..samples import read_flags, write_flags
 from ..subjects import Outputs, Subject, has_logits

@@ -6,7 +6,8 @@ from functools import partial
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import QNetAPI
 
-from ..feeding import ModuleSubject, TFSubject
+from ..feeding.rlmodule import ModuleSubject
+from ..feeding.tensorflow import TFSubject
 from ..subjects import ROWS, Batch, Features, Outputs, Subject
 from .rule import Mismatch, rule, some
 

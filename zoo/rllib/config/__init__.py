@@ -1,1 +1,1 @@
-"""What `zoo.configure` reads from a config."""
+"""What `zoo.configure` does to a config."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from ..model_config import MODULE_DEFAULTS, ZOO_OPTIONS, changed
+from ..common.model_config import MODULE_DEFAULTS, ZOO_OPTIONS, changed
 from .searches import WHERE_TO_SEARCH, searched
 
 logger = logging.getLogger(__name__)

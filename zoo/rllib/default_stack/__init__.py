@@ -1,1 +1,1 @@
-"""Parts of RLlib's default stack that the zoo mends."""
+"""Serves a network on RLlib's default stack."""

@@ -1,4 +1,4 @@
-"""RLlib's MeanStdFilter, mended for remote env runners. Checkpoints store these class paths."""
+"""RLlib's MeanStdFilter, mended for remote env runners."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.utils.filter import RunningStat
 
 from ...spaces.parts import Space
-from ..made_classes import remade
+from ..common.made_classes import remade
 
 
 # Under RLlib's own name, which is that of its state's folder in a checkpoint.

@@ -1,0 +1,121 @@
+"""Writes an actor's greedy step as an ONNX file."""
+
+import json
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import tree
+from torch import Tensor, nn
+
+from ..core.quiet import errors_only
+from ..spaces.parts import nest
+from ..spaces.previous import PREV_ACTIONS
+from .actor import Actor
+from .batches import zeros
+
+# With fewer, the exporter takes the batch size for a constant.
+_ROWS = 2
+
+
+class _FlatActor(nn.Module):
+    """ONNX has no nesting: this takes and gives lists of tensors, and knows their names."""
+
+    def __init__(self, actor: Actor) -> None:
+        super().__init__()
+        self.actor = actor
+        self.examples = {
+            "obs": zeros(actor.observation_space, _ROWS),
+            "state_in": actor.initial_state(_ROWS),
+            **{column: zeros(space, _ROWS) for column, space in actor.previous_columns.items()},
+        }
+
+    def forward(self, inputs: list[Tensor]) -> list[Tensor]:
+        return list(self.named_outputs(inputs).values())
+
+    def named_outputs(self, inputs: list[Tensor]) -> dict[str, Tensor]:
+        previous = tree.unflatten_as(self.examples, inputs)
+        observation, state = previous.pop("obs"), previous.pop("state_in")
+        action, step = self.actor(observation, previous, state, with_value=True)
+        actions = self.actor.actions
+        outputs = {
+            "action": nest(
+                actions.space, (_as_float32(p.pick(action), p.space) for p in actions.parts)
+            ),
+            "logits": step.logits,
+            "value": step.value,
+            "state_out": step.state,
+        }
+        if PREV_ACTIONS in previous:
+            # In the dtypes of the input that it is fed back to, and as tensors of its own.
+            outputs["raw_action"] = tree.map_structure(
+                lambda raw, like: raw.to(like.dtype, copy=True),
+                step.action,
+                previous[PREV_ACTIONS],
+            )
+        return _named(outputs)
+
+
+def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
+    """Returns the names of the inputs and of the outputs."""
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise ImportError('Export needs the extra [onnx]: pip install ".[onnx]" in rllib-zoo.')
+    flat = _FlatActor(actor).eval()
+    inputs = _named(flat.examples)
+    tensors = list(inputs.values())
+    output_names = list(flat.named_outputs(tensors))
+    batch = torch.export.Dim("batch")
+    # It warns of its own internals, and of every torchvision operator that it lacks.
+    with errors_only("torch.onnx"), warnings.catch_warnings(action="ignore"), _explained():
+        program: Any = torch.onnx.export(
+            flat,
+            (tensors,),
+            input_names=list(inputs),
+            output_names=output_names,
+            dynamic_shapes=([{0: batch}] * len(tensors),),
+            verbose=False,
+        )
+    for name, state in _named({"state_in": actor.initial_state(1)}).items():
+        program.model.metadata_props[name] = json.dumps(state[0].tolist())
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    program.save(file, external_data=False)
+    return list(inputs), output_names
+
+
+def _as_float32(action: Tensor, space: Any) -> Tensor:
+    """A float64 action within its bounds stays within them, and so stays float64 if it must."""
+    if action.dtype != torch.float64:
+        return action
+    with np.errstate(over="ignore"):
+        low, high = space.low.astype(np.float32), space.high.astype(np.float32)
+        low = np.where(low < space.low, np.nextafter(low, np.float32(np.inf)), low)
+        high = np.where(high > space.high, np.nextafter(high, np.float32(-np.inf)), high)
+    if (low > high).any():
+        return action
+    return action.float().clamp(torch.tensor(low), torch.tensor(high))
+
+
+def _named(nested: dict[str, Any]) -> dict[str, Tensor]:
+    return {
+        "/".join(map(str, path)): tensor
+        for path, tensor in tree.flatten_with_path(nested)
+        if tensor is not None
+    }
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise ValueError(
+            "The policy cannot be exported. A gate or a network of your own must use only torch "
+            f"operations, with no NumPy, and no loop or branch over values. ({cause})"
+        ) from error

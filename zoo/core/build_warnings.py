@@ -1,0 +1,67 @@
+"""What to tell of a network before it trains: what it will cost, and what of it will not run."""
+
+import logging
+
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from ..layers.inputs import Inputs
+from ..spaces.actions import FEWER_OUTPUTS, ActionLayout, action_label
+from ..spaces.parts import FEWER_INPUTS
+from .network import Network
+
+logger = logging.getLogger(__name__)
+
+_MANY_VALUES = 50_000
+_PPO_BATCH = 4000
+
+_IN_A_LEARNER = (
+    "in a subclass of RLlib's learner, in compute_loss_for_module, and set that with "
+    "config.learners(learner_class=...)"
+)
+_NEVER_CALLED = {
+    "forward": "Compute in the towers that make_actor and make_critic return",
+    "custom_loss": f"Add the loss {_IN_A_LEARNER}",
+    "metrics": f"Log them {_IN_A_LEARNER}",
+}
+
+
+def warn_of_unused_methods(network_class: type[Network]) -> None:
+    for name, advice in _NEVER_CALLED.items():
+        own = getattr(network_class, name, None)
+        if callable(own) and own is not getattr(Network, name, None):
+            logger.warning(
+                "%s.%s is never called when RLlib trains or acts. %s.",
+                network_class.__name__,
+                name,
+                advice,
+            )
+
+
+def warn_of_blank_batch_norms(network: Network) -> None:
+    for name, layer in network.named_modules():
+        is_blank = isinstance(layer, _BatchNorm) and layer.num_batches_tracked == 0
+        if is_blank and layer.affine and not any(p.requires_grad for p in layer.parameters()):
+            logger.warning(
+                "The batch norm %s is frozen before it has any statistics, and will learn none. "
+                "Unless you load weights into it, fix only its scale and shift, with affine=False.",
+                name,
+            )
+
+
+def warn_of_wide_parts(inputs: Inputs, actions: ActionLayout) -> None:
+    wide = [
+        *((part, f"The observation entry {part.name!r}", FEWER_INPUTS) for part in inputs),
+        *((part, action_label(part), FEWER_OUTPUTS) for part in actions.parts),
+    ]
+    for part, label, advice in wide:
+        if part.is_categorical and not part.is_previous and part.size >= _MANY_VALUES:
+            logger.warning(
+                "%s takes %s numbers a step. That is %.1f GiB of memory for each copy of PPO's "
+                "default batch of %s, and %.1f GiB to train a layer of 256 units on them. %s",
+                label,
+                f"{part.size:,}",
+                part.size * 4 * _PPO_BATCH / 2**30,
+                f"{_PPO_BATCH:,}",
+                part.size * 4 * 256 * 4 / 2**30,  # With its gradient, and Adam's two moments.
+                advice,
+            )

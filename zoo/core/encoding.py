@@ -1,0 +1,38 @@
+"""Turns a batch of observations into a network's inputs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..spaces.parts import Part
+from .constants import constant
+
+
+def encode_all(
+    parts: Iterable[Part], observation: Any, previous: Mapping[str, Any], batch_axes: int
+) -> dict[str, Tensor]:
+    return {
+        part.name: encode(part, previous if part.is_previous else observation, batch_axes)
+        for part in parts
+    }
+
+
+def encode(part: Part, batch: Any, batch_axes: int) -> Tensor:
+    """One part of a nested batch as float32, one-hot if it is categorical."""
+    tensor = torch.as_tensor(part.pick(batch))
+    if part.is_encoded(tensor.shape, batch_axes, tensor.is_floating_point()):
+        return tensor.float()
+    return _one_hot(part, tensor.long().reshape(*tensor.shape[:batch_axes], part.raw_size))
+
+
+def _one_hot(part: Part, components: Tensor) -> Tensor:
+    starts, counts, offsets = (
+        constant(array, components.device) for array in (part.starts, part.counts, part.offsets)
+    )
+    places = components - starts
+    # RLlib pads with zeros, which a space with an offset lacks. Those set no place.
+    is_known = (places >= 0) & (places < counts)
+    vectors = components.new_zeros(*components.shape[:-1], part.size, dtype=torch.float32)
+    return vectors.scatter_(-1, places * is_known + offsets, is_known.float())

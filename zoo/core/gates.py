@@ -1,0 +1,141 @@
+"""Runs the actor only on the steps that need a decision."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+import tree
+from torch import Tensor
+from torch.compiler import is_exporting
+
+from ..spaces.gates import Gate
+from .constants import constant
+from .network import Network, Pass, State
+
+
+def read_gate(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
+    """Whether each step needs a decision."""
+    read = _compare if gate.function is None else _ask_function
+    return read(gate, observation, batch_axes) | gate.is_held_open
+
+
+def _compare(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
+    part, values = gate.part, torch.as_tensor(gate.part.pick(observation))
+    is_encoded = part.is_encoded(values.shape, batch_axes, values.is_floating_point())
+    if is_encoded and part.is_categorical:
+        return (values.bool() & constant(gate.opening_slots, values.device)).any(dim=-1)
+    values = values.flatten(batch_axes) if part.raw_shape else values[..., None]
+    return (values[..., gate.elements].float() > gate.above).any(dim=-1)
+
+
+def _ask_function(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
+    def as_rows(values: Any) -> Tensor:
+        # The sampler and the learner differ in both, and must come to the same answer.
+        rows = torch.as_tensor(values).flatten(0, batch_axes - 1).cpu()
+        return rows.float() if rows.is_floating_point() else rows
+
+    first = torch.as_tensor(tree.flatten(observation)[0])
+    decides = torch.as_tensor(gate.call(tree.map_structure(as_rows, observation)))
+    shape = first.shape[:batch_axes]
+    if not is_exporting():
+        gate.require_one_flag_a_row([*decides.shape], decides.dtype == torch.bool, shape.numel())
+    return decides.reshape(shape).to(first.device)
+
+
+def needs_decision(gate: Gate | None, observation: Any) -> bool:
+    """For one observation, as the environment gives it."""
+    if gate is None:
+        return True
+    return bool(read_gate(gate, tree.map_structure(lambda x: np.array([x]), observation), 1))
+
+
+class GatedPass(Pass):
+    """Idle steps get logits of zero, and leave each tower's state as it was."""
+
+    decides: Tensor
+
+    def __init__(
+        self, network: Network, x: dict[str, Tensor], state: State, decides: Tensor
+    ) -> None:
+        super().__init__(network, x, state)
+        self.decides = decides
+
+    def logits(self) -> Tensor:
+        if is_exporting():  # An exported graph cannot choose its rows.
+            return super().logits()
+        network, name = self._network, self._tower_name("actor")
+        tower, head = getattr(network, name), network.policy_head
+        logits = self.decides.new_zeros(
+            *self.decides.shape, network.num_outputs, dtype=torch.float32
+        )
+        if not self._decision_count:
+            return tie(logits, chain(tower.parameters(), head.parameters()))
+        if name in self._features or name in network.recurrent_towers:
+            features = self.features("actor")[self._decisions]
+        else:
+            features = tower(self._rows_for(name, self._decisions))
+        return logits.index_put(self._decisions, head(features).float().flatten(0, -2))
+
+    @cached_property
+    def _decisions(self) -> tuple[Tensor, ...]:
+        """Their rows, and with memory their times, earliest first.
+
+        As indices, found once: the host waits for a GPU whenever booleans choose rows.
+        """
+        return self.decides.t().nonzero(as_tuple=True)[::-1]
+
+    @property
+    def _decision_count(self) -> int:
+        return len(self._decisions[0])
+
+    def _rows_for(self, name: str, chosen: Any) -> dict[str, Tensor]:
+        """With a time axis of one step, if the network has memory."""
+        x = {key: tensor[chosen] for key, tensor in self._inputs_for(name).items()}
+        return (
+            {key: tensor[:, None] for key, tensor in x.items()} if self._network.is_recurrent else x
+        )
+
+    def _run_recurrent(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+        if is_exporting():
+            return self._run_every_step(name)
+        if self._decision_count == self.decides.numel():
+            return super()._run_recurrent(name)
+        return self._run_decisions(name) if name == "actor" else self._run_every_step(name)
+
+    def _run_every_step(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+        """The critic values an idle step too, but forgets it."""
+        tower, state, steps = getattr(self._network, name), self._state[name], []
+        for time, decides in enumerate(self.decides.unbind(1)):
+            features, stepped = tower(self._rows_for(name, (slice(None), time)), state)
+            state = {key: _where(decides, stepped[key], x) for key, x in state.items()}
+            steps.append(features)
+        return torch.cat(steps, dim=1), state
+
+    def _run_decisions(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+        tower, state, steps = getattr(self._network, name), self._state[name], []
+        by_time = torch.split(self._decisions[0], self.decides.sum(dim=0).tolist())
+        for time, rows in enumerate(by_time):
+            if len(rows):
+                own = {key: x[rows] for key, x in state.items()}
+                features, stepped = tower(self._rows_for(name, (rows, time)), own)
+                state = {key: x.index_put((rows,), stepped[key]) for key, x in state.items()}
+                steps.append(features[:, 0])
+        found = torch.cat(steps) if steps else self.decides.new_zeros(0, 0, dtype=torch.float32)
+        features = found.new_zeros(*self.decides.shape, found.shape[1])
+        return features.index_put(self._decisions, found), state
+
+
+def tie(tensor: Tensor, unused: Iterable[Tensor]) -> Tensor:
+    """The same tensor, with a gradient of zero for what it does not depend on.
+
+    With several learners, DDP waits for every parameter's gradient.
+    """
+    links = [x.flatten()[:0] for x in unused if x.requires_grad] if torch.is_grad_enabled() else []
+    return torch.cat([tensor.flatten(), *links]).view_as(tensor) if links else tensor
+
+
+def _where(decides: Tensor, new: Tensor, old: Tensor) -> Tensor:
+    return torch.where(decides.view(-1, *[1] * (old.dim() - 1)), new, old)

@@ -1,0 +1,62 @@
+"""Takes illegal actions out of the logits."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..layers.inputs import as_vector, join
+from ..spaces.actions import HIGHEST_LOGIT, LOWEST_LOGIT, SUNKEN_LOGIT, ActionLayout
+from ..spaces.masks import Mask
+from .encoding import encode
+
+
+def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
+    """The mask's flags as one boolean vector a row."""
+    vectors = []
+    for part in mask.parts:
+        vector = as_vector(part, encode(part, observation, batch_axes))
+        # One-hot, each flag is a pair: "is 0", then "is 1".
+        vectors.append(vector[..., 1::2] if part.is_categorical else vector)
+    values = join(vectors)
+    flags = values == 1
+    # An exported graph has no way to raise.
+    if not torch.compiler.is_exporting() and not torch.equal(values, flags.float()):
+        raise ValueError(mask.complaint(f"{values[values != flags][0].item():g}"))
+    return flags
+
+
+def illegal_outputs(flags: Tensor, actions: ActionLayout) -> Tensor:
+    """Which logits the mask forbids. A choice with no legal action keeps them all.
+
+    Empty masks come from padding, terminal observations and RLlib's dummy batch, and have to
+    give finite numbers. The connectors report one from a live step.
+    """
+    choices = iter(torch.split(flags, actions.choice_sizes, dim=-1))
+    illegal = []
+    for factor in actions.factors:
+        if factor.is_choice:
+            legal = next(choices)
+            illegal.append(~legal & legal.any(dim=-1, keepdim=True))
+        else:
+            illegal.append(flags.new_zeros(*flags.shape[:-1], factor.size))
+    return join(illegal)
+
+
+def is_in_range(logits: Tensor) -> bool:
+    """Whether `lifted` would change nothing."""
+    return not logits.numel() or logits.detach().abs().amax().item() < -SUNKEN_LOGIT
+
+
+def lifted(logits: Tensor, illegal: Tensor, actions: ActionLayout) -> Tensor:
+    """The same choices, with every logit finite and above an illegal action's."""
+    pieces = []
+    for factor in actions.factors:
+        piece = logits[..., factor.outputs]
+        if factor.is_choice:
+            is_void = illegal[..., factor.outputs] | piece.isnan()
+            piece = piece.masked_fill(is_void, -HIGHEST_LOGIT).clamp(-HIGHEST_LOGIT, HIGHEST_LOGIT)
+            best = piece.detach().amax(dim=-1, keepdim=True)
+            piece = torch.where(best < SUNKEN_LOGIT, piece - best, piece).clamp(min=LOWEST_LOGIT)
+        pieces.append(piece)
+    return join(pieces)

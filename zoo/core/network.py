@@ -1,0 +1,195 @@
+"""The interface between an architecture and everything else."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from ..layers.dense import Dense
+from ..layers.heads import FreeLogStdHead
+from ..layers.inputs import Inputs
+from ..spaces.parts import Part
+from .options import Options as CommonOptions
+from .randomness import random_state_kept
+from .repeatable import try_layer
+
+State = dict[str, dict[str, Tensor]]
+
+_HEAD_GAIN = 0.01
+
+
+class Network(nn.Module):
+    """An actor tower and a critic tower, or one shared tower, under two heads.
+
+    A subclass writes `make_actor`, and may extend the nested dataclass `Options`. A tower is
+    any module that turns `x` (see `Inputs`) into one vector of features a row:
+
+    - without memory, `forward(x)` returns the features;
+    - with memory, `initial_state()` returns a dict of tensors without a batch axis, and
+      `forward(x, state)` returns the features and the next state.
+
+    The towers become `actor` and `critic`, or `shared`. The heads are sized to fit them.
+    """
+
+    @dataclass(kw_only=True)
+    class Options(CommonOptions):
+        pass
+
+    _critic_inputs: Inputs | None = None
+    """Where they are not `inputs`: SAC's critics read the action too."""
+
+    def __init__(self, inputs: Inputs, num_outputs: int, options: CommonOptions) -> None:
+        super().__init__()
+        self.inputs = inputs
+        self.num_outputs = num_outputs
+        self.options: Any = options
+        self.actor_inputs = inputs.without(options.critic_keys)
+        if options.vf_share_layers:
+            self.shared = self.make_actor(inputs)
+        else:
+            self.actor = self.make_actor(self.actor_inputs)
+            self.critic = self.make_critic(inputs)
+        self.recurrent_towers = [
+            name for name, tower in self.named_children() if hasattr(tower, "initial_state")
+        ]
+
+        if options.vf_share_layers:
+            actor_size = critic_size = self._measure("actor", self.shared, inputs)
+        else:
+            actor_size = self._measure("actor", self.actor, self.actor_inputs)
+            critic_size = self._measure("critic", self.critic, inputs)
+        self.policy_head = self._make_head(self.make_policy_head, actor_size, num_outputs)
+        self.value_head = self._make_head(self.make_value_head, critic_size, 1)
+
+    def make_actor(self, inputs: Inputs) -> nn.Module:
+        """A new tower for the policy. `self.options` is set by now."""
+        raise NotImplementedError(f"{type(self).__name__} must define make_actor(self, inputs).")
+
+    def make_critic(self, inputs: Inputs) -> nn.Module:
+        """A new tower for the value: by default, a second one like the actor's."""
+        return self.make_actor(inputs)
+
+    def make_policy_head(self, in_features: int, num_outputs: int) -> nn.Module:
+        """A new layer from the actor's features to the logits, before any mask."""
+        head_class = FreeLogStdHead if self.options.free_log_std else Dense
+        return head_class(in_features, num_outputs, _HEAD_GAIN)
+
+    def make_value_head(self, in_features: int, num_outputs: int) -> nn.Module:
+        """A new layer from the critic's features to one value, or one for each action of SAC's."""
+        return Dense(in_features, num_outputs, _HEAD_GAIN)
+
+    @classmethod
+    def will_be_recurrent(cls, options: CommonOptions) -> bool:
+        """Asked before the spaces are known, and so answered by a trial with an image.
+
+        It is False if the towers cannot be made for that input. The build then finds out.
+        """
+        network, inputs = cls.__new__(cls), Inputs([Part((), spaces.Box(-1, 1, (8, 8, 3)))])
+        with suppress(Exception), random_state_kept():
+            cls.__init__(network, inputs, 2, replace(options, critic_keys=()))
+        return bool(getattr(network, "recurrent_towers", ()))
+
+    @property
+    def is_recurrent(self) -> bool:
+        return bool(self.recurrent_towers)
+
+    def initial_state(self) -> State:
+        """The state at the start of an episode, by tower, without a batch axis."""
+        return {name: getattr(self, name).initial_state() for name in self.recurrent_towers}
+
+    def forward(self, x: dict[str, Tensor], state: State) -> tuple[Tensor, Tensor, State]:
+        """The logits before any mask, the values, and the next state."""
+        run = Pass(self, x, state)
+        return run.logits(), run.values(), run.next_state()
+
+    def another_critic(self, inputs: Inputs, outputs: int) -> tuple[nn.Module, nn.Module]:
+        """A new tower and its head."""
+        tower, self._critic_inputs = self.make_critic(inputs), inputs
+        size = self._measure("critic", tower, inputs)
+        return tower, self._make_head(self.make_value_head, size, outputs)
+
+    def _make_head(self, make: Callable[..., nn.Module], size: int, outputs: int) -> nn.Module:
+        head, name = make(size, outputs), f"{type(self).__name__}.{make.__name__}"
+        given = try_layer(head, name, torch.zeros(2, size))
+        if getattr(given, "shape", None) != (2, outputs):
+            raise ValueError(
+                f"The head from {name} must turn features of the shape [2, {size}] into "
+                f"[2, {outputs}], and gave {_shape(given)}. Size it by that method's arguments."
+            )
+        return head
+
+    def _measure(self, role: str, tower: Any, inputs: Inputs) -> int:
+        """How many features the tower gives."""
+        rows = (2, 3) if self.is_recurrent else (2,)
+        x = {part.name: torch.zeros(*rows, *part.shape) for part in inputs}
+        name = f"{role} tower of {type(self).__name__}"
+        if hasattr(tower, "initial_state"):
+            state = {key: torch.stack([t] * rows[0]) for key, t in tower.initial_state().items()}
+            features, _ = try_layer(tower, f"the {name}", x, state)
+        else:
+            features = try_layer(tower, f"the {name}", x)
+        if not isinstance(features, Tensor) or features.shape[:-1] != rows:
+            raise ValueError(
+                f"The {name} must give one vector a row: for inputs with the leading axes "
+                f"{list(rows)} it gave {_shape(features)}. A tower that also returns a state "
+                "needs an initial_state() method."
+            )
+        return features.shape[-1]
+
+
+class Pass:
+    """One pass over a batch. A tower runs at most once, and only if something asks for it."""
+
+    decides: Tensor | None = None
+    """Under a gate, whether each step needs a decision."""
+
+    def __init__(self, network: Network, x: dict[str, Tensor], state: State) -> None:
+        self._network = network
+        self._x = x
+        self._state = state
+        self._features: dict[str, Tensor] = {}
+        self._next_state: State = {}
+
+    def reuse(self, features: dict[str, Tensor]) -> None:
+        """Take these towers' features, which an earlier pass over the same rows found."""
+        self._features |= features
+
+    def logits(self) -> Tensor:
+        return self._network.policy_head(self.features("actor"))
+
+    def values(self) -> Tensor:
+        return self._network.value_head(self.features("critic")).squeeze(-1)
+
+    def next_state(self) -> State:
+        """Advances the critic too: else each training chunk would start from a stale state."""
+        for name in self._network.recurrent_towers:
+            self.features(name)
+        return {name: self._next_state[name] for name in self._network.recurrent_towers}
+
+    def features(self, role: str) -> Tensor:
+        name = self._tower_name(role)
+        if name not in self._features:
+            if name in self._network.recurrent_towers:
+                self._features[name], self._next_state[name] = self._run_recurrent(name)
+            else:
+                self._features[name] = getattr(self._network, name)(self._inputs_for(name))
+        return self._features[name]
+
+    def _tower_name(self, role: str) -> str:
+        return "shared" if self._network.options.vf_share_layers else role
+
+    def _inputs_for(self, name: str) -> dict[str, Tensor]:
+        if name == "actor" and self._network.options.critic_keys:
+            return {part.name: self._x[part.name] for part in self._network.actor_inputs}
+        return self._x
+
+    def _run_recurrent(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+        return getattr(self._network, name)(self._inputs_for(name), self._state[name])
+
+
+def _shape(output: Any) -> Any:
+    return list(output.shape) if isinstance(output, Tensor) else type(output)

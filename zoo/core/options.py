@@ -1,0 +1,102 @@
+"""The options that every network has, and how options are checked against their types."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+
+import numpy as np
+from pydantic import ConfigDict, PositiveInt, TypeAdapter, ValidationError
+
+from ..spaces.gates import GateSpec, require_gate_form
+from ..suggestions import suggest
+
+_STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
+
+
+@dataclass(kw_only=True)
+class Options:
+    """A network's nested `Options` dataclass extends this one."""
+
+    freeze: str | Sequence[str] | None = None
+    mask_key: str | None = None
+    free_log_std: bool = False
+    vf_share_layers: bool = False
+    max_seq_len: PositiveInt = 20
+    critic_keys: Sequence[str] = ()
+    gate: GateSpec | None = None
+    idle_action: Any = None
+    normalize_actions: bool = True
+
+    def __post_init__(self) -> None:
+        if self.gate is not None:
+            require_gate_form(self.gate)
+        for name, hint in self.types().items():
+            value = plain(getattr(self, name))
+            _check_type(name, value, hint)
+            setattr(self, name, value)
+        if self.gate is None and self.idle_action is not None:
+            raise ValueError("idle_action is what is done while the gate is shut: give `gate` too.")
+        if self.critic_keys and self.vf_share_layers:
+            raise ValueError("critic_keys needs a separate critic: remove vf_share_layers=True.")
+
+    @classmethod
+    def types(cls) -> dict[str, Any]:
+        """Each option's type, by name."""
+        # Kept on the class: one defined in a script or a notebook reaches Ray's workers
+        # without the imports that its annotations name.
+        if "_types" not in vars(cls):
+            hints = get_type_hints(cls, include_extras=True)
+            cls._types = {field.name: hints[field.name] for field in fields(cls)}  # type: ignore[attr-defined]
+        return vars(cls)["_types"]
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Build the options, with a ValueError for a name that is unknown or missing."""
+        for name in values:
+            if name == "weights" and name not in cls.types():
+                raise ValueError(
+                    "`weights` is not an option of a model. Use zoo.configure(config, name, "
+                    "weights=...), or zoo.transfer(source, model) once it is built."
+                )
+            if name not in cls.types():
+                raise ValueError(f"Unknown option {name!r}. {suggest(name, cls.types())}")
+        for field in fields(cls):
+            required = field.default is MISSING and field.default_factory is MISSING
+            if required and field.name not in values:
+                raise ValueError(f"The option {field.name!r} has no default: give it a value.")
+        if values.get("critic_keys"):
+            values = {"vf_share_layers": False, **values}
+        return cls(**values)
+
+
+def plain(value: Any) -> Any:
+    """Turn NumPy values, which hyperparameter searches produce, into Python's own."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if type(value) in (list, tuple):
+        return type(value)(plain(item) for item in value)
+    return value
+
+
+def _check_type(name: str, value: Any, hint: Any) -> None:
+    try:
+        # The list admits any hint: pydantic takes no config for a bare dataclass.
+        TypeAdapter(list[hint], config=_STRICT).validate_python([value])
+    except ValidationError as error:
+        # Of a union's complaints, the deepest is about the member that the user meant.
+        fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
+        if fault["type"] == "literal_error":
+            reason = suggest(fault["input"], dict.fromkeys(_literals(hint)))
+        elif fault["type"] == "value_error":
+            reason = str(fault["ctx"]["error"])
+        else:
+            reason = f"{fault['msg']}, not {fault['input']!r}."
+        raise ValueError(f"Bad option {name}={value!r}. {reason}") from None
+
+
+def _literals(hint: Any) -> Iterator[Any]:
+    if get_origin(hint) is Literal:
+        yield from get_args(hint)
+    else:
+        for argument in get_args(hint):
+            yield from _literals(argument)

@@ -1,0 +1,1 @@
+"""What both of RLlib's stacks need."""

@@ -1,0 +1,83 @@
+"""What the adapters for RLlib's three interfaces have in common."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from glob import escape
+from typing import Any, ClassVar, Self
+
+import torch
+from ray.rllib.core.columns import Columns
+from torch import nn
+
+from ...core.freezing import hold_frozen_layers, set_frozen
+from ...core.network import Network
+from ...core.wiring import Wiring
+from ...weights.snapshot import Weights
+from .made_classes import blank, by_recipe, remade
+from .model_config import ZOO_OPTIONS
+
+
+class Adapter:
+    """A subclass names its `network_class`."""
+
+    network_class: ClassVar[type[Network]]
+    wiring: Wiring
+    model_config: dict[str, Any]
+
+    def load_weights(self, weights: Weights) -> None:
+        tensors = {name: torch.tensor(array) for name, array in weights.items()}
+        self.wiring.network.load_state_dict(tensors)
+
+    def set_frozen(self, frozen: Collection[str]) -> None:
+        """Freeze exactly these parameters."""
+        network = self.wiring.network
+        set_frozen(network, frozen)
+        network.options.freeze = sorted(map(escape, frozen))
+        # The model's own checkpoint is built again from this.
+        options = self.model_config.get(ZOO_OPTIONS) or {}
+        self.model_config[ZOO_OPTIONS] = options | {"freeze": network.options.freeze}
+
+
+class TorchAdapter(Adapter):
+    """Comes before a torch module among the bases. Its layers are the network's own."""
+
+    training: bool
+    children: Callable[[], Iterator[nn.Module]]
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return blank, (by_recipe(type(self)),), self.__getstate__()
+
+    def __copy__(self) -> Self:
+        copied = blank(type(self))
+        vars(copied).update(vars(self))
+        return copied
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)  # type: ignore[misc]
+        if mode:
+            for layer in self.children():
+                hold_frozen_layers(layer)
+        return self
+
+    def set_frozen(self, frozen: Collection[str]) -> None:
+        super().set_frozen(frozen)
+        self.train(self.training)
+
+
+def returns_in(batch: Mapping[str, Any]) -> list[Any]:
+    """The rewards, and the advantages: one bad reward in another minibatch spoils all of those."""
+    return [batch[column] for column in (Columns.REWARDS, Columns.ADVANTAGES) if column in batch]
+
+
+def class_for(base: type, network_class: type[Network], ready_made: Mapping[str, Any]) -> Any:
+    """The ready-made subclass of `base` that serves the network, or else one made like those."""
+    name = network_class.__name__ + base.__name__.removeprefix("Zoo")
+    if getattr(ready_made.get(name), "network_class", None) is network_class:
+        return ready_made[name]
+    return _made_class(name, base, network_class)
+
+
+@remade
+def _made_class(name: str, base: type, network_class: type[Network]) -> type:
+    # No module exports it, so Ray pickles it whole: an adapter, and the network's path.
+    members = {"network_class": network_class, "__module__": network_class.__module__}
+    return type(name, (base,), members)

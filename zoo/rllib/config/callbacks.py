@@ -1,0 +1,45 @@
+"""The callbacks that raise what RLlib would pass over in silence."""
+
+from typing import Any
+
+from ..common.adapter import Adapter
+from ..common.restoring import refuse
+from ..default_stack.module import ZooModule
+from ..policies.live import map_models
+
+
+def require_restored(*, algorithm: Any, **kwargs: Any) -> None:
+    """The default stack's restore() passes over an old-stack checkpoint, and other modules' IDs."""
+    # None for a module that is not ours, and so keeps no record.
+    restored = map_models(algorithm, _take_restored_mark)
+    if all(mark is False for mark in restored.values()):
+        refuse(f"it has no RLModule called {' or '.join(restored)}")
+
+
+def raise_learners_faults(*, algorithm: Any, **kwargs: Any) -> None:
+    """Those that a model went on past in APPO's or IMPALA's learner thread."""
+    if algorithm.learner_group is None:
+        policies = algorithm.env_runner.policy_map.cache.values()
+        towers = [model for p in policies for model in getattr(p, "model_gpu_towers", [])]
+        faults = [*map(_take_fault, towers)]
+    else:
+        results = algorithm.learner_group.foreach_learner(
+            lambda learner: [*map_models(learner.module, _take_fault).values()]
+        )
+        faults = [fault for result in results if result.ok for fault in result.get()]
+    for fault in filter(None, faults):
+        raise ValueError(fault)
+
+
+def _take_fault(model: Any) -> str | None:
+    if not isinstance(model, Adapter):
+        return None
+    fault, model.wiring.screen.fault = model.wiring.screen.fault, None
+    return fault
+
+
+def _take_restored_mark(module: Any) -> bool | None:
+    if not isinstance(module, ZooModule):
+        return None
+    mark, module.was_restored = module.was_restored, False
+    return mark

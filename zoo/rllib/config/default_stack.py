@@ -1,0 +1,110 @@
+"""The settings that a zoo model needs on the default stack."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
+from ray.rllib.utils import force_list
+
+from ..common.model_config import ALGORITHM, ASKS_FOR_SHARING, KEYWORDS, ZOO_OPTIONS
+from ..default_stack.connectors import EnvToModuleConnectors, LearnerConnectors
+from ..default_stack.env_runner import ZooEnvRunner
+from ..policies.saved import Saved
+from . import given
+from .callbacks import require_restored
+from .choice import Choice
+from .record import Record
+
+# An agent's state has to outlast the end of a batch, for as many steps as it waits for its turn.
+_TURN_LOOKBACK = 32
+
+_SINGLE_AGENT_BUFFERS = ("EpisodeReplayBuffer", "PrioritizedEpisodeReplayBuffer")
+
+
+def kept_settings(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> dict[str, Any]:
+    spec = config._rl_module_spec
+    if isinstance(spec, MultiRLModuleSpec):
+        spec = spec.rl_module_specs.get(module_id or next(iter(config.policies)))
+    return _kept_in(config, spec, choice)
+
+
+def record_options(config: AlgorithmConfig, policy_id: str, saved: Saved) -> None:
+    options, algorithm = saved.model_config[ZOO_OPTIONS], saved.model_config.get(ALGORITHM, "")
+    choice = Choice(saved.model_class, options, algorithm=algorithm)
+    vars(config)["_rl_module_spec"] = _multi_module_spec(config, {policy_id: choice})
+
+
+def install(config: AlgorithmConfig, record: Record) -> None:
+    given.warn_of_old_stack_settings(config)
+    _fit_replay_buffer(config)
+    spec = config._rl_module_spec
+    if list(record.choices) == [None] and not isinstance(spec, MultiRLModuleSpec):
+        record.set(config, "_rl_module_spec", _module_spec(config, spec, record.choices[None]))
+    else:
+        record.set(config, "_rl_module_spec", _multi_module_spec(config, record.by_policy(config)))
+        record.keep(config, "policies")
+
+    if config.is_multi_agent and config.episode_lookback_horizon < _TURN_LOOKBACK:
+        record.set(config, "episode_lookback_horizon", _TURN_LOOKBACK)
+    if not (config.is_multi_agent or config.output or config.env_runner_cls):
+        record.set(config, "env_runner_cls", ZooEnvRunner)
+        record.keep(config, "policies")
+        record.keep(config, "output")
+
+    mask_keys = [choice.all_options.get("mask_key") for choice in record.choices.values()]
+    has_gate = any(choice.all_options.get("gate") for choice in record.choices.values())
+    connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys, has_gate)
+    record.set(config, "_env_to_module_connector", connectors)
+    record.set(config, "_learner_connector", LearnerConnectors(config._learner_connector))
+    on_loaded = [require_restored, *force_list(config.callbacks_on_checkpoint_loaded)]
+    record.set(config, "callbacks_on_checkpoint_loaded", on_loaded)
+
+
+def _fit_replay_buffer(config: AlgorithmConfig) -> None:
+    """RLlib's buffers for one agent fail on several. A later call may still choose another."""
+    settings = getattr(config, "replay_buffer_config", None) or {}
+    kind = settings.get("type")
+    name = str(getattr(kind, "__name__", kind)).rpartition(".")[2]
+    is_rllibs = getattr(kind, "__module__", "ray.").startswith("ray.")
+    if config.is_multi_agent and is_rllibs and name in _SINGLE_AGENT_BUFFERS:
+        config.replay_buffer_config = settings | {"type": f"MultiAgent{name}"}
+
+
+def _multi_module_spec(config: AlgorithmConfig, choices: dict[str, Choice]) -> MultiRLModuleSpec:
+    multi = copy.deepcopy(config._rl_module_spec) or RLModuleSpec()
+    if not isinstance(multi, MultiRLModuleSpec):
+        multi = MultiRLModuleSpec(rl_module_specs={key: replace(multi) for key in config.policies})
+    specs = multi.rl_module_specs
+    for module_id, choice in choices.items():
+        specs[module_id] = _module_spec(config, specs.get(module_id), choice)
+    return multi
+
+
+def _module_spec(
+    config: AlgorithmConfig, spec: RLModuleSpec | None, choice: Choice
+) -> RLModuleSpec:
+    """Keeps the spaces of the user's spec."""
+    spec, kept = spec or RLModuleSpec(), _kept_in(config, spec, choice)
+    if not (kept or _was_configured(config)):
+        given.warn_of_dropped(given.in_model_config(spec.model_config), spec.module_class)
+    settings = kept | {
+        KEYWORDS: choice.options,
+        ALGORITHM: choice.algorithm,
+        ASKS_FOR_SHARING: choice.asks_for_sharing,
+    }
+    return replace(spec, module_class=choice.module_class, model_config=settings)
+
+
+def _kept_in(config: AlgorithmConfig, spec: RLModuleSpec | None, choice: Choice) -> dict[str, Any]:
+    """The model config of the user's spec, unless it was written for another class."""
+    if spec is None or (spec.module_class and _was_configured(config)):
+        return {}
+    is_ours = spec.module_class is None or issubclass(choice.module_class, spec.module_class)
+    return given.in_model_config(spec.model_config) if is_ours else {}
+
+
+def _was_configured(config: AlgorithmConfig) -> bool:
+    """Whether it is a built algorithm's, or a checkpoint's, and so has no record to undo."""
+    return isinstance(config._env_to_module_connector, EnvToModuleConnectors)

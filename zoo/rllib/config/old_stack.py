@@ -1,0 +1,108 @@
+"""The settings that a zoo model needs on the old stack."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.policy.policy import PolicySpec
+
+from ..common.model_config import ASKS_FOR_SHARING, KEYWORD_NAMES, ZOO_OPTIONS
+from ..old_stack.catalog import model_class_for, model_class_of
+from ..policies.saved import Saved
+from . import given
+from .choice import Choice
+from .old_stack_callbacks import Callbacks
+from .record import Record
+
+
+def kept_settings(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> dict[str, Any]:
+    return {ZOO_OPTIONS: _kept_options(config, config.model, choice)}
+
+
+def record_options(config: AlgorithmConfig, policy_id: str, saved: Saved) -> None:
+    options = saved.model_config[ZOO_OPTIONS]
+    marks = {KEYWORD_NAMES: list(options)} if _was_configured(config) else {}
+    model = {"custom_model": saved.model_class, ZOO_OPTIONS: options | marks}
+    vars(config)["policies"] = _policies_with(config, {policy_id: model})
+
+
+def install(config: AlgorithmConfig, record: Record) -> None:
+    shared, models = dict(config.model), {}
+    for policy_id, choice in record.by_policy(config).items():
+        own = _own_model_settings(config, policy_id)
+        if policy_id in record.choices or (ZOO_OPTIONS in own and "custom_model" not in own):
+            models[policy_id] = _model_settings(config, shared | own, choice)
+    if None in record.choices:
+        for key, value in _model_settings(config, shared, record.choices[None]).items():
+            record.set(config, f"model.{key}", value)
+    # The preprocessor mixes up unsorted keys, rescales some shapes, and turns bytes into floats.
+    # It stays on only for RLlib's filter, which cannot read nested observations without it.
+    record.keep(config, "observation_filter")
+    if config.observation_filter == "NoFilter":
+        record.set(config, "_disable_preprocessor_api", True)
+    if config.framework_str != "torch":
+        from ...tf.policies import mended
+
+        specs = _policies_with(config, models)
+        default = config.algo_class.get_default_policy_class(config)
+        for policy_id in record.by_policy(config):
+            specs[policy_id].policy_class = mended(specs[policy_id].policy_class or default)
+        record.set(config, "policies", specs)
+    elif models:
+        record.set(config, "policies", _policies_with(config, models))
+    record.set(config, "callbacks_class", Callbacks.around(config.callbacks_class))
+
+
+def _model_settings(
+    config: AlgorithmConfig, model: Mapping[str, Any], choice: Choice
+) -> dict[str, Any]:
+    """What changes in the user's `model`."""
+    kept, theirs = _kept_options(config, model, choice), model.get(ZOO_OPTIONS) or {}
+    if not kept and KEYWORD_NAMES not in theirs:
+        given.warn_of_dropped(theirs, model.get("custom_model"))
+    marks = {KEYWORD_NAMES: list(choice.options), ASKS_FOR_SHARING: choice.asks_for_sharing}
+    model_class = model_class_for(choice.network_class, config.framework_str != "torch")
+    return {"custom_model": model_class, ZOO_OPTIONS: kept | choice.options | marks}
+
+
+def _own_model_settings(config: AlgorithmConfig, policy_id: str) -> dict[str, Any]:
+    """Those by which one policy departs from the config."""
+    spec = config.policies[policy_id] if isinstance(config.policies, dict) else ()
+    overrides = (spec if isinstance(spec, PolicySpec) else PolicySpec(*spec)).config
+    return overrides.get("model", {}) if isinstance(overrides, dict) else {}
+
+
+def _policies_with(config: AlgorithmConfig, models: dict[Any, Any]) -> dict[str, PolicySpec]:
+    """A copy of every policy's spec, with these model settings in theirs."""
+    policies = copy.deepcopy(config.policies)
+    by_id = policies if isinstance(policies, dict) else dict.fromkeys(policies, ())
+    specs = {key: s if isinstance(s, PolicySpec) else PolicySpec(*s) for key, s in by_id.items()}
+    for policy_id, model in models.items():
+        spec = specs[policy_id]
+        if isinstance(spec.config, AlgorithmConfig):
+            spec.config = spec.config.copy(copy_frozen=False).training(model=model)
+            spec.config.experimental(_disable_preprocessor_api=config._disable_preprocessor_api)
+        else:
+            overrides = spec.config or {}
+            spec.config = overrides | {"model": overrides.get("model", {}) | model}
+    return specs
+
+
+def _kept_options(
+    config: AlgorithmConfig, model: Mapping[str, Any], choice: Choice
+) -> dict[str, Any]:
+    """The user's `custom_model_config` on the old stack, unless it was for another model."""
+    options = model.get(ZOO_OPTIONS) or {}
+    if KEYWORD_NAMES in options:  # A second call replaces the first.
+        earlier = {*options[KEYWORD_NAMES], KEYWORD_NAMES, ASKS_FOR_SHARING}
+        return {name: value for name, value in options.items() if name not in earlier}
+    model_class = model_class_of(model)
+    is_same = getattr(model_class, "network_class", None) is choice.network_class
+    # Release 0.1.0 left nothing but its keywords there.
+    return dict(options) if model_class is None or (is_same and not _was_configured(config)) else {}
+
+
+def _was_configured(config: AlgorithmConfig) -> bool:
+    callbacks = config.callbacks_class
+    return isinstance(callbacks, type) and issubclass(callbacks, Callbacks)

@@ -1,0 +1,68 @@
+"""What `configure` adds to the old stack's callbacks."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import gymnasium
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+
+from ...spaces.actions import ActionLayout
+from ...spaces.parts import observation_parts
+from ..old_stack.adapter import OldStackAdapter
+from ..old_stack.policy_setup import mend_connectors, prepare_policy
+from ..policies.live import policies_of
+from .callbacks import raise_learners_faults
+from .start_weights import LoadWeights
+
+
+class Callbacks:
+    """The old stack takes one callbacks class. This one does our part, then calls the user's."""
+
+    users: ClassVar[Callable[[], Any]] = RLlibCallback
+
+    @classmethod
+    def around(cls, users: Callable[[], Any]) -> type[Self]:
+        # A class, since a policy calls `on_learn_on_batch` for no other kind of factory.
+        return cls if users is cls.users else type(cls.__name__, (cls,), {"users": users})
+
+    def __init__(self) -> None:
+        self._users = type(self).users()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_users"), name)
+
+    def on_algorithm_init(self, **kwargs: Any) -> None:
+        LoadWeights().on_algorithm_init(**kwargs)
+        self._users.on_algorithm_init(**kwargs)
+
+    def on_train_result(self, *, algorithm: Any, **kwargs: Any) -> None:
+        raise_learners_faults(algorithm=algorithm)
+        mend_connectors(algorithm.env_runner)
+        self._users.on_train_result(algorithm=algorithm, **kwargs)
+
+    def on_checkpoint_loaded(self, *, algorithm: Any, **kwargs: Any) -> None:
+        # RLlib has put the checkpoint's config in place of the one that built the model. The
+        # next checkpoint would then misstate what is frozen.
+        for policy in policies_of(algorithm).values():
+            if isinstance(policy.model, OldStackAdapter):
+                policy.config["model"] = policy.model.model_config
+        mend_connectors(algorithm.env_runner)
+        self._users.on_checkpoint_loaded(algorithm=algorithm, **kwargs)
+
+    def on_sub_environment_created(self, *, sub_environment: Any, **kwargs: Any) -> None:
+        self._users.on_sub_environment_created(sub_environment=sub_environment, **kwargs)
+        # RLlib would trip over these spaces before it builds the model, and name no fix.
+        if isinstance(sub_environment, gymnasium.Env) and not isinstance(
+            sub_environment.unwrapped, MultiAgentEnv
+        ):
+            observation_parts(sub_environment.observation_space)
+            ActionLayout(sub_environment.action_space)
+
+    def on_episode_created(self, *, worker: Any, **kwargs: Any) -> None:
+        mend_connectors(worker)
+        self._users.on_episode_created(worker=worker, **kwargs)
+
+    def on_create_policy(self, *, policy_id: str, policy: Any) -> None:
+        prepare_policy(policy)
+        self._users.on_create_policy(policy_id=policy_id, policy=policy)

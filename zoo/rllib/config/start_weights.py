@@ -1,0 +1,52 @@
+"""Carries the weights given to `configure` until the algorithm is built.
+
+They travel inside the config, so a Tune trial on another machine needs no access to the source.
+The built algorithm drops them, so its checkpoints neither store them nor load them again.
+"""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from ...weights.snapshot import Snapshot
+from ..policies.copies import drop_setting
+from ..policies.updating import load_into
+
+logger = logging.getLogger(__name__)
+
+PENDING = "_zoo_weights"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pending:
+    sources: dict[str, Snapshot]
+    """By the ID of the policy that gets it."""
+
+    def __repr__(self) -> str:
+        return f"<weights for {', '.join(self.sources)}>"  # Tune logs the config.
+
+    def __deepcopy__(self, memo: Any) -> "Pending":
+        return self
+
+
+def pending_sources(config: Any) -> dict[str, Snapshot]:
+    pending = getattr(config, PENDING, None)
+    return pending.sources if pending else {}
+
+
+class LoadWeights(RLlibCallback):
+    def on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: Any) -> None:
+        if not (sources := pending_sources(algorithm.config)):
+            return
+        try:
+            reports = load_into(algorithm, sources)
+        except ValueError:
+            Algorithm.cleanup(algorithm)  # Nobody else gets a handle to stop its processes.
+            raise
+        for policy_id, report in reports.items():
+            # A warning, since Python shows nothing less unless the user has set up logging.
+            logger.warning("Weights for %s:\n%s", policy_id, report)
+        drop_setting(algorithm, PENDING)

@@ -1,0 +1,193 @@
+"""What `configure` adds to the default stack's connectors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tree
+from ray.rllib.connectors.common.flatten_observations import FlattenObservations
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch, MeanStdFilter
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.rl_module import MultiRLModule
+from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.utils import force_list
+from ray.rllib.utils.spaces.space_utils import batch as stack
+from ray.rllib.utils.spaces.space_utils import get_dummy_batch_for_space
+
+from ...core.wiring import Wiring
+from ...spaces import gates
+from ...spaces.masks import FILTER_ADVICE, mask_entries
+from ...spaces.parts import Space
+from ...spaces.previous import PREV_ACTIONS
+from . import filters
+from .module import ZooModule
+
+# A config that is configured again has the mended one already.
+_FILTERS = (MeanStdFilter, filters.MeanStdFilter)
+_MASK_BREAKERS = {
+    **dict.fromkeys(_FILTERS, FILTER_ADVICE),
+    FlattenObservations: "Remove it: zoo models read nested observations as they are.",
+}
+
+
+@dataclass
+class EnvToModuleConnectors:
+    """Makes the user's env-to-module connectors, then ours."""
+
+    users: Callable[..., Any] | None
+    mask_keys: Sequence[str | None]
+    has_gate: bool = False
+
+    def __call__(self, env: Any, spaces: Any = None, device: Any = None) -> list[ConnectorV2]:
+        connectors = force_list(self._make_users(env, spaces, device))
+        if env is not None:
+            space = getattr(env, "single_observation_space", env.observation_space)
+        else:
+            space = (spaces or {}).get(INPUT_ENV_SINGLE_SPACES, [None])[0]
+        if any(mask_entries(space, key) for key in self.mask_keys):
+            for connector in connectors:
+                # Not isinstance: a subclass may well spare the mask.
+                if advice := _MASK_BREAKERS.get(type(connector)):
+                    raise ValueError(
+                        f"The connector {type(connector).__name__} would change the observation's "
+                        f"action mask. {advice}"
+                    )
+        if self.has_gate and any(type(connector) in _FILTERS for connector in connectors):
+            raise ValueError(f"MeanStdFilter would change the observation. {gates.FILTER_ADVICE}")
+        return [*filters.with_mended_filters(connectors), PrepareLiveStep()]
+
+    def _make_users(self, env: Any, spaces: Any, device: Any) -> Any:
+        if self.users is None:
+            return []
+        try:
+            return self.users(env, spaces, device)
+        except TypeError as error:
+            # RLlib accepts the older `lambda env: ...` in the same way.
+            if "positional argument" not in str(error):
+                raise
+            return self.users(env)
+
+
+@dataclass
+class LearnerConnectors:
+    """Makes the user's learner connectors, then ours."""
+
+    users: Callable[..., Any] | None
+
+    def __call__(self, observation_space: Space, action_space: Space) -> list[ConnectorV2]:
+        if self.users is None:
+            return [AddPreviousSteps()]
+        connectors = force_list(self.users(observation_space, action_space))
+        return [NotePreviousSteps(), *connectors, AddPreviousSteps()]
+
+
+class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
+    """Checks that the agent has a legal action, and adds its previous action and reward."""
+
+    def __call__(
+        self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
+    ) -> dict[str, Any]:
+        ours = list(served(rl_module, episodes, acting_only=True))
+        for episode, wiring in ours:
+            if episode.is_terminated:
+                last = wiring.screen.terminal(episode.get_observations(-1))
+                episode.set_observations(at_indices=-1, new_data=last)
+        # Observations go in first: RLlib takes the first column to list every agent.
+        batch = super().__call__(rl_module=rl_module, batch=batch, episodes=episodes, **kwargs)
+        supplied = set(batch)
+        for episode, wiring in ours:
+            _require_lookback(episode, wiring)
+            if wiring.actions.mask and not episode.is_done:
+                wiring.require_legal_action(episode.get_observations(-1))
+            for column in wiring.previous_columns.keys() - supplied:
+                item = _before(episode, len(episode), column, wiring)
+                self.add_batch_item(batch, column, item, episode)
+        return batch
+
+
+class NotePreviousSteps(ConnectorV2):
+    """Runs before the user's learner connectors, which may change the episodes' rewards."""
+
+    def __call__(
+        self, *, rl_module: Any, episodes: list[Any], shared_data: dict[Any, Any], **kwargs: Any
+    ) -> dict[str, Any]:
+        for episode, wiring in served(rl_module, episodes, acting_only=False):
+            shared_data[_note_key(episode)] = _previous_steps(episode, wiring)
+        return kwargs["batch"]
+
+
+class AddPreviousSteps(ConnectorV2):
+    """Adds to a training batch the previous action and reward that each step was taken on."""
+
+    def __call__(
+        self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
+    ) -> dict[str, Any]:
+        supplied, notes = set(batch), kwargs.get("shared_data") or {}
+        for episode, wiring in served(rl_module, episodes, acting_only=False):
+            columns = notes.get(_note_key(episode)) or _previous_steps(episode, wiring)
+            for column in columns.keys() - supplied:
+                self.add_n_batch_items(batch, column, columns[column], len(episode), episode)
+        return batch
+
+
+def _note_key(episode: SingleAgentEpisode) -> tuple[Any, ...]:
+    """A chunk that a connector has cut has another."""
+    return "previous steps", episode.id_, episode.t_started, len(episode)
+
+
+def _previous_steps(episode: SingleAgentEpisode, wiring: Wiring) -> dict[str, Any]:
+    _require_lookback(episode, wiring)
+    columns = wiring.previous_columns if len(episode) else ()
+    return {column: _before_each_step(episode, column, wiring) for column in columns}
+
+
+def served(
+    rl_module: Any, episodes: list[Any], acting_only: bool
+) -> Iterator[tuple[SingleAgentEpisode, Wiring]]:
+    """Each agent's episode that a zoo model serves, with that model's wiring."""
+    for episode in ConnectorV2.single_agent_episode_iterator(episodes, acting_only):
+        module = rl_module
+        if isinstance(rl_module, MultiRLModule):
+            module = rl_module.get(episode.module_id or DEFAULT_MODULE_ID)
+        if module is not None and isinstance(module.unwrapped(), ZooModule):
+            yield episode, module.unwrapped().wiring
+
+
+def _require_lookback(episode: SingleAgentEpisode, wiring: Wiring) -> None:
+    looks_back = wiring.network.is_recurrent or wiring.previous_columns
+    if looks_back and episode.t_started > 0 and not episode.actions.lookback:
+        raise ValueError(
+            "An episode was cut at the end of a batch, and RLlib kept too little of it for the "
+            "model's memory. Before zoo.configure, set config.env_runners(episode_lookback_horizon"
+            "=...) above the most steps that an agent waits for its turn."
+        )
+
+
+def _before(episode: SingleAgentEpisode, step: int, column: str, wiring: Wiring) -> Any:
+    """The action or reward before a step of this chunk: zero at first, as on the old stack."""
+    if episode.t_started + step == 0:
+        value = get_dummy_batch_for_space(wiring.previous_columns[column], batch_size=0)
+    else:
+        value = _history(episode, column).get(step - 1, neg_index_as_lookback=True)
+    # One dtype for all steps: RLlib gives a batch the dtype of its first item.
+    return tree.map_structure(lambda leaf: np.asarray(leaf, np.float32), value)
+
+
+def _before_each_step(episode: SingleAgentEpisode, column: str, wiring: Wiring) -> Any:
+    steps = _history(episode, column).get()
+    items = tree.map_structure(
+        lambda first, all_steps: np.concatenate([[first], all_steps[:-1]], dtype=np.float32),
+        _before(episode, 0, column, wiring),
+        steps if episode.is_numpy else stack(steps),
+    )
+    if column in episode.extra_model_outputs:
+        # What the model read, before any callback. RLlib has made up the last step.
+        items[:-1] = episode.get_extra_model_outputs(column)[:-1]
+    return items
+
+
+def _history(episode: SingleAgentEpisode, column: str) -> Any:
+    return episode.actions if column == PREV_ACTIONS else episode.rewards

@@ -1,0 +1,66 @@
+"""Action distributions for the default stack."""
+
+from typing import Any, ClassVar, Self
+
+from gymnasium import spaces
+from ray.rllib.core.distribution.distribution import Distribution
+from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical, TorchDiagGaussian
+from torch import Tensor
+
+from ...core.actions import Actions
+from ...core.distribution import ActionDistribution
+from ...spaces.parts import Space
+from ..common.made_classes import remade
+
+
+def distribution_class(actions: Actions) -> type[Distribution]:
+    if isinstance(actions.space, spaces.Discrete):
+        return TorchCategorical
+    if isinstance(actions.space, spaces.Box):
+        return TorchDiagGaussian
+    return _joint_for(actions)
+
+
+@remade
+def _joint_for(actions: Actions) -> type[Distribution]:
+    return type("Joint", (Joint,), {"actions": actions})
+
+
+class Joint(Distribution):
+    """The zoo's own distribution in RLlib's terms, for a MultiDiscrete, a Tuple or a Dict.
+
+    RLlib's class for Tuples and Dicts cannot act greedily on parts of different sizes, and
+    takes a time axis of length 1 for part of the action.
+    """
+
+    actions: ClassVar[Actions]
+
+    def __init__(self, own: ActionDistribution, greedy: bool = False) -> None:
+        super().__init__()
+        self._own, self._greedy = own, greedy
+
+    @classmethod
+    def from_logits(cls, logits: Tensor, **kwargs: Any) -> Self:
+        return cls(cls.actions.distribution(logits))
+
+    @staticmethod
+    def required_input_dim(space: Space, **kwargs: Any) -> int:
+        return Actions(space).num_outputs
+
+    def to_deterministic(self) -> Self:
+        return type(self)(self._own, greedy=True)
+
+    def sample(self) -> Any:
+        return self._own.likeliest() if self._greedy else self._own.sample()
+
+    def rsample(self, **kwargs: Any) -> Any:
+        raise NotImplementedError("A composite action cannot be sampled with a gradient.")
+
+    def logp(self, value: Any, **kwargs: Any) -> Tensor:
+        return self._own.log_prob(value)
+
+    def entropy(self, **kwargs: Any) -> Tensor:
+        return self._own.entropy()
+
+    def kl(self, other: Self, **kwargs: Any) -> Tensor:
+        return self._own.kl(other._own)

@@ -1,0 +1,74 @@
+"""What DQN needs of a module."""
+
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from ray.rllib.algorithms.dqn import dqn_learner as dqn
+from ray.rllib.core.columns import Columns
+from ray.rllib.utils.schedules.scheduler import Scheduler
+from torch import Tensor
+
+from ...core.gates import tie
+from ...core.network import Network
+from ...spaces.actions import ILLEGAL_LOGIT, LOWEST_LOGIT
+from .off_policy import Batch, OffPolicy
+
+
+class ForDQN(OffPolicy):
+    """The policy head gives Q values, or with `dueling` advantages, beside the value head's."""
+
+    algorithm = "DQN"
+    settings = ("dueling", "double_q", "epsilon", "num_atoms", "std_init", "v_max", "v_min")
+    action_kinds = (spaces.Discrete,)
+    transfer_note = "The source is DQN's: its policy head gives Q values, and not logits."
+
+    def setup(self) -> None:
+        super().setup()
+        self._epsilon = Scheduler(self.model_config["epsilon"], framework="torch")
+
+    def compute_q_values(self, batch: Batch) -> dict[str, Tensor]:
+        return {dqn.QF_PREDS: self._q_values(self.wiring.network, batch[Columns.OBS])}
+
+    def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
+        return self._q_values(self.wiring.network, batch[Columns.OBS]).amax(dim=-1)
+
+    def forward_target(self, batch: Batch) -> dict[str, Tensor]:
+        return {dqn.QF_PREDS: self._q_values(self.target, batch[Columns.OBS])}
+
+    def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
+        outputs = super()._forward(batch, t)
+        scores = outputs[Columns.ACTION_DIST_INPUTS]
+        if t is not None:
+            explores = torch.rand_like(scores[:, :1]) < float(self._epsilon.update(t))
+            at_random = torch.rand_like(scores).masked_fill(scores == ILLEGAL_LOGIT, -1)
+            scores = torch.where(explores, at_random, scores)
+        return outputs | {Columns.ACTIONS: scores.argmax(dim=-1)}
+
+    def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        self._require_trainable(batch)
+        network, following = self.wiring.network, batch[Columns.NEXT_OBS]
+        q_values = self._q_values(network, batch[Columns.OBS])
+        outputs = {
+            dqn.QF_PREDS: q_values if self._is_dueling else tie(q_values, network.parameters())
+        }
+        with torch.no_grad():
+            outputs[dqn.QF_TARGET_NEXT_PREDS] = self._q_values(self.target, following)
+            if self.model_config["double_q"]:
+                outputs[dqn.QF_NEXT_PREDS] = self._q_values(network, following)
+        return outputs
+
+    @property
+    def _is_dueling(self) -> bool:
+        return self.model_config["dueling"]
+
+    def _q_values(self, network: Network, observation: Any) -> Tensor:
+        """Illegal actions have a value that no maximum picks."""
+        run = self._start(network, {Columns.OBS: observation})
+        scores = self.wiring.finish(run, observation)
+        if not self._is_dueling:
+            return scores
+        legal = scores != ILLEGAL_LOGIT
+        mean = (scores * legal).sum(dim=-1, keepdim=True) / legal.sum(dim=-1, keepdim=True)
+        q_values = scores - mean + run.values()[:, None]
+        return torch.where(legal, q_values.clamp(min=LOWEST_LOGIT), scores)

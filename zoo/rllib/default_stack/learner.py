@@ -1,0 +1,47 @@
+"""What `configure` adds to PPO's learner."""
+
+from typing import Any
+
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.learner import GeneralAdvantageEstimation
+
+from .connectors import AddPreviousSteps
+from .folding import FoldIdleSteps
+from .module import FROZEN, ZooModule
+
+
+class ZooPPOLearner(PPOTorchLearner):
+    def build(self) -> None:
+        super().build()
+        # Only here is gamma final: Tune may have been searching over it.
+        self._learner_connector.insert_after(AddPreviousSteps, FoldIdleSteps(self.config.gamma))
+        # A user's learner might change the observations between epochs.
+        if type(self) is ZooPPOLearner and self._learner_connector[GeneralAdvantageEstimation]:
+            self._learner_connector.insert_before(GeneralAdvantageEstimation, AddFrozenFeatures())
+
+
+class AddFrozenFeatures(ConnectorV2):
+    """Runs frozen towers once a batch, and not once an epoch."""
+
+    def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        for module_id, columns in batch.items():
+            module = rl_module[module_id].unwrapped()
+            if isinstance(module, ZooModule) and (features := module.frozen_features(columns)):
+                columns[FROZEN] = features
+        return batch
+
+
+def extended(learner_class: type) -> type:
+    """The user's learner, with ours behind it."""
+    if learner_class is PPOTorchLearner:
+        return ZooPPOLearner
+    if issubclass(learner_class, ZooPPOLearner):
+        return learner_class
+    if not issubclass(learner_class, PPOTorchLearner):
+        raise ValueError(
+            f"zoo.configure would have to replace your learner class {learner_class.__name__}. "
+            "Make it a subclass of PPOTorchLearner, which the zoo can extend."
+        )
+    members = {"__module__": learner_class.__module__}
+    return type(learner_class.__name__, (learner_class, ZooPPOLearner), members)

@@ -1,0 +1,241 @@
+"""Serves any network as an RLModule, on the default stack."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
+from typing import Any, ClassVar, Self, cast
+
+import torch
+import tree
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.utils import make_target_network
+from ray.rllib.core.rl_module.apis import (
+    TARGET_NETWORK_ACTION_DIST_INPUTS,
+    InferenceOnlyAPI,
+    TargetNetworkAPI,
+    ValueFunctionAPI,
+)
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import Tensor
+
+from ...core.constants import constant
+from ...core.gates import tie
+from ...core.network import Network, Pass, State
+from ...core.repeatable import is_repeatable
+from ...core.wiring import Wiring
+from ...spaces.actions import ILLEGAL_LOGIT
+from ...spaces.previous import PREV_REWARDS
+from ...weights.snapshot import Weights
+from ..common.adapter import TorchAdapter, returns_in
+from ..common.algorithms import IMITATING, require_off_policy_fit
+from ..common.background import is_in_an_actor, is_learner_thread
+from ..common.made_classes import by_recipe, remade
+from ..common.model_config import ALGORITHM, KEYWORDS, ZOO_OPTIONS, module_options
+from ..common.restoring import require_same_layers
+from .distributions import distribution_class
+from .dqn import ForDQN
+from .off_policy import Batch
+from .sac import ForSAC
+
+FROZEN = "frozen_features"
+
+
+class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
+    was_restored = False
+    """Whether it has read a checkpoint since `require_restored` last looked."""
+
+    algorithm: ClassVar[str] = ""
+    settings: ClassVar[tuple[str, ...]] = ()
+
+    def __new__(cls, *, model_config: Any = None, **kwargs: Any) -> Self:
+        """DQN and SAC show themselves by what they put into the model config."""
+        for role in (ForDQN, ForSAC):
+            if role.settings[0] in _as_dict(model_config) and not issubclass(cls, role):
+                return object.__new__(_serving(role, cast(type, cls)))
+        return object.__new__(cls)
+
+    def __init__(self, *, model_config: Any = None, **kwargs: Any) -> None:
+        given = _as_dict(model_config)
+        # A spec always passes a catalog class, if only None. No zoo model has a use for one.
+        from_spec = "catalog_class" in kwargs
+        kwargs["catalog_class"] = None
+        own = {key: value for key, value in given.items() if key not in self.settings}
+        self._options = module_options(self.network_class.Options, own, from_spec)
+        # RLlib's connectors read `max_seq_len` from here. The module's checkpoint stores it
+        # too, and so builds the same network again with no algorithm around.
+        resolved = vars(self._options)
+        settings = {**given, **resolved, ZOO_OPTIONS: dict(resolved)}
+        settings.pop(KEYWORDS, None)
+        super().__init__(model_config=settings, **kwargs)
+
+    def setup(self) -> None:
+        self.wiring = Wiring(
+            self.network_class,
+            self.observation_space,
+            self.action_space,
+            self._options,
+            self._extend,
+        )
+        self.wiring.lend_layers(self)
+        self.action_dist_cls = distribution_class(self.wiring.actions)
+        self.is_repeatable = not self.has_own_code() and all(map(is_repeatable, self.children()))
+        if algorithm := self.algorithm or self.model_config.get(ALGORITHM):
+            network = self.wiring.network
+            require_off_policy_fit(
+                algorithm, network.options, self.model_config, network.is_recurrent
+            )
+
+    @classmethod
+    def has_own_code(cls) -> bool:
+        """Whether a user's subclass adds any, which may do anything."""
+        bases = set(cls.__mro__) - {*ZooModule.__mro__, *ForDQN.__mro__, *ForSAC.__mro__}
+        return any(hasattr(member, "__get__") for base in bases for member in vars(base).values())
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state["action_dist_cls"] = by_recipe(state["action_dist_cls"])
+        return state
+
+    # RLlib's versions switch every layer to evaluation and back, which takes longer than the pass.
+    def forward_inference(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        act = self._forward_inference if self.is_repeatable else super().forward_inference
+        return act(batch, **kwargs)
+
+    def forward_exploration(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        act = self._forward_exploration if self.is_repeatable else super().forward_exploration
+        return act(batch, **kwargs)
+
+    @torch.no_grad()
+    def frozen_features(self, batch: Batch) -> dict[str, Tensor]:
+        """Those of each tower that no update can change, to go into the batch as FROZEN."""
+        network = self.wiring.network
+        if network.is_recurrent or not self.is_repeatable:
+            return {}
+        names = ["shared"] if network.options.vf_share_layers else ["actor", "critic"]
+        frozen = [
+            name
+            for name in names
+            if not any(p.requires_grad for p in getattr(network, name).parameters())
+        ]
+        run = self._start(network, batch) if frozen else None
+        return {name: run.features(name) for name in frozen if run}
+
+    def get_initial_state(self) -> State:
+        return self.wiring.network.initial_state()
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        require_same_layers(self.state_dict(), state)
+        super().set_state(state)
+
+    def restore_from_path(self, *args: Any, **kwargs: Any) -> None:
+        super().restore_from_path(*args, **kwargs)
+        self.was_restored = True
+
+    def load_weights(self, weights: Weights) -> None:
+        super().load_weights(weights)
+        if hasattr(self, "target"):
+            self.target.load_state_dict(self.wiring.network.state_dict())
+
+    def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
+        """`t`, the number of steps so far, is given by an env runner that explores."""
+        if t is None:
+            return self._outputs(self._start(self.wiring.network, batch), batch)
+        outputs = self._outputs(self._start(self.wiring.network, batch, is_in_an_actor), batch)
+        if PREV_REWARDS in self.wiring.previous_columns:
+            # The episode keeps this for the learner, whatever becomes of its rewards.
+            outputs[PREV_REWARDS] = batch[PREV_REWARDS]
+        return outputs
+
+    def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        run = self._start(self.wiring.network, batch)
+        # The whole critic runs here: with several learners, DDP must see every parameter used.
+        values = run.values()
+        outputs = self._outputs(run, batch) | {Columns.EMBEDDINGS: values.unsqueeze(-1)}
+        if self.model_config.get(ALGORITHM) in IMITATING:
+            self._require_allowed_actions(batch, run, outputs[Columns.ACTION_DIST_INPUTS])
+        if torch.distributed.is_initialized():  # BC's loss has no use for the values.
+            outputs[Columns.ACTION_DIST_INPUTS] = tie(outputs[Columns.ACTION_DIST_INPUTS], [values])
+        return outputs
+
+    def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
+        network = self.wiring.network
+        run = self._start(network, batch) if embeddings is None else None
+        if returns := returns_in(batch):
+            batch_axes = 2 if network.is_recurrent else 1
+            self.wiring.require_trainable(
+                batch[Columns.OBS], batch, batch_axes, returns, is_learner_thread
+            )
+        return run.values() if run else cast(Tensor, embeddings).squeeze(-1)
+
+    def make_target_networks(self) -> None:
+        self.target = make_target_network(self.wiring.network)
+
+    def get_target_network_pairs(self) -> list[tuple[Network, Network]]:
+        return [(self.wiring.network, self.target)]
+
+    def forward_target(self, batch: Batch) -> dict[str, Tensor]:
+        logits = self.wiring.finish(self._start(self.target, batch), batch[Columns.OBS])
+        return {TARGET_NETWORK_ACTION_DIST_INPUTS: logits}
+
+    def get_non_inference_attributes(self) -> list[str]:
+        return ["target"]
+
+    def _extend(self, network: Network) -> None:
+        """For an algorithm that needs more layers."""
+
+    def _start(
+        self, network: Network, batch: Batch, may_go_on: Callable[[], bool] = is_learner_thread
+    ) -> Pass:
+        for column in self.wiring.previous_columns:
+            if column not in batch:
+                raise ValueError(
+                    f"The batch has no {column!r}, which lstm_use_prev_action and "
+                    "lstm_use_prev_reward need. Set the model with zoo.configure(config, ...), "
+                    "which adds the connectors that supply it."
+                )
+        state = batch[Columns.STATE_IN] if network.is_recurrent else {}
+        run = self.wiring.start(network, batch[Columns.OBS], batch, state, may_go_on)
+        if FROZEN in batch:
+            run.reuse(batch[FROZEN])
+        return run
+
+    @torch.no_grad()
+    def _require_allowed_actions(self, batch: Batch, run: Pass, logits: Tensor) -> None:
+        if not (self.wiring.actions.mask or self.wiring.gate):
+            return
+        # Only where it is forced can a Gaussian forbid an action, however narrow it has become.
+        widest = constant(self.wiring.actions.limits, logits.device)
+        is_free = widest.isfinite() & (True if run.decides is None else run.decides[..., None])
+        logits = torch.where(is_free, widest, logits)
+        logp = self.get_train_action_dist_cls().from_logits(logits).logp(batch[Columns.ACTIONS])
+        is_forbidden = (logp < ILLEGAL_LOGIT / 2) & batch.get(Columns.LOSS_MASK, True)
+        if not is_forbidden.any():
+            return
+        row = is_forbidden.nonzero()[0, 0]
+        action = tree.map_structure(lambda actions: actions[row].tolist(), batch[Columns.ACTIONS])
+        if run.decides is None or run.decides[row]:
+            raise ValueError(
+                f"The recorded action {action} is one that its step's mask forbids, so the policy "
+                "can never imitate it. Mend the masks in the data, or leave out such episodes."
+            )
+        raise ValueError(
+            f"The recorded action {action} was taken while the gate is shut, where the policy "
+            "can only take idle_action. Set the gate and idle_action that the data was recorded "
+            "with, or train with no gate."
+        )
+
+    def _outputs(self, run: Pass, batch: Batch) -> dict[str, Any]:
+        logits = self.wiring.finish(run, batch[Columns.OBS])
+        outputs: dict[str, Any] = {Columns.ACTION_DIST_INPUTS: logits}
+        if state := run.next_state():
+            outputs[Columns.STATE_OUT] = state
+        return outputs
+
+
+@remade
+def _serving(role: type, module_class: type) -> Any:
+    members = {"__module__": module_class.__module__}
+    return type(module_class.__name__ + role.__name__, (role, module_class), members)
+
+
+def _as_dict(model_config: Any) -> dict[str, Any]:
+    return vars(model_config) if is_dataclass(model_config) else model_config or {}

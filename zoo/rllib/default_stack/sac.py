@@ -1,0 +1,155 @@
+"""What SAC needs of a module."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from ray.rllib.algorithms.sac import sac_learner as sac
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import (
+    TorchDeterministic,
+    TorchSquashedGaussian,
+)
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from ...core.encoding import encode_all
+from ...core.gates import tie
+from ...core.network import Network, Pass
+from ...core.options import Options
+from ...layers.inputs import Inputs
+from ...spaces.actions import ILLEGAL_LOGIT
+from ...spaces.parts import Part
+from .off_policy import Batch, OffPolicy
+
+
+class SquashedGaussian(TorchSquashedGaussian):
+    def to_deterministic(self) -> TorchDeterministic:
+        """RLlib's own leaves out the tanh."""
+        return TorchDeterministic(loc=self.loc.tanh())
+
+
+class ForSAC(OffPolicy):
+    """The critic becomes a Q network, and with `twin_q` there are two."""
+
+    algorithm = "SAC"
+    settings = ("twin_q",)
+    action_kinds = (spaces.Discrete, spaces.Box)
+    transfer_note = "The source is SAC's: its critic gives Q values, and tanh squashes its means."
+
+    # The learner has an optimizer for each pair of these.
+    pi_encoder = property(lambda self: self.actor)
+    pi = property(lambda self: self.policy_head)
+    qf_encoder = property(lambda self: self.critic)
+    qf = property(lambda self: self.value_head)
+    qf_twin_encoder = property(lambda self: self.twin_critic)
+    qf_twin = property(lambda self: self.twin_value_head)
+
+    def setup(self) -> None:
+        self._options: Options = replace(self._options, vf_share_layers=False)
+        super().setup()
+        if not self._is_discrete:
+            self.action_dist_cls = SquashedGaussian
+
+    def compute_q_values(self, batch: Batch) -> Tensor:
+        x = self._inputs(batch[Columns.OBS])
+        return _lowest(self._q_values(self.wiring.network, x, batch.get(Columns.ACTIONS)))
+
+    def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
+        """The Q value of the likeliest action."""
+        logits = self._forward(batch)[Columns.ACTION_DIST_INPUTS]
+        actions = (
+            self.get_inference_action_dist_cls().from_logits(logits).to_deterministic().sample()
+        )
+        q_values = self.compute_q_values({**batch, Columns.ACTIONS: actions})
+        return q_values.gather(1, actions[:, None])[:, 0] if self._is_discrete else q_values
+
+    def forward_target(self, batch: Batch) -> Tensor:
+        x = self._inputs(batch[Columns.OBS])
+        return _lowest(self._q_values(self.target, x, batch.get(Columns.ACTIONS)))
+
+    def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        self._require_trainable(batch)
+        network, observation = self.wiring.network, batch[Columns.OBS]
+        x = self._inputs(observation)
+        logits = self.wiring.finish(Pass(network, x, {}), observation)
+        q_values = self._q_values(network, x, batch[Columns.ACTIONS])
+        # Each has a loss of its own, which needs a gradient even if its layers are all frozen.
+        logits, *q_values = (
+            output if output.requires_grad else tie(output, network.parameters())
+            for output in (logits, *q_values)
+        )
+        outputs = {sac.QF_PREDS: q_values[0], sac.QF_TWIN_PREDS: q_values[-1]}
+        with torch.no_grad():
+            following = {Columns.OBS: batch[Columns.NEXT_OBS]}
+            next_logits = self._forward(following)[Columns.ACTION_DIST_INPUTS]
+            if self._is_discrete:
+                outputs[sac.ACTION_PROBS_NEXT], outputs[sac.ACTION_LOG_PROBS_NEXT] = _chances(
+                    next_logits
+                )
+            else:
+                next_draw = SquashedGaussian.from_logits(next_logits).sample_and_logp()
+                following[Columns.ACTIONS], outputs["logp_next_resampled"] = next_draw
+            outputs[sac.QF_TARGET_NEXT] = self.forward_target(following)
+        if self._is_discrete:
+            outputs[sac.ACTION_PROBS], outputs[sac.ACTION_LOG_PROBS] = _chances(logits)
+        else:
+            actions, outputs["logp_resampled"] = SquashedGaussian.from_logits(
+                logits
+            ).rsample_and_logp()
+            outputs["q_curr"] = _lowest(self._q_values(network, x, actions, trains=False))
+        return outputs
+
+    @property
+    def _is_discrete(self) -> bool:
+        return isinstance(self.action_space, spaces.Discrete)
+
+    @property
+    def _action_part(self) -> Part:
+        return Part((Columns.ACTIONS,), self.action_space, is_previous=True)
+
+    def _inputs(self, observation: Any) -> dict[str, Tensor]:
+        return self.wiring.in_own_precision(
+            encode_all(self.wiring.network.inputs, observation, {}, 1)
+        )
+
+    def _prefixes(self) -> list[str]:
+        return ["", "twin_"] if self.model_config["twin_q"] else [""]
+
+    def _extend(self, network: Network) -> None:
+        parts = [*network.inputs, *[self._action_part] * (not self._is_discrete)]
+        inputs = Inputs(parts, self.action_space)
+        outputs = network.num_outputs if self._is_discrete else 1
+        for prefix in self._prefixes():
+            tower, head = network.another_critic(inputs, outputs)
+            network.add_module(f"{prefix}critic", tower)
+            network.add_module(f"{prefix}value_head", head)
+
+    def _q_values(
+        self, network: Network, x: dict[str, Tensor], actions: Any, trains: bool = True
+    ) -> list[Tensor]:
+        """Each critic's: of every action if they are discrete, or else of these."""
+
+        def call(name: str, given: Any) -> Tensor:
+            layer: nn.Module = getattr(network, name)
+            if trains:
+                return layer(given)
+            return functional_call(
+                layer, {k: p.detach() for k, p in layer.named_parameters()}, (given,)
+            )
+
+        if not self._is_discrete:
+            x = x | {self._action_part.name: self.wiring.in_own_precision(actions.float())}
+        found = [call(f"{p}value_head", call(f"{p}critic", x)) for p in self._prefixes()]
+        return found if self._is_discrete else [q_values[:, 0] for q_values in found]
+
+
+def _lowest(q_values: list[Tensor]) -> Tensor:
+    return torch.minimum(q_values[0], q_values[-1])
+
+
+def _chances(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Probabilities, and their logs. An illegal action's log is 0, since RLlib reports the mean."""
+    logs = logits.log_softmax(dim=-1)
+    return logs.exp(), logs.masked_fill(logits == ILLEGAL_LOGIT, 0)

@@ -1,0 +1,1 @@
+"""Serves a network on RLlib's old stack."""

@@ -1,0 +1,131 @@
+"""The part of a ModelV2 that is the same in torch and in TensorFlow."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from ray.rllib.evaluation.rollout_worker import get_global_worker
+from ray.rllib.models.modelv2 import restore_original_dimensions
+from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.policy.view_requirement import ViewRequirement
+
+from ...core.wiring import Wiring
+from ...spaces.parts import Space, nest
+from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
+from ..common.adapter import Adapter
+from ..common.model_config import modelv2_options
+from .offsets import record_offsets, with_offsets
+from .preprocessor import Preprocessing
+
+_SOURCE_COLUMNS = {PREV_ACTIONS: SampleBatch.ACTIONS, PREV_REWARDS: SampleBatch.REWARDS}
+
+
+class _LastBatch(threading.local):
+    """One for each thread: under APPO and IMPALA a learner thread shares the sampler's model."""
+
+    result: Any = None
+
+    def get(self) -> Any:
+        if self.result is None:
+            raise RuntimeError("value_function() gives the last batch's values: call the model.")
+        return self.result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LastBatch, ()  # A copy of the model starts without one.
+
+
+class OldStackAdapter(Adapter):
+    """Comes before a framework's ModelV2 among the bases."""
+
+    obs_space: Space
+    framework: str
+    view_requirements: dict[str, ViewRequirement]
+
+    def __init__(
+        self,
+        obs_space: Space,
+        action_space: Space,
+        num_outputs: int,
+        model_config: dict[str, Any],
+        name: str,
+        **keywords: Any,  # All are taken, or RLlib would silently try again without any.
+    ) -> None:
+        obs_space = with_offsets(obs_space, model_config)
+        super().__init__(obs_space, action_space, num_outputs, model_config, name)  # type: ignore[call-arg]
+        self.time_major = False
+
+        options = modelv2_options(self.network_class.Options, model_config, keywords)
+        self.preprocessing = Preprocessing(obs_space)
+        self.wiring = Wiring(
+            self.network_class, self.preprocessing.original_space, action_space, options
+        )
+        if num_outputs != self.wiring.actions.num_outputs:
+            raise ValueError(
+                f"RLlib asks for {num_outputs} outputs, but a policy over {action_space} has "
+                f"{self.wiring.actions.num_outputs}. On the old stack, zoo models work with PPO, "
+                "APPO and IMPALA, and their usual action distributions."
+            )
+        record_offsets(self.preprocessing.original_space, model_config)
+
+        if self.wiring.network.is_recurrent:
+            # This dict is the policy's, which cuts its sequences by what it finds there.
+            model_config["max_seq_len"] = options.max_seq_len
+        for column, space in self.wiring.previous_columns.items():
+            self.view_requirements[column] = ViewRequirement(
+                _SOURCE_COLUMNS[column], space=space, shift=-1
+            )
+        self._state_keys = [
+            (tower, key)
+            for tower, tensors in self.wiring.network.initial_state().items()
+            for key in tensors
+        ]
+        self._last = _LastBatch()
+
+    def _observation(self, input_dict: Mapping[str, Any]) -> Any:
+        return self.preprocessing.undo(input_dict[SampleBatch.OBS], self.wiring.actions.mask)
+
+    def _observation_in_training(self, batch: Mapping[str, Any]) -> Any:
+        """From a whole training batch, which RLlib has not unpacked for `forward`."""
+        nested = restore_original_dimensions(batch[SampleBatch.OBS], self.obs_space, self.framework)
+        return self._observation({SampleBatch.OBS: nested})
+
+    def _previous(self, input_dict: Mapping[str, Any]) -> dict[str, Any]:
+        previous = {}
+        for column in self.wiring.previous_columns:
+            if column not in input_dict:
+                raise ValueError(
+                    f"This model reads {column!r}. Pass prev_action and prev_reward when you "
+                    "compute an action; at the start of an episode they are zeros in the action's "
+                    "shape, and 0."
+                )
+            previous[column] = input_dict[column]
+        actions = self.wiring.actions
+        # RLlib stores a Tuple's or a Dict's action as one flat vector.
+        if hasattr(flat := previous.get(PREV_ACTIONS), "shape") and actions.parts[0].path:
+            previous[PREV_ACTIONS] = self._nested_action(flat)
+        return previous
+
+    def _nested_action(self, flat: Any) -> Any:
+        actions, pieces, start = self.wiring.actions, [], 0
+        for part in actions.parts:
+            pieces.append(flat[:, slice(start, start + part.raw_size) if part.raw_shape else start])
+            start += part.raw_size
+        return nest(actions.space, pieces)
+
+    def _as_list(self, state: Mapping[str, Mapping[str, Any]]) -> list[Any]:
+        return [state[tower][key] for tower, key in self._state_keys]
+
+    def _by_tower(self, state: list[Any]) -> dict[str, dict[str, Any]]:
+        if len(state) < len(self._state_keys):
+            raise ValueError(
+                f"This model needs {len(self._state_keys)} state tensors, and got {len(state)}. "
+                "Start an episode with get_initial_state(), then pass on the state of each step."
+            )
+        by_tower: dict[str, dict[str, Any]] = {}
+        for (tower, key), tensor in zip(self._state_keys, state, strict=False):
+            by_tower.setdefault(tower, {})[key] = tensor
+        return by_tower
+
+
+def is_remote_worker() -> bool:
+    return getattr(get_global_worker(), "worker_index", 0) > 0

@@ -1,0 +1,57 @@
+"""The `custom_model` strings.
+
+This file runs inside the user's `import ray`, wherever that is. So it imports neither Ray nor an
+adapter until it has to.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import wrapt
+
+from ... import registry
+from ...core.network import Network
+from ...registry import TF_SUFFIX, is_tensorflow, lookup
+from ..common.made_classes import Recipe
+
+
+def tell_ray(names: list[str]) -> None:
+    """Register these models now, or else as soon as Ray is imported."""
+    wrapt.register_post_import_hook(lambda _: _register(names), "ray")
+
+
+def _register(names: list[str]) -> None:
+    from ray.tune.registry import RLLIB_MODEL, _global_registry
+
+    for name in names:
+        recipe = Recipe(model_class_for, (lookup(name), is_tensorflow(name)))
+        _global_registry.register(RLLIB_MODEL, name, recipe)
+
+
+def model_class_for(network_class: type[Network], in_tensorflow: bool) -> Any:
+    if in_tensorflow:
+        return getattr(import_module("zoo.tf"), f"{network_class.__name__}Model")
+    from . import classes
+
+    return classes.model_class_for(network_class)
+
+
+def model_class_of(model_config: Mapping[str, Any]) -> Any:
+    """The class behind `custom_model`. A name that nobody registered stays a name."""
+    from ray.tune.registry import RLLIB_MODEL, _global_registry
+
+    chosen: Any = model_config.get("custom_model")
+    if chosen in registry.networks:  # RLlib forgets its own table at ray.shutdown().
+        return model_class_for(lookup(chosen), is_tensorflow(chosen))
+    if _global_registry.contains(RLLIB_MODEL, str(chosen)):
+        return _global_registry.get(RLLIB_MODEL, chosen)
+    return chosen
+
+
+def other_framework_advice(model_class: Any, in_tensorflow: bool) -> str:
+    """The start of a sentence: this model's string in that framework, if it has one."""
+    for name in filter(is_tensorflow, registry.networks):
+        if model_class_for(lookup(name), not in_tensorflow) is model_class:
+            return f"Use {name if in_tensorflow else name.removesuffix(TF_SUFFIX)!r}, or"
+    return "Use"

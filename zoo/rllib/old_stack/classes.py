@@ -1,0 +1,42 @@
+"""The ready-made torch ModelV2s."""
+
+from ...core.network import Network
+from ...networks.fc import ActionMasked, FreezableFC, Gated
+from ...networks.impala import ImpalaCNN
+from ...networks.lstm import SeparateLSTM
+from ..common.adapter import class_for
+from .modelv2 import ZooModel
+
+
+class FreezableFCModel(ZooModel):
+    """`zoo_fc` as a torch ModelV2."""
+
+    network_class = FreezableFC
+
+
+class SeparateLSTMModel(ZooModel):
+    """`zoo_lstm` as a torch ModelV2."""
+
+    network_class = SeparateLSTM
+
+
+class ImpalaCNNModel(ZooModel):
+    """`zoo_impala` as a torch ModelV2."""
+
+    network_class = ImpalaCNN
+
+
+class ActionMaskedModel(ZooModel):
+    """`zoo_masked` as a torch ModelV2."""
+
+    network_class = ActionMasked
+
+
+class GatedModel(ZooModel):
+    """`zoo_gated` as a torch ModelV2."""
+
+    network_class = Gated
+
+
+def model_class_for(network_class: type[Network]) -> type[ZooModel]:
+    return class_for(ZooModel, network_class, globals())

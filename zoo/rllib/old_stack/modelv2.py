@@ -1,0 +1,82 @@
+"""Serves any network as a torch ModelV2, on the old stack."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import tree
+from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
+from torch import Tensor, nn
+
+from ...core.gates import tie
+from ..common.adapter import TorchAdapter, returns_in
+from ..common.background import is_learner_thread
+from ..common.model_config import KEYWORD_NAMES, ZOO_OPTIONS
+from ..common.restoring import require_same_layers
+from .adapter import OldStackAdapter, is_remote_worker
+from .catalog import other_framework_advice
+
+
+class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        nn.Module.__init__(self)
+        super().__init__(*arguments, **keywords)
+        self.wiring.lend_layers(self)
+
+    def get_initial_state(self) -> list[Tensor]:
+        return self._as_list(self.wiring.network.initial_state())
+
+    def forward(
+        self, input_dict: Mapping[str, Any], state: list[Tensor], seq_lens: Tensor | None
+    ) -> tuple[Tensor, list[Tensor]]:
+        network, by_tower = self.wiring.network, self._by_tower(state)
+        observation, previous = self._observation(input_dict), self._previous(input_dict)
+        if network.is_recurrent:
+            # Rows come as equally padded sequences, end to end, with one state for each.
+            observation, previous = tree.map_structure(
+                lambda rows: torch.unflatten(torch.as_tensor(rows), 0, (len(state[0]), -1)),
+                (observation, previous),
+            )
+        run = self.wiring.start(network, observation, previous, by_tower, self._may_go_on)
+        self._last.result = run
+        if network.options.vf_share_layers:
+            run.features("critic")  # For all rows, so that a gated actor need not run it again.
+        logits = self.wiring.finish(run, observation).flatten(0, -2)
+        return logits, self._as_list(run.next_state())
+
+    def value_function(self) -> Tensor:
+        return self._last.get().values().flatten()
+
+    def custom_loss(self, policy_loss: Any, loss_inputs: Mapping[str, Any]) -> Any:
+        """Adds nothing. It is where a model gets to see the whole of a training batch."""
+        observation = self._observation_in_training(loss_inputs)
+        previous, returns = self._previous(loss_inputs), returns_in(loss_inputs)
+        self.wiring.require_trainable(observation, previous, 1, returns, self._may_go_on)
+        if self.wiring.screen.fault:  # The weights stay sound until the callback raises it.
+            return [tie(loss.new_zeros(()), self.parameters()) for loss in policy_loss]
+        return policy_loss
+
+    def variables(self, as_dict: bool = False) -> list[nn.Parameter] | dict[str, nn.Parameter]:
+        # RLlib's version pairs names with the wrong tensors once a layer has a buffer.
+        return dict(self.named_parameters()) if as_dict else list(self.parameters())
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        if strict:
+            require_same_layers(self.state_dict(), state_dict)
+        return super().load_state_dict(state_dict, strict, assign)
+
+    def _may_go_on(self) -> bool:
+        """Past a bad number. Only `configure` adds the callback that raises a learner's fault."""
+        is_configured = KEYWORD_NAMES in self.model_config.get(ZOO_OPTIONS, ())
+        return is_remote_worker() or (is_configured and is_learner_thread())
+
+    def __getattr__(self, name: str) -> Any:
+        # The one sign of the framework that a model gets: RLlib asks TensorFlow models for this.
+        if name == "var_list":
+            raise ValueError(
+                f"{type(self).__name__} is a torch model, but the config's framework is "
+                f"TensorFlow. {other_framework_advice(type(self), True)} config.framework('torch')."
+            )
+        return super().__getattr__(name)

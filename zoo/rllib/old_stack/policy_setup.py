@@ -1,0 +1,72 @@
+"""Fits one of RLlib's policies, and its connectors, to a zoo model."""
+
+from typing import Any
+
+import numpy as np
+from ray.rllib.connectors.connector import ConnectorContext
+from ray.rllib.connectors.util import maybe_get_filters_for_syncing
+from ray.rllib.policy.sample_batch import SampleBatch
+
+from ...spaces import gates
+from ...spaces.masks import FILTER_ADVICE
+from ..common.restoring import require_same_parameters
+from .adapter import OldStackAdapter
+from .connectors import CopyStep, RequireLegalAction
+
+
+def prepare_policy(policy: Any) -> None:
+    if policy.is_recurrent():
+        _put_observations_last(policy)
+    model = getattr(policy, "model", None)
+    if isinstance(model, OldStackAdapter):
+        _refuse_harmful_filter(policy.config["observation_filter"], model)
+        for optimizer in policy._optimizers if policy.framework == "torch" else []:
+            optimizer.register_load_state_dict_pre_hook(require_same_parameters)
+        # RLlib calls this again for every policy when one is added.
+        if model.wiring.actions.mask and not policy.agent_connectors[RequireLegalAction]:
+            context = ConnectorContext.from_policy(policy)
+            settings = model.wiring.actions.mask.name, model.wiring.network.options.gate
+            policy.agent_connectors.prepend(RequireLegalAction(context, *settings))
+
+
+def mend_connectors(worker: Any) -> None:
+    """Again and again, since a restore puts the checkpoint's in their place, and tells no one."""
+    for policy_id, policy in list(worker.policy_map.cache.items()):
+        if policy.agent_connectors and not policy.agent_connectors[CopyStep]:
+            policy.agent_connectors.prepend(CopyStep(ConnectorContext.from_policy(policy)))
+        # Else the workers would go on merging the filters that they had before.
+        maybe_get_filters_for_syncing(worker, policy_id)
+
+
+def _put_observations_last(policy: Any) -> None:
+    """Multi-agent training takes `len` of a batch's first column, so that must not be nested."""
+    for column in (SampleBatch.OBS, SampleBatch.NEXT_OBS):
+        if column in policy.view_requirements:
+            policy.view_requirements[column] = policy.view_requirements.pop(column)
+
+
+def _refuse_harmful_filter(name: str, model: OldStackAdapter) -> None:
+    if name == "NoFilter":
+        return
+    if mask := model.wiring.actions.mask:
+        raise ValueError(
+            f"observation_filter={name!r} would change the mask {mask.name!r}. {FILTER_ADVICE}"
+        )
+    if model.wiring.gate:
+        raise ValueError(
+            f"observation_filter={name!r} changes the observation. {gates.FILTER_ADVICE}"
+        )
+    for part in model.wiring.network.inputs:
+        if part.space.dtype == np.uint8 and len(part.shape) > 1:
+            raise ValueError(
+                f"observation_filter={name!r} would ruin the uint8 image {part.name!r}. Remove "
+                "the filter: zoo_impala scales such images itself, and zoo_lstm those of three "
+                "axes."
+            )
+    if model.preprocessing.rescaled:
+        raise ValueError(
+            f"observation_filter={name!r} needs RLlib's preprocessor, which takes an entry of "
+            "shape (128,) for Atari RAM. Remove the filter, and normalise in an environment "
+            "wrapper, such as gymnasium.wrappers.NormalizeObservation, after FlattenObservation "
+            "for a Dict or a Tuple."
+        )

@@ -1,0 +1,1 @@
+"""Opens a policy from a checkpoint, a live object or a config, and updates one."""

@@ -1,0 +1,82 @@
+"""Makes an actor of a trained policy."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+
+from ...acting.actor import Actor
+from ...acting.deciders import Decider, Decision
+from ..default_stack.module import ZooModule
+from .opening import open_policies, pick_source
+
+logger = logging.getLogger(__name__)
+
+
+def open_actor(source: Any, module_id: str | None, agent_id: Any) -> Actor:
+    stored = pick_source(open_policies(source), module_id, "module_id")
+    saved = stored.as_module()
+    handling = replace(
+        saved.handling,
+        flattens=saved.observation_space.shape != saved.handling.observation_space.shape,
+        filter_reads_float32=stored.filter_reads_float32,
+    )
+    if handling.other_steps:
+        raise ValueError(
+            f"This policy was trained with {', '.join(handling.other_steps)}, which only "
+            "RLlib can run, and would act wrongly without. Use Algorithm.from_checkpoint, or "
+            "do that work in an environment wrapper."
+        )
+    actor = Actor(decider_for(saved.build()), handling, saved.action_space, agent_id)
+    if not handling.is_known:
+        logger.warning(
+            "A model on its own does not say how it was run. This assumes RLlib's defaults: no "
+            "observation filter, and normalize_actions=True. Its Algorithm's checkpoint would say."
+        )
+    return actor
+
+
+def decider_for(module: Any) -> Decider:
+    if not isinstance(module, ZooModule):
+        return _ModuleDecider(module, None)
+    if module.algorithm or module.inference_only or module.has_own_code():
+        return _ModuleDecider(module, module.wiring)
+    return Decider(module.wiring.network, module.wiring)
+
+
+class _ModuleDecider(Decider):
+    """Runs any RLModule."""
+
+    def initial_state(self) -> Any:
+        return self.model.get_initial_state()
+
+    def forward(
+        self, observation: Any, previous: Any, state: Any, explore: bool, with_value: bool
+    ) -> Decision:
+        module = self.model
+        batch = {
+            Columns.OBS: observation,
+            **previous,
+            **({Columns.STATE_IN: state} if state else {}),
+        }
+        # DQN explores by a schedule over `t`, and a trained policy is at its end. Any other zoo
+        # model would take `t` for the sign of an env runner, which may go on past a bad number.
+        steps = {"t": 2**62} if self.wiring is None or module.algorithm == "DQN" else {}
+        outputs = (
+            module.forward_exploration(dict(batch), **steps)
+            if explore
+            else module.forward_inference(dict(batch))
+        )
+        has_value = (
+            with_value and isinstance(module, ValueFunctionAPI) and not module.inference_only
+        )
+        value = module.compute_values(batch) if has_value else None
+        logits, action = outputs.get(Columns.ACTION_DIST_INPUTS), outputs.get(Columns.ACTIONS)
+        if action is None and explore:
+            action = module.get_exploration_action_dist_cls().from_logits(logits).sample()
+        elif action is None:
+            distribution = module.get_inference_action_dist_cls().from_logits(logits)
+            action = distribution.to_deterministic().sample()
+        return Decision(action, logits, value, outputs.get(Columns.STATE_OUT, {}))

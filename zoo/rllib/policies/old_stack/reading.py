@@ -1,0 +1,121 @@
+"""Reads a policy from its folder, from this process, or from a config."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.evaluation.rollout_worker import RolloutWorker
+from ray.rllib.policy.policy import Policy
+from ray.rllib.utils.serialization import space_from_dict
+from ray.rllib.utils.spaces.space_utils import get_original_space
+
+from ....spaces.parts import Space
+from ....weights.snapshot import Filter, Handling
+from ...common.adapter import Adapter
+from ...common.kinds import has_network, model_of
+from ...common.model_config import ZOO_OPTIONS
+from ...common.tf_variables import read_variables, session_of
+from ...old_stack.catalog import model_class_of
+from ...old_stack.connectors import CopyStep, RequireLegalAction
+from ...old_stack.offsets import with_offsets
+from ..filters import read_filter
+from ..pickles import unpickle
+from ..pipelines import is_trained
+from ..saved import Saved, copy_weights, without_network
+from .saved import SavedModelV2
+
+_KNOWN_STEPS = {
+    CopyStep.NAME,
+    RequireLegalAction.NAME,
+    *(f"{name}Connector" for name in ("ObsPreprocessor", "StateBuffer", "ConvertToNumpy")),
+    *(f"{name}AgentConnector" for name in ("ViewRequirement", "ClipReward")),
+    *(f"{name}ActionsConnector" for name in ("Normalize", "Clip", "Immutable")),
+}
+
+_FILTER = "MeanStdObservationFilterAgentConnector"
+
+# Every torch or TensorFlow policy stores one of these.
+_NETWORK_KEYS = {"_optimizer_variables", "_exploration_state"}
+
+
+def read_policy_folder(folder: Path) -> Saved:
+    state = unpickle(folder / "policy_state.pkl", "weights", "policy_spec")
+    spec = state["policy_spec"]
+    config = spec["config"]
+    space = with_offsets(space_from_dict(spec["observation_space"]), config["model"])
+    actions = space_from_dict(spec["action_space"])
+    trained = folder.parent.name != "policies" or is_trained(folder.name, config)
+    if not state.keys() & _NETWORK_KEYS:
+        return replace(without_network(spec["policy_class"], space, actions), is_trained=trained)
+    saved = SavedModelV2(
+        model_class_of(config["model"]),
+        config["model"],
+        space,
+        actions,
+        {},
+        _handling(space, config, state.get("connector_configs", {})),
+        is_trained=trained,
+    )
+    weights = state["weights"]
+    if config["framework"] == "torch":
+        return replace(saved, weights=copy_weights(weights))
+    return saved.with_keras(list(weights.values()) if isinstance(weights, dict) else weights)
+
+
+def read_policy(policy: Policy) -> Saved:
+    with session_of(policy):
+        saved = read_model(model_of(policy))
+    pipelines = {"agent": policy.agent_connectors, "action": policy.action_connectors}
+    states = {name: pipeline.to_state() for name, pipeline in pipelines.items() if pipeline}
+    handling = _handling(policy.observation_space, policy.config, states)
+    return replace(saved, observation_space=policy.observation_space, handling=handling)
+
+
+def read_model(model: Any) -> Saved:
+    if not has_network(model):
+        return without_network(type(model), model.observation_space, model.action_space)
+    config, is_zoo = model.model_config, isinstance(model, Adapter)
+    if is_zoo:  # Its options may have come as keywords.
+        config = {ZOO_OPTIONS: vars(model.wiring.network.options)}
+    handling = Handling(get_original_space(model.obs_space), is_known=False)
+    saved = SavedModelV2(type(model), config, model.obs_space, model.action_space, {}, handling)
+    if model.framework == "torch":
+        return replace(saved, weights=copy_weights(model.state_dict()))
+    return saved.with_keras(model.get_weights() if is_zoo else read_variables(model.variables()))
+
+
+def untrained_models(config: AlgorithmConfig) -> dict[str, Any]:
+    _, env_creator = Algorithm._get_env_id_and_creator(config.env, config)
+    policy_class = config.algo_class.get_default_policy_class(config)
+    config.resources(num_gpus=0)
+    worker = RolloutWorker(
+        env_creator=env_creator, default_policy_class=policy_class, config=config
+    )
+    worker.stop()
+    return {key: model_of(worker.policy_map[key]) for key in sorted(worker.policy_map.keys())}
+
+
+def _handling(
+    model_space: Space, config: Mapping[str, Any], connectors: Mapping[str, Any]
+) -> Handling:
+    """`connectors` holds the states of a policy's two pipelines."""
+    steps = {name: state for _, pipeline in connectors.values() for name, state in pipeline}
+    filters: dict[Any, Filter] = {}
+    for name in (_FILTER, f"Concurrent{_FILTER}"):
+        if name in steps:
+            filters[None] = read_filter(steps.pop(name), "demean", "destd", "clip")
+    other_steps = [name for name in steps if name not in _KNOWN_STEPS]
+    if config["model"].get("custom_action_dist"):
+        other_steps.append("custom_action_dist")
+    clipping = steps.get("ClipRewardAgentConnector", {})
+    return Handling(
+        get_original_space(model_space),
+        filters,
+        config["normalize_actions"],
+        config["clip_actions"],
+        clipping.get("sign") or clipping.get("limit") or False,
+        tuple(other_steps),
+    )

@@ -1,0 +1,127 @@
+"""A ModelV2 as RLlib stores it, and the RLModule that is its equal."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces
+from ray.rllib.models import ModelCatalog
+from ray.rllib.utils.spaces.space_utils import get_original_space
+
+from ....core.randomness import random_state_kept
+from ....weights import stock
+from ....weights.keras import from_keras, keras_names, stock_fc_names
+from ....weights.snapshot import Filter, Handling, Snapshot
+from ...classes import FreezableFCModule, module_class_for
+from ...common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS, modelv2_options
+from ...old_stack.preprocessor import ram_parts
+from ..pickles import require_imported
+from ..saved import Saved
+
+_STOCK_FC_MODULES = ("rllib.models.torch.fcnet", "rllib.models.tf.fcnet")
+
+_KERAS_NETWORK = type("KerasNetwork", (), {})
+"""Stands for any other of RLlib's own TensorFlow models."""
+
+
+class SavedModelV2(Saved):
+    """Its `model_class` is None for the model that the old stack picks by itself."""
+
+    @property
+    def filter_reads_float32(self) -> bool:
+        """It does if the preprocessor has changed the observation."""
+        return get_original_space(self.observation_space) is not self.observation_space
+
+    def with_keras(self, arrays: list[Any]) -> Self:
+        """With the values of a TensorFlow model's variables."""
+        saved = replace(self, is_tensorflow=True)
+        if self.is_zoo:
+            with random_state_kept():
+                names = keras_names(self._as_zoo_module().untrained_model().state_dict())
+        elif self._is_keras_fc():
+            names, saved = stock_fc_names(self.model_config), replace(saved, model_class=None)
+        else:
+            names = [f"variable_{index}.value" for index in range(len(arrays))]
+            saved = replace(saved, model_class=self.model_class or _KERAS_NETWORK)
+        return replace(saved, weights=from_keras(names, arrays))
+
+    def build(self) -> Any:
+        self._require_class()
+        if self.is_tensorflow and self.model_class:
+            return (self._as_zoo_module() if self.is_zoo else self.as_module()).build()
+        return super().build()
+
+    def as_module(self) -> Saved:
+        self._require_class()
+        if methods := self._own_methods():
+            raise ValueError(
+                f"The checkpoint's model has its own {methods}, which only RLlib's old stack can "
+                "run. Use Policy.from_checkpoint for it."
+            )
+        if self.is_zoo:
+            return self._as_zoo_module()
+        if fc := self._stock_fc():
+            flat = spaces.Box(-np.inf, np.inf, (sum(part.size for part in self._inputs()),))
+            settings, handling = {ZOO_OPTIONS: fc.options}, self._stock_handling()
+            return Saved(FreezableFCModule, settings, flat, self.action_space, fc.weights, handling)
+        raise ValueError(
+            f"The checkpoint holds {self.name}. From the old stack, only zoo models and "
+            f"{stock.WHAT_IS_READ} run here: use Policy.from_checkpoint for this one."
+        )
+
+    def untrained_model(self) -> Any:
+        config = self.model_config | {"custom_model": self.model_class}
+        _, outputs = ModelCatalog.get_action_dist(self.action_space, config, framework="torch")
+        spaces = self.observation_space, self.action_space
+        return ModelCatalog.get_model_v2(*spaces, outputs, config, "torch")
+
+    def _layers(self) -> Snapshot:
+        if self.is_zoo:
+            return self._as_zoo_module()._layers()
+        snapshot = super()._layers()
+        return replace(snapshot, handling=self._stock_handling()) if self._stock_fc() else snapshot
+
+    def _require_class(self) -> None:
+        require_imported(self.model_class)
+        if isinstance(self.model_class, str) and "." not in self.model_class:
+            raise ValueError(
+                f"The checkpoint names its model {self.model_class!r}, which is not registered. "
+                "Register it first, as the training script did."
+            )
+
+    def _is_keras_fc(self) -> bool:
+        config, space = self.model_config, self.observation_space
+        chosen = self.model_class or ModelCatalog._get_v2_model_class(space, config, "torch")
+        is_wrapped = any(config[key] for key in ("use_lstm", "use_attention", "no_final_linear"))
+        return getattr(chosen, "__module__", "").endswith(_STOCK_FC_MODULES) and not is_wrapped
+
+    def _as_zoo_module(self) -> Saved:
+        network_class, handling = self.model_class.network_class, self.handling
+        settings = {
+            ZOO_OPTIONS: vars(modelv2_options(network_class.Options, self.model_config, {}))
+        }
+        if handling.filters and ram_parts(self.observation_space):
+            handling = replace(handling, other_steps=("AtariRamPreprocessor",))
+        spaces = handling.observation_space, self.action_space
+        return Saved(module_class_for(network_class), settings, *spaces, self.weights, handling)
+
+    def _stock_fc(self) -> stock.StockFC | None:
+        fc = stock.read_stock_fc(self.weights, MODELV2_DEFAULTS | self.model_config)
+        rescaled = ram_parts(self.observation_space)
+        if fc and rescaled and not self.handling.filters:
+            return stock.absorb_ram_scaling(fc, self._inputs(), rescaled)
+        return fc
+
+    def _stock_handling(self) -> Handling:
+        rescaled = ram_parts(self.observation_space)
+        if not rescaled:
+            return self.handling
+        columns = np.concatenate([np.full(p.size, p in rescaled) for p in self._inputs()])
+        filters = {key: _before_ram_scaling(f, columns) for key, f in self.handling.filters.items()}
+        return replace(self.handling, filters=filters)
+
+
+def _before_ram_scaling(trained: Filter, columns: Any) -> Filter:
+    """The one filter that equals (x - 128) / 128 in these columns, followed by this one."""
+    mean = np.where(columns, trained.mean * 128 + 128, trained.mean)
+    return replace(trained, mean=mean, std=np.where(columns, trained.std * 128, trained.std))

@@ -1,0 +1,69 @@
+"""Opens whatever a user may name as a trained policy."""
+
+import logging
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from ray import train, tune
+
+from ...core.randomness import random_state_kept
+from ...suggestions import pick
+from ...weights.snapshot import Snapshot
+from ..common.kinds import is_live
+from .checkpoints import read_checkpoint
+from .live import read_live
+from .saved import Saved
+
+logger = logging.getLogger(__name__)
+
+
+@random_state_kept()  # The user's policy_mapping_fn gets called.
+def open_policies(source: Any) -> Mapping[str, Saved]:
+    """Its policies, by ID."""
+    if is_live(source):
+        return read_live(source)
+    # What Algorithm.save returns, and a Tune trial's result, each hold a checkpoint.
+    checkpoint = getattr(source, "checkpoint", source)
+    if isinstance(checkpoint, str) and "://" in checkpoint:
+        checkpoint = tune.Checkpoint(checkpoint)
+    if isinstance(checkpoint, tune.Checkpoint | train.Checkpoint):
+        with checkpoint.as_directory() as folder:
+            return read_checkpoint(Path(folder))
+    if isinstance(checkpoint, str | os.PathLike):
+        return read_checkpoint(Path(checkpoint).expanduser().resolve())
+    given = "one with no checkpoint" if checkpoint is not source else f"a {type(source).__name__}"
+    raise TypeError(
+        "Give a checkpoint folder, a Tune Checkpoint or Result, an Algorithm, a Policy, an "
+        f"RLModule or a ModelV2, not {given}."
+    )
+
+
+def open_snapshots(
+    policy_ids: Collection[str], source: Any, source_id: str | None
+) -> dict[str, Snapshot]:
+    """For each policy: the one that `source_id` names, that of its own ID, or the only one."""
+    policies = open_policies(source)
+    if source_id is None and policies.keys() >= set(policy_ids):
+        paired = {key: policies[key] for key in policy_ids if policies[key].has_network}
+        if paired:
+            for key in [key for key in policy_ids if key not in paired]:
+                logger.warning("The source's policy %r has no weights to give to yours.", key)
+            return {key: saved.snapshot() for key, saved in paired.items()}
+        source_id = next(iter(policy_ids))  # For the error that names it.
+    return dict.fromkeys(policy_ids, pick_source(policies, source_id, "source_id").snapshot())
+
+
+def pick_source(policies: Mapping[str, Saved], policy_id: str | None, argument: str) -> Saved:
+    """The policy that the user's argument names, or else the only one with weights."""
+    if policy_id is None:
+        with_network = {key: saved for key, saved in policies.items() if saved.has_network}
+        policies = with_network or dict([next(iter(policies.items()))])
+    saved = pick(policies, policy_id, argument)
+    if not saved.has_network:
+        raise ValueError(
+            f"The policy is a {saved.name}, which has no torch or Keras weights to load. Only "
+            "RLlib can run it."
+        )
+    return saved

@@ -1,0 +1,84 @@
+"""Finds out what the default stack's connectors did around a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.connectors import env_to_module
+from ray.rllib.connectors.common.flatten_observations import FlattenObservations
+
+from ...spaces.parts import Space, parts_of
+from ...weights.snapshot import Handling
+from ..default_stack.connectors import PrepareLiveStep
+from ..default_stack.env_runner import DEFAULT_TO_MODULE, BatchForModule
+from ..default_stack.filters import MeanStdFilter, MergeFor
+from .filters import read_filter
+
+FILTER = env_to_module.MeanStdFilter.__name__
+
+# These leave the observation as it is.
+_NEUTRAL = {PrepareLiveStep, BatchForModule, env_to_module.AgentToModuleMapping, *DEFAULT_TO_MODULE}
+
+
+def module_handling(
+    module_id: str,
+    module_space: Space,
+    config: Mapping[str, Any],
+    pipeline: tuple[Any, Mapping[str, Any]] | None,
+    filter_state: Mapping[Any, Any],
+) -> Handling:
+    """`pipeline` holds the env-to-module pipeline's constructor arguments."""
+    (env_space, _), settings = pipeline or ((module_space, None), {"connectors": []})
+    connectors = {cls: kwargs for cls, _, kwargs in settings["connectors"]}
+    agents: list[Any] = [None]
+    if env_to_module.AgentToModuleMapping in connectors and isinstance(env_space, spaces.Dict):
+        agents = _agents_of(module_id, list(env_space), config["policy_mapping_fn"])
+        env_space = env_space[agents[0]]
+
+    understood = _NEUTRAL | {env_to_module.MeanStdFilter, MeanStdFilter, MergeFor}
+    flattening = connectors.get(FlattenObservations)
+    if flattening and _flattens_like_us(flattening, env_space):
+        understood.add(FlattenObservations)
+    other_steps = [cls.__name__ for cls in connectors if cls not in understood]
+    if other_steps or not flattening:
+        env_space = module_space
+    if config.get("_module_to_env_connector") is not None:
+        other_steps.append("module_to_env_connector")
+
+    filters = {
+        agent: read_filter(state, "de_mean_to_zero", "de_std_to_one", "clip_by_value")
+        for agent, state in filter_state.items()
+        if agent in (None, *agents) and state["shape"] is not None  # None: nothing to normalise.
+    }
+    return Handling(
+        env_space,
+        filters,
+        config["normalize_actions"],
+        config["clip_actions"] and not config["normalize_actions"],
+        other_steps=tuple(other_steps),
+    )
+
+
+def is_trained(policy_id: str, config: Mapping[str, Any] | AlgorithmConfig) -> bool:
+    chosen = config.get("policies_to_train")
+    if chosen is None:
+        return True
+    try:
+        return bool(chosen(policy_id, None)) if callable(chosen) else policy_id in chosen
+    except Exception:  # It needs a real batch, so it trains the policy at least sometimes.
+        return True
+
+
+def _flattens_like_us(settings: Mapping[str, Any], space: Space) -> bool:
+    # RLlib's one-hot encoding takes no notice of a space's offset.
+    has_offset = any(part.starts.any() for part in parts_of(space))
+    return not (has_offset or settings.get("keys_to_remove") or settings.get("agent_ids"))
+
+
+def _agents_of(module_id: str, agents: list[Any], mapping: Any) -> list[Any]:
+    """The agents that the module serves, or all if only a real episode could tell."""
+    try:
+        return [agent for agent in agents if mapping(agent, None) == module_id] or agents
+    except Exception:
+        return agents

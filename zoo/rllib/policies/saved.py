@@ -1,0 +1,151 @@
+"""One policy as RLlib stores it, and its translation into the zoo's terms."""
+
+from dataclasses import dataclass, field, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from ray.rllib.core.rl_module.apis import TargetNetworkAPI
+
+from ...core.randomness import random_state_kept
+from ...spaces.parts import Part, Space, parts_of
+from ...weights import stock
+from ...weights.snapshot import Handling, Snapshot, Weights
+from ..common.adapter import Adapter
+from ..common.kinds import is_users
+from ..common.model_config import MODULE_DEFAULTS
+from .pickles import require_imported
+
+
+@dataclass(frozen=True)
+class Saved:
+    """An RLModule's. Its weights are copies, so nothing done with it reaches its source."""
+
+    model_class: Any
+    model_config: Any
+    observation_space: Space
+    action_space: Space
+    weights: Weights
+    handling: Handling
+    module_arguments: dict[str, Any] = field(default_factory=dict)
+    """An RLModule's other constructor arguments."""
+    is_trained: bool = True
+    is_tensorflow: bool = False
+    """If so, its weights have been converted, and it runs in torch."""
+    has_network: bool = True
+    """False for a policy with neither torch nor Keras weights, such as a random one."""
+
+    @property
+    def name(self) -> str:
+        return getattr(self.model_class, "__name__", self.model_class or "one of RLlib's networks")
+
+    @property
+    def filter_reads_float32(self) -> bool:
+        # A filter that comes after the flattening leaves its bounds on the flat space.
+        space = self.observation_space
+        return isinstance(space, spaces.Box) and space.dtype == np.float32 and space.is_bounded()
+
+    @property
+    def is_zoo(self) -> bool:
+        return isinstance(self.model_class, type) and issubclass(self.model_class, Adapter)
+
+    def as_module(self) -> "Saved":
+        """The same policy as an RLModule, if it is one or the zoo has its equal."""
+        require_imported(self.model_class)
+        return self
+
+    def build(self) -> Any:
+        """The model itself, on the CPU, with these weights."""
+        require_imported(self.model_class)
+        with random_state_kept():
+            model = self.untrained_model()
+        tensors = {name: torch.tensor(array) for name, array in self.weights.items()}
+        if isinstance(model, TargetNetworkAPI) and tensors.keys() - model.state_dict().keys():
+            model.make_target_networks()
+        try:
+            torch.nn.Module.load_state_dict(model, tensors)
+        except RuntimeError as error:
+            raise ValueError(
+                f"The checkpoint's weights do not fit the {type(model).__name__} that its own "
+                f"settings describe. Has that class changed since? {error}"
+            ) from None
+        return model
+
+    def snapshot(self) -> Snapshot:
+        require_imported(self.model_class)
+        snapshot = self._layers()
+        notes = [*snapshot.notes]
+        if note := getattr(self.model_class, "transfer_note", None):
+            notes.append(note)
+        if methods := self._own_methods():
+            notes.append(f"The source has its own {methods}. Only its weights carry over.")
+        has_critic = any(name.startswith("value_head.") for name in snapshot.weights)
+        if self.module_arguments.get("inference_only") and not has_critic:
+            notes.append("The source is an env runner's copy, with no critic: pass its algorithm.")
+        return replace(snapshot, notes=tuple(notes))
+
+    def _own_methods(self) -> str:
+        """Those by which a user's subclass computes something other than its base class."""
+        return ", ".join(
+            f"{cls.__name__}.{name}"
+            for cls in getattr(self.model_class, "__mro__", ())
+            if is_users(cls)
+            for name in vars(cls)
+            if "forward" in name or name in ("value_function", "compute_values")
+        )
+
+    def _layers(self) -> Snapshot:
+        rest = self.action_space, self.handling
+        if self.is_zoo:
+            network = self.build().wiring.network
+            weights = {name: self.weights[name] for name in network.state_dict()}
+            name, options = _architecture(type(network)), vars(network.options)
+            return Snapshot(name, weights, options, list(network.inputs), *rest)
+        if fc := self._stock_fc():
+            return Snapshot(
+                stock.ARCHITECTURE, fc.weights, fc.options, self._inputs(), *rest, fc.notes
+            )
+        return Snapshot(self.name, self.weights, {}, self._inputs(), *rest)
+
+    def _stock_fc(self) -> stock.StockFC | None:
+        given = self.model_config
+        settings = MODULE_DEFAULTS | (vars(given) if is_dataclass(given) else given or {})
+        return stock.read_stock_fc(self.weights, settings)
+
+    def _inputs(self) -> list[Part]:
+        return parts_of(self.handling.observation_space)
+
+    def untrained_model(self) -> Any:
+        return self.model_class(
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            model_config=self.model_config,
+            **self.module_arguments,
+        )
+
+
+def saved_module(module_class: Any, arguments: dict[str, Any], state: Any) -> Saved:
+    """An RLModule on its own, from its constructor's arguments."""
+    others = dict(arguments)
+    config, space, actions = map(others.pop, ("model_config", "observation_space", "action_space"))
+    handling = Handling(space, is_known=False)
+    return Saved(module_class, config, space, actions, copy_weights(state), handling, others)
+
+
+def without_network(owner_class: Any, observation_space: Space, action_space: Space) -> Saved:
+    """An RLModule or a Policy that acts by rules of its own."""
+    handling = Handling(observation_space, is_known=False)
+    return Saved(owner_class, {}, observation_space, action_space, {}, handling, has_network=False)
+
+
+def copy_weights(state: Any) -> Weights:
+    return {
+        name: np.array(value.numpy(force=True) if isinstance(value, torch.Tensor) else value)
+        for name, value in state.items()
+    }
+
+
+def _architecture(network_class: type) -> str:
+    """The class that made the towers, so that `zoo_masked` counts as `zoo_fc`."""
+    return next(cls for cls in network_class.__mro__ if "make_actor" in vars(cls)).__name__

@@ -1,0 +1,120 @@
+"""Loads weights into a built zoo model, or changes which of them train."""
+
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+
+from ...core.freezing import frozen_in
+from ...suggestions import pick
+from ...weights.fitting import Fit, fit
+from ...weights.report import TransferReport
+from ...weights.snapshot import Filter, Snapshot
+from ..common.adapter import Adapter
+from ..common.kinds import is_live
+from .copies import for_each_copy, on_learners, on_runners, wait_for_learners
+from .filters import set_statistics
+from .live import map_models, pipeline_of, read_live
+
+_BUILD_AGAIN = (
+    "Build again, with zoo.configure(config, name, weights=algorithm, freeze=...) and the model's "
+    "other options."
+)
+
+
+def zoo_parameters(
+    target: Any, module_id: str | None = None
+) -> dict[str, tuple[list[str], set[str]]]:
+    """For each zoo model, or only `module_id`'s: its parameters' names, and the frozen ones'."""
+    if not is_live(target):
+        raise TypeError(
+            f"The target must be a built Algorithm, a Policy or a model, not a "
+            f"{type(target).__name__}. For a config, use zoo.configure(config, name, weights=..., "
+            "freeze=...)."
+        )
+    models = map_models(target, _parameters)
+    found = {key: names for key, names in models.items() if names}
+    if not found:
+        raise ValueError(
+            "The target has no zoo model. If it is RLlib's FC network, move its weights into one: "
+            "zoo.configure(config, 'zoo_fc', weights=target, freeze=...)."
+        )
+    if module_id in models and module_id not in found:
+        raise ValueError(
+            f"The policy {module_id!r} has no zoo model. These have one: {', '.join(found)}."
+        )
+    return found if module_id is None else {module_id: pick(found, module_id, "module_id")}
+
+
+def load_into(target: Any, sources: Mapping[str, Snapshot]) -> dict[str, TransferReport]:
+    """By policy ID. All checks come first, so an error leaves the target as it was."""
+    wait_for_learners(target)
+    parameters, own = zoo_parameters(target), read_live(target)
+    fits = {
+        key: fit(source, own[key].snapshot(), frozen=parameters[key][1])
+        for key, source in sources.items()
+        if own[key].has_network
+    }
+    return {policy_id: _apply(target, policy_id, fitted) for policy_id, fitted in fits.items()}
+
+
+def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
+    """Freeze exactly these parameters."""
+    if isinstance(target, Algorithm) and target.config.num_learners > 1:
+        raise ValueError(
+            "With several learners, what trains is fixed at build: their gradient exchange "
+            f"cannot change. {_BUILD_AGAIN}"
+        )
+    if getattr(target, "inference_only", False):
+        raise ValueError(
+            "This module is an env runner's copy, which never trains. Pass the algorithm."
+        )
+    if map_models(target, lambda model: bool(getattr(model, "graph", None)))[policy_id]:
+        raise ValueError(f"In graph mode, what trains is fixed at build. {_BUILD_AGAIN}")
+    wait_for_learners(target)
+
+    def on_policy(policy: Any) -> None:
+        from .old_stack.updating import freeze_policy
+
+        freeze_policy(frozen, policy)
+
+    for_each_copy(target, policy_id, lambda model: model.set_frozen(frozen), on_policy)
+    if isinstance(target, Algorithm) and target.learner_group is not None:
+        on_learners(target, lambda learner: learner._log_trainable_parameters())
+
+
+def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
+    if not isinstance(model, Adapter):
+        return None
+    network = model.wiring.network
+    return list(dict(network.named_parameters())), frozen_in(network)
+
+
+def _apply(target: Any, policy_id: str, fitted: Fit) -> TransferReport:
+    def on_policy(policy: Any) -> None:
+        from .old_stack.updating import load_policy
+
+        load_policy(fitted, policy)
+
+    for_each_copy(target, policy_id, lambda model: model.load_weights(fitted.weights), on_policy)
+    if isinstance(target, Algorithm) and target.learner_group is not None:
+        on_learners(target, partial(_reset_optimizers, policy_id))
+        if fitted.filters:
+            load = partial(_load_filters, fitted.filters)
+            on_runners(target, lambda runner: load(runner._env_to_module))
+            load(pipeline_of(target))
+    return fitted.report
+
+
+def _reset_optimizers(module_id: str, learner: Any) -> None:
+    for _, optimizer in learner.get_optimizers_for_module(module_id):
+        optimizer.state.clear()
+
+
+def _load_filters(filters: dict[Any, Filter], pipeline: Any) -> None:
+    [connector] = pipeline[MeanStdFilter]
+    connector.get_state()  # It makes its filters on first use.
+    for agent, trained in filters.items():
+        set_statistics(connector._filters[agent], trained)

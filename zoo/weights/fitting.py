@@ -1,0 +1,158 @@
+"""Works out which of a source's layers fit a target. It changes neither."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.freezing import layer_of
+from ..spaces.actions import ActionLayout
+from ..spaces.masks import DEFAULT_MASK_KEY
+from ..spaces.parts import Part, parts_of
+from .differences import differences, filters_to_carry, option_advice
+from .report import TransferReport
+from .snapshot import Filter, Snapshot, Weights, by_layer
+from .stock import WHAT_IS_READ, first_layers
+
+# `zoo_lstm` keeps the layers of `zoo_fc` and `zoo_impala` one level further down.
+_ENCODER_LEVEL = re.compile(r"^(\w+)\.(?:mlp|cnn)\.")
+
+
+@dataclass(frozen=True)
+class Fit:
+    weights: Weights
+    """All of the target's, as they are to be."""
+    filters: dict[Any, Filter]
+    """Statistics for the target's observation filters, by their keys."""
+    report: TransferReport
+
+
+def fit(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Fit:
+    """Raises a ValueError if nothing fits, or if a `frozen` parameter would get no weights."""
+    for name, array in source.weights.items():
+        if not np.isfinite(array).all():
+            raise ValueError(
+                f"The source's {name} is not finite: its training had diverged. Use an earlier "
+                "checkpoint."
+            )
+    source = _without_mask_input(source, target)
+    theirs, ours = by_layer(source.weights), by_layer(target.weights)
+    weights = dict(target.weights)
+    used, skipped = {}, {}
+    for name, layer in ours.items():
+        other = _counterpart(name, theirs)
+        if other is None:
+            skipped[name] = "the source has no such layer"
+        elif reason := _misfit(theirs[other], layer) or _other_meaning(name, source, target):
+            skipped[name] = reason
+        else:
+            used[name] = other
+            weights |= {f"{name}.{key}": array for key, array in theirs[other].items()}
+
+    advice = "".join([option_advice(source, target), *(f" {note}" for note in source.notes)])
+    if not used:
+        raise ValueError(
+            f"No layer of the source ({source.architecture}) fits the target "
+            f"({target.architecture}). Sources are zoo models and {WHAT_IS_READ}."
+            f"{advice}\nThe source has: {_listing(theirs)}.\n"
+            f"The target has: {_listing(ours)}."
+        )
+    if stuck := [name for name in skipped if name in map(layer_of, frozen)]:
+        reasons = "; ".join(f"{name} ({skipped[name]})" for name in stuck)
+        raise ValueError(
+            f"These layers would be frozen without getting weights from the source: {reasons}. "
+            f"Freeze only layers that are loaded: {', '.join(used)}.{advice}"
+        )
+    notes = [*source.notes, *differences(source, target)]
+    offered = {_counterpart(name, theirs) for name in ours}
+    if unused := [name for name in theirs if name not in offered]:
+        notes.append(f"The target has no place for the source's {', '.join(unused)}.")
+    return Fit(weights, filters_to_carry(source, target), TransferReport([*used], skipped, notes))
+
+
+def _counterpart(name: str, theirs: Collection[str]) -> str | None:
+    """The source's layer for one of the target's. A shared tower stands in for either other."""
+    if name in theirs:
+        return name
+    by_plain_name = {_ENCODER_LEVEL.sub(r"\1.", other): other for other in theirs}
+    tower, dot, rest = _ENCODER_LEVEL.sub(r"\1.", name).partition(".")
+    stand_in = {
+        "actor": "shared",
+        "critic": "shared",
+        "shared": "actor",
+        "twin_critic": "critic",
+    }.get(tower, tower)
+    return by_plain_name.get(tower + dot + rest) or by_plain_name.get(stand_in + dot + rest)
+
+
+def _misfit(theirs: Weights, ours: Weights) -> str | None:
+    if {key: a.shape for key, a in theirs.items()} == {key: a.shape for key, a in ours.items()}:
+        return None
+    return f"it is {_shapes(ours)}, and the source's is {_shapes(theirs)}"
+
+
+def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
+    """Why a head of the right shape is still the wrong head."""
+    head = name.partition(".")[0]
+    if head == "value_head" and _has(source, "critic") and _has(target, "shared"):
+        return "the source's reads a separate critic, and the target shares its layers"
+    if head == "policy_head" and source.action_space != target.action_space:
+        try:
+            is_alike = (
+                ActionLayout(source.action_space).factors
+                == ActionLayout(target.action_space).factors
+            )
+        except ValueError:  # A space that no zoo model has.
+            is_alike = False
+        if not is_alike:
+            return f"the actions were {source.action_space}, and are {target.action_space}"
+    return None
+
+
+def _has(snapshot: Snapshot, tower: str) -> bool:
+    return any(name.startswith(f"{tower}.") for name in snapshot.weights)
+
+
+def _without_mask_input(source: Snapshot, target: Snapshot) -> Snapshot:
+    """Stock networks read the mask like any other entry. Zoo models never do."""
+    inputs, whole = source.inputs, parts_of(target.handling.observation_space)
+    if not source.handling.is_known and _size(inputs) == _size(whole) and len(inputs) == 1:
+        inputs = whole  # A module on its own knows only the flattened space.
+    unread = {part.path for part in whole} - {part.path for part in target.inputs}
+    masks = [part for part in inputs if part.path in unread or DEFAULT_MASK_KEY in part.path]
+    masks = [part for part in masks if part not in target.inputs]
+    layers = first_layers(source.weights)
+    if not masks or not layers or source.weights[f"{layers[0]}.weight"].shape[1] != _size(inputs):
+        return source
+
+    is_mask = np.concatenate([np.full(part.size, part in masks) for part in inputs])
+    # The bias takes over what the mask added when all was legal. A filter centred that on zero.
+    all_legal = np.concatenate(
+        [np.resize([0, 1] if p.is_categorical else 1, p.size) for p in masks]
+    )
+    usual = all_legal.astype(np.float32) * (not source.handling.filters)
+    weights = dict(source.weights)
+    for layer in layers:
+        weight = weights[f"{layer}.weight"]
+        weights[f"{layer}.weight"] = weight[:, ~is_mask]
+        weights[f"{layer}.bias"] = weights[f"{layer}.bias"] + weight[:, is_mask] @ usual
+    note = (
+        f"The source took the mask ({', '.join(part.name for part in masks)}) as an input, and "
+        "the target does not. Those input weights are dropped, so the outputs differ."
+    )
+    inputs = [part for part in inputs if part not in masks]
+    return replace(source, weights=weights, inputs=inputs, notes=(*source.notes, note))
+
+
+def _size(parts: list[Part]) -> int:
+    return sum(part.size for part in parts)
+
+
+def _shapes(layer: Weights) -> str:
+    return " + ".join(str(list(array.shape)) for array in layer.values())
+
+
+def _listing(layers: dict[str, Weights]) -> str:
+    return "; ".join(f"{name} {_shapes(layer)}" for name, layer in layers.items())

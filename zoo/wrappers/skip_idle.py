@@ -1,0 +1,62 @@
+"""Shows the agent only the steps that need a decision."""
+
+from typing import Any, SupportsFloat
+
+import gymnasium
+from gymnasium.utils import RecordConstructorArgs
+
+from ..core.gates import needs_decision
+from ..spaces.gates import Gate, GateSpec, idle_action_in
+
+Info = dict[str, Any]
+Step = tuple[Any, SupportsFloat, bool, bool, Info]
+
+_MOST_IDLE_EPISODES = 1000
+
+
+class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """Takes the idle action itself while the gate is shut, so the agent sees only decisions.
+
+    A step's reward is the sum over the steps that it spans, discounted by `gamma`. The info has
+    their number as "idle_steps". After `reset` it also has their reward, as "idle_reward".
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        gate: GateSpec,
+        idle_action: Any = None,
+        gamma: float = 1.0,
+    ) -> None:
+        RecordConstructorArgs.__init__(self, gate=gate, idle_action=idle_action, gamma=gamma)
+        super().__init__(env)
+        if not 0 <= gamma <= 1:
+            raise ValueError(f"gamma must be between 0 and 1, not {gamma!r}.")
+        self._gate = Gate(gate, env.observation_space)
+        self._idle_action = idle_action_in(env.action_space, idle_action)
+        self._gamma = gamma
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """An episode that needs no decision at all is played out, and the next one starts."""
+        for _ in range(_MOST_IDLE_EPISODES):
+            observation, info = self.env.reset(seed=seed, options=options)
+            observation, reward, *ends, info = self._skip((observation, 0, False, False, info), 1)
+            if not any(ends):
+                return observation, info | {"idle_reward": reward}
+            seed = None
+        raise ValueError(
+            f"The gate stayed shut through {_MOST_IDLE_EPISODES} whole episodes. Check its key "
+            "and its threshold."
+        )
+
+    def step(self, action: Any) -> Step:
+        return self._skip(self.env.step(action), self._gamma)
+
+    def _skip(self, step: Step, discount: float) -> Step:
+        observation, reward, terminated, truncated, info = step
+        total, count = float(reward), 0
+        while not (terminated or truncated or needs_decision(self._gate, observation)):
+            observation, reward, terminated, truncated, info = self.env.step(self._idle_action)
+            total += discount * self._gamma**count * float(reward)
+            count += 1
+        return observation, total, terminated, truncated, info | {"idle_steps": count}

@@ -1,0 +1,167 @@
+import copy
+import pickle
+from functools import partial
+
+import pytest
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.core.rl_module import RLModuleSpec
+from ray.rllib.env.multi_agent_env import make_multi_agent
+
+import zoo
+from zoo_tests.cases import CASES
+from zoo_tests.envs import Noise
+from zoo_tests.helpers import STACKS, base_config, model_of, noise_config, small
+
+
+class Counting(RLlibCallback):
+    def __init__(self, results=0):
+        super().__init__()
+        self.results = results
+
+    def on_train_result(self, *, result, **kwargs):
+        self.results += 1
+        result["counted"] = self.results
+
+    def on_create_policy(self, *, policy, **kwargs):
+        policy.seen_by_user = True
+
+
+class Marking(ConnectorV2):
+    calls = 0
+
+    def __call__(self, *, batch, **kwargs):
+        self.calls += 1
+        return batch
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_changes_the_config_in_place_and_makes_no_environment(stack):
+    config = base_config(stack, "NoSuchEnv-v0")
+    assert zoo.configure(config, "zoo_fc") is config
+    assert isinstance(config, PPOConfig)
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize(("callbacks", "count"), [(Counting, 1), (partial(Counting, 5), 6)])
+def test_keeps_the_users_callbacks(build_algo, stack, callbacks, count):
+    config = zoo.configure(base_config(stack).callbacks(callbacks), "zoo_fc")
+    algorithm = build_algo(zoo.configure(config, "zoo_fc"))
+    assert algorithm.train()["counted"] == count
+    assert stack == "new" or algorithm.get_policy().seen_by_user
+
+
+@pytest.mark.parametrize(
+    "factory", [lambda env, spaces, device: [Marking()], lambda env: Marking()]
+)
+def test_keeps_the_users_connectors(build_algo, factory):
+    config = base_config("new").env_runners(env_to_module_connector=factory)
+    config.learners(learner_connector=lambda *spaces: Marking())
+    zoo.configure(config, "zoo_fc")
+    algorithm = build_algo(zoo.configure(config, "zoo_lstm", lstm_use_prev_action=True))
+    algorithm.train()
+    learner = algorithm.learner_group._learner
+    for pipeline in (algorithm.env_runner._env_to_module, learner._learner_connector):
+        [marking] = pipeline[Marking]
+        assert marking.calls
+
+
+@pytest.mark.parametrize("first", STACKS)
+@pytest.mark.parametrize("second", STACKS)
+def test_a_second_call_replaces_the_first(build_algo, first, second):
+    config = zoo.configure(base_config(first), "zoo_lstm", lstm_cell_size=7, fcnet_hiddens=[3])
+    config.api_stack(second == "new", second == "new")
+    network = model_of(build_algo(zoo.configure(config, "zoo_fc"))).wiring.network
+    assert type(network) is zoo.FreezableFC
+    assert network.options.fcnet_hiddens == (256, 256)
+
+
+@pytest.mark.parametrize("leave", ["build_algo", "to_dict", "validate"])
+@pytest.mark.parametrize(
+    ("stack", "change", "named"),
+    [
+        ("new", lambda c: c.api_stack(False, False), "api_stack"),
+        ("old", lambda c: c.api_stack(True, True), "api_stack"),
+        ("old", lambda c: c.framework("tf2"), "framework"),
+        ("old", lambda c: c.callbacks(Counting), "callbacks"),
+        ("old", lambda c: c.training(model={"custom_model": None}), "custom_model"),
+        ("old", lambda c: c.experimental(_disable_preprocessor_api=False), "preprocessor"),
+        ("new", lambda c: c.rl_module(rl_module_spec=RLModuleSpec()), "rl_module_spec"),
+        ("new", lambda c: c.env_runners(env_to_module_connector=Marking), "env_to_module"),
+        ("new", lambda c: c.training(model={"fcnet_hiddens": [8]}), "fcnet_hiddens"),
+        ("new", lambda c: c.training(model={"use_lstm": True}), "use_lstm"),
+        ("old", lambda c: c.training(model={"vf_share_layers": True}), "vf_share_layers"),
+        ("new", lambda c: c.learners(learner_connector=Marking), "learner_connector"),
+    ],
+)
+def test_a_later_call_that_undoes_it(ray_cluster, stack, change, named, leave):
+    config = change(zoo.configure(base_config(stack), "zoo_fc").copy())
+    with pytest.raises(ValueError, match=f"{named}.* Call zoo.configure last"):
+        getattr(config, leave)()
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize(
+    "clone",
+    [
+        copy.deepcopy,
+        lambda config: pickle.loads(pickle.dumps(config)),
+        lambda config: PPOConfig().update_from_dict(config.to_dict()),
+    ],
+    ids=["copy", "pickle", "dict"],
+)
+def test_survives_copying_and_harmless_later_calls(build_algo, stack, clone):
+    config = clone(zoo.configure(base_config(stack), "zoo_lstm")).training(lr=0.5)
+    algorithm = build_algo(config)
+    assert type(model_of(algorithm).wiring.network) is zoo.SeparateLSTM
+    assert type(algorithm.config) is PPOConfig
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments", "message"),
+    [
+        (PPOConfig(), {"name": "zoo_lsmt"}, "Did you mean 'zoo_lstm'"),
+        (PPOConfig(), {"cell_size": 3}, "Did you mean 'lstm_cell_size'"),
+        (PPOConfig(), {"module_id": "default"}, "Did you mean 'default_policy'"),
+        (DQNConfig(), {}, "with DQN. Use it with PPO, APPO or IMPALA"),
+        (SACConfig().api_stack(False, False), {}, "they work with PPO, APPO and IMPALA"),
+        (PPOConfig().framework("tf2"), {}, r"api_stack\(enable_rl_module_and_learner=False"),
+        (base_config("old").training(model={"use_attention": True}), {}, "lstm_cell_size"),
+        (PPOConfig().rl_module(model_config={"use_lstm": True}), {}, "lstm_cell_size"),
+        (PPOConfig().copy(copy_frozen=True), {}, "copy_frozen=False"),
+    ],
+)
+def test_a_mistake_is_refused_and_changes_nothing(config, arguments, message):
+    before = config.to_dict()
+    with pytest.raises(ValueError, match=message):
+        zoo.configure(config, **{"name": "zoo_lstm"} | arguments)
+    assert config.to_dict() == before
+
+
+def test_a_dict_is_no_config():
+    with pytest.raises(TypeError, match="update_from_dict"):
+        zoo.configure({}, "zoo_fc")
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize(
+    ("calls", "expected"),
+    [
+        ([("zoo_lstm", None)], [zoo.SeparateLSTM, zoo.SeparateLSTM]),
+        ([("zoo_masked", None), ("zoo_lstm", "p1")], [zoo.ActionMasked, zoo.SeparateLSTM]),
+        ([("zoo_lstm", "p0"), ("zoo_fc", "p1")], [zoo.SeparateLSTM, zoo.FreezableFC]),
+    ],
+)
+def test_multi_agent(build_algo, stack, calls, expected):
+    config = noise_config(stack, CASES["memory and mask"], num_agents=2)
+    config.environment(make_multi_agent(Noise), disable_env_checking=True)
+    config.multi_agent(policies={"p0", "p1"}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}")
+    for name, module_id in calls:
+        previous = {"lstm_use_prev_action": True} if name == "zoo_lstm" else {}
+        zoo.configure(config, name, module_id=module_id, **small(name), **previous)
+    algorithm = build_algo(config)
+    algorithm.train()
+    assert [type(model_of(algorithm, p).wiring.network) for p in ("p0", "p1")] == expected

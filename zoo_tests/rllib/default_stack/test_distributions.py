@@ -1,0 +1,33 @@
+import pytest
+import torch
+import tree
+from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
+
+import zoo
+from zoo_tests.cases import MIXED_ACTIONS, floats
+from zoo_tests.helpers import assert_close
+
+OURS = zoo.build("zoo_fc", floats(1), MIXED_ACTIONS).get_train_action_dist_cls()
+SIZE = OURS.required_input_dim(MIXED_ACTIONS)
+
+
+def test_agrees_with_rllibs_where_that_works():
+    stock = PPOCatalog(floats(1), MIXED_ACTIONS, {}).get_action_dist_cls("torch")
+    logits, other = torch.randn(2, 5, SIZE)
+    ours, theirs = OURS.from_logits(logits), stock.from_logits(logits)
+    action = ours.sample()
+    assert_close(ours.logp(action), theirs.logp(action))
+    assert_close(ours.entropy(), theirs.entropy())
+    assert_close(ours.kl(OURS.from_logits(other)), theirs.kl(stock.from_logits(other)))
+    assert_close(ours.to_deterministic().sample(), theirs.to_deterministic().sample())
+
+
+@pytest.mark.parametrize("rows", [(1,), (5,), (5, 1), (1, 5)])
+@pytest.mark.parametrize("greedy", [False, True])
+def test_keeps_the_leading_axes(rows, greedy):
+    distribution = OURS.from_logits(torch.randn(*rows, SIZE))
+    if greedy:
+        distribution = distribution.to_deterministic()
+    action = distribution.sample()
+    assert distribution.logp(action).shape == rows
+    assert [leaf.shape[len(rows) :] for leaf in tree.flatten(action)] == [(), (2,), (2,), (3,)]
