@@ -1,6 +1,5 @@
 """One step from the environment's observation to its action, all in torch so that it exports."""
 
-import logging
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +15,6 @@ from ..spaces.previous import PREV_REWARDS
 from ..suggestions import pick
 from ..weights.snapshot import Filter, Handling
 from .deciders import Decider, Decision
-
-logger = logging.getLogger(__name__)
 
 _FILTER_EPSILON = 1e-6
 

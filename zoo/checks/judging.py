@@ -4,7 +4,7 @@ import traceback
 from itertools import takewhile
 from pathlib import Path
 
-from .building import Builder
+from .building.builder import Builder
 from .modes import seed_everything
 from .options import blame_options, notes_on_options
 from .parameters import parameters_of

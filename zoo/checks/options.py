@@ -4,20 +4,21 @@ import logging
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from typing import Any
 
 import tree
 
 from ..suggestions import suggest
-from .building import Builder, ModelV2Builder
+from .building.builder import Builder, ModuleBuilder
 
 logger = logging.getLogger(__name__)
 
 _ALIKE = 0.8
 
 
-def require_options_taken(builder: Builder) -> None:
+def require_options_taken(builder: Any) -> None:
     """RLlib would silently drop them all, for one that a ModelV2's constructor does not take."""
-    if not isinstance(builder, ModelV2Builder):
+    if isinstance(builder, ModuleBuilder):
         return
     reads_its_config = "custom_model_config" in builder.known_options
     for key in builder.refused_options():

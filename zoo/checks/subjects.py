@@ -16,6 +16,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
+from ..rllib.common.adapter import wiring_of
 from ..spaces.actions import ActionLayout
 from ..spaces.masks import Mask, find_mask, mask_entries
 from ..spaces.parts import Space
@@ -49,6 +50,7 @@ def has_logits(outputs: Outputs) -> bool:
 
 
 class Subject(ABC):
+    is_modelv2, framework = False, "torch"
     builder: Any = None
     # `survey` settles these before any rule is applied, and no rule changes them.
     critic_error: Exception | None = None
@@ -77,7 +79,7 @@ class Subject(ABC):
 
     @cached_property
     def mask(self) -> Mask | None:
-        if wiring := getattr(self.model, "wiring", None):
+        if wiring := wiring_of(self.model):
             return wiring.actions.mask
         try:
             if self._mask_key or mask_entries(self.observation_space, None):
@@ -110,8 +112,8 @@ class Subject(ABC):
 
     def hold_gate_open(self) -> None:
         """Random observations might never open it, and the actor would go unseen."""
-        if gate := getattr(getattr(self.model, "wiring", None), "gate", None):
-            gate.is_held_open = True
+        if (wiring := wiring_of(self.model)) and wiring.gate:
+            wiring.gate.is_held_open = True
 
     def sample(self, rows: int = ROWS, time: int | None = None, seed: int = 0) -> Steps:
         """A new copy each time, which the caller may change."""
@@ -139,6 +141,11 @@ class Subject(ABC):
             if lengths:
                 batch[Columns.SEQ_LENS] = torch.tensor(lengths, dtype=torch.int32)
         return select(batch, ...)
+
+    def dummy_batch(self) -> Batch:
+        batch = self.batch(self.sample(ROWS, 1))
+        batch[Columns.OBS] = tree.map_structure(torch.zeros_like, batch[Columns.OBS])
+        return batch
 
     def batch_shape(self, rows: int, time: int) -> tuple[int, ...]:
         """The leading axes of the model's inputs and outputs."""
@@ -231,6 +238,9 @@ class Subject(ABC):
     def warm_up(self) -> None:  # noqa: B027
         """Whatever RLlib does with a new model before it loads weights."""
 
+    def call_traced(self, batch: Batch) -> None:  # noqa: B027
+        """In a framework whose models RLlib traces."""
+
     def excuse(self, error: Exception) -> str | None:
         """Why an error from the model is no fault of it, if it is none."""
         return None
@@ -257,7 +267,7 @@ class Subject(ABC):
 
     @abstractmethod
     def draw(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
-        """ActionLayout and their log-probabilities, as a training batch has them."""
+        """Actions and their log-probabilities, as a training batch has them."""
 
     @property
     @abstractmethod

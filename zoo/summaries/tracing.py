@@ -19,8 +19,8 @@ from torch.overrides import TorchFunctionMode
 from ..checks.feeding import subject_for
 from ..checks.feeding.rlmodule import target_modules
 from ..core.randomness import random_state_kept
-from ..core.wiring import Wiring
 from ..rllib.classes import build_module
+from ..rllib.common.adapter import wiring_of
 from ..rllib.common.kinds import has_network, is_modelv2_class
 from ..spaces.images import Image
 from ..weights.keras import keras_names
@@ -34,7 +34,7 @@ _ROWS, _TIME = 3, 7
 @random_state_kept()
 def describe(model: Any, as_keras: bool = False) -> Section:
     """`as_keras` counts only the parameters that the model's Keras version has."""
-    if (wiring := _wiring(model)) and not isinstance(model, nn.Module):
+    if (wiring := wiring_of(model)) and not isinstance(model, nn.Module):
         spaces = model.preprocessing.original_space, model.action_space
         in_torch = build_module(model.network_class, *spaces, vars(wiring.network.options))
         return replace(describe(in_torch, as_keras=True), model=type(model).__name__)
@@ -107,17 +107,12 @@ def _reshapes(module: nn.Module) -> bool:
 
 
 def _state_shapes(model: Any) -> dict[str, tuple[int, ...]]:
-    if wiring := _wiring(model):  # By name, and in the order of a ModelV2's list.
+    if wiring := wiring_of(model):  # By name, and in the order of a ModelV2's list.
         towers = wiring.network.initial_state().items()
         states = [((tower, key), x) for tower, tensors in towers for key, x in tensors.items()]
     else:
         states = tree.flatten_with_path(model.get_initial_state() or {})
     return {"/".join(map(str, path)): tuple(tensor.shape) for path, tensor in states}
-
-
-def _wiring(model: Any) -> Wiring | None:
-    wiring = getattr(model, "wiring", None)
-    return wiring if isinstance(wiring, Wiring) else None
 
 
 def _zoo_notes(model: nn.Module) -> Iterator[str]:
@@ -132,7 +127,7 @@ def _zoo_notes(model: nn.Module) -> Iterator[str]:
             f"Image {name!r} {list(image.part.shape)}: read as {image.layout}, "
             f"{image.channels} x {' x '.join(map(str, image.plane))}, divided by {image.scale:g}"
         )
-    if (wiring := _wiring(model)) and wiring.actions.mask:
+    if (wiring := wiring_of(model)) and wiring.actions.mask:
         yield f"Action mask: {wiring.actions.mask.name!r}"
     if wiring and wiring.gate:
         yield f"Gate: {getattr(wiring.gate.spec, '__name__', wiring.gate.spec)}"

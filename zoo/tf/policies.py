@@ -1,8 +1,7 @@
 """RLlib's TensorFlow policies, mended for Keras 3 and freezing."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,21 +19,28 @@ from .modelv2 import ZooTFModel
 _OPTIMIZER_STATE = "_optimizer_variables"
 
 
-@contextmanager
-def _own_errors_as_they_were() -> Iterator[None]:
-    """A graph turns a ValueError from Python into its own kind, under a page of nodes."""
-    try:
-        yield
-    except tf1.errors.InvalidArgumentError as error:
-        if found := re.search(r"^ValueError: (.*NaN.*)", error.message, re.MULTILINE):
-            raise ValueError(found[1]) from None
-        raise
+def _with_own_errors(name: str) -> Callable[..., Any]:
+    """RLlib's method. A graph turns our ValueError into its own kind, under a page of nodes."""
+
+    def method(self: "Mended", *args: Any, **kwargs: Any) -> Any:
+        try:
+            return getattr(super(Mended, self), name)(*args, **kwargs)
+        except tf1.errors.InvalidArgumentError as error:
+            if found := re.search(r"^ValueError: (.*NaN.*)", error.message, re.MULTILINE):
+                raise ValueError(found[1]) from None
+            raise
+
+    return method
 
 
 class Mended(Policy):
     """Comes before one of RLlib's policies among the bases."""
 
     serves_zoo_models = True
+    compute_actions_from_input_dict = _with_own_errors("compute_actions_from_input_dict")
+    postprocess_trajectory = _with_own_errors("postprocess_trajectory")
+    learn_on_batch = _with_own_errors("learn_on_batch")
+    learn_on_loaded_batch = _with_own_errors("learn_on_loaded_batch")
 
     def optimizer(self) -> Any:
         if not super().optimizer.__module__.startswith("ray."):  # The user's own.
@@ -52,22 +58,6 @@ class Mended(Policy):
             one = tf1.identity(1.0)
         # As a factor, since a graph runs nothing that the gradients can do without.
         return tf1.nest.map_structure(lambda loss: loss * one, losses)
-
-    def compute_actions_from_input_dict(self, *args: Any, **kwargs: Any) -> Any:
-        with _own_errors_as_they_were():
-            return super().compute_actions_from_input_dict(*args, **kwargs)
-
-    def postprocess_trajectory(self, *args: Any, **kwargs: Any) -> Any:
-        with _own_errors_as_they_were():
-            return super().postprocess_trajectory(*args, **kwargs)
-
-    def learn_on_batch(self, *args: Any, **kwargs: Any) -> Any:
-        with _own_errors_as_they_were():
-            return super().learn_on_batch(*args, **kwargs)
-
-    def learn_on_loaded_batch(self, *args: Any, **kwargs: Any) -> Any:
-        with _own_errors_as_they_were():
-            return super().learn_on_loaded_batch(*args, **kwargs)
 
     def get_state(self) -> dict[str, Any]:
         state = super().get_state()

@@ -47,11 +47,9 @@ def finish(wiring: Wiring, logits: tf.Tensor, observation: Any) -> tf.Tensor:
     actions = wiring.actions
     if actions.gaussians:
         logits = tf.clip_by_value(logits, -actions.limits, actions.limits)
-    if not wiring.actions.mask:
+    if not actions.mask:
         return logits
-    choices = iter(
-        tf.split(_read_mask(wiring.actions.mask, observation), actions.choice_sizes, axis=1)
-    )
+    choices = iter(tf.split(_read_mask(actions.mask, observation), actions.choice_sizes, axis=1))
     pieces = [logits[:, factor.outputs] for factor in actions.factors]
     for index, factor in enumerate(actions.factors):
         if factor.is_choice:

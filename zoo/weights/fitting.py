@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from .stock import WHAT_IS_READ, first_layers
 
 # `zoo_lstm` keeps the layers of `zoo_fc` and `zoo_impala` one level further down.
 _ENCODER_LEVEL = re.compile(r"^(\w+)\.(?:mlp|cnn)\.")
+_STAND_INS = {"actor": "shared", "critic": "shared", "shared": "actor", "twin_critic": "critic"}
 
 
 @dataclass(frozen=True)
@@ -78,12 +80,7 @@ def _counterpart(name: str, theirs: Collection[str]) -> str | None:
         return name
     by_plain_name = {_ENCODER_LEVEL.sub(r"\1.", other): other for other in theirs}
     tower, dot, rest = _ENCODER_LEVEL.sub(r"\1.", name).partition(".")
-    stand_in = {
-        "actor": "shared",
-        "critic": "shared",
-        "shared": "actor",
-        "twin_critic": "critic",
-    }.get(tower, tower)
+    stand_in = _STAND_INS.get(tower, tower)
     return by_plain_name.get(tower + dot + rest) or by_plain_name.get(stand_in + dot + rest)
 
 
@@ -99,15 +96,11 @@ def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
     if head == "value_head" and _has(source, "critic") and _has(target, "shared"):
         return "the source's reads a separate critic, and the target shares its layers"
     if head == "policy_head" and source.action_space != target.action_space:
-        try:
-            is_alike = (
-                ActionLayout(source.action_space).factors
-                == ActionLayout(target.action_space).factors
-            )
-        except ValueError:  # A space that no zoo model has.
-            is_alike = False
-        if not is_alike:
-            return f"the actions were {source.action_space}, and are {target.action_space}"
+        with suppress(ValueError):  # The source's may be a space that no zoo model has.
+            theirs, ours = (ActionLayout(x.action_space).factors for x in (source, target))
+            if theirs == ours:
+                return None
+        return f"the actions were {source.action_space}, and are {target.action_space}"
     return None
 
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from ...spaces.previous import PREV_ACTIONS
 from ..samples import Steps, with_lists
 from ..source import algorithm_classes
-from ..subjects import ROWS, Batch, Features, Outputs, Subject, require_tensor, shape_of
+from ..subjects import Batch, Features, Outputs, Subject, require_tensor, shape_of
 
 # A policy has these for any model that reads them.
 _BOOKKEEPING = {
@@ -29,7 +29,7 @@ _BOOKKEEPING = {
 
 
 class ModelV2Subject(Subject):
-    framework = "torch"
+    is_modelv2 = True
 
     @property
     def is_stateful(self) -> bool:
@@ -41,14 +41,9 @@ class ModelV2Subject(Subject):
         return super().is_stateful and (first is None or isinstance(first.shift, int))
 
     @property
-    def has_algorithms_heads(self) -> bool:
-        """As a subclass of DQN's or SAC's model has. Its own output may be an embedding."""
-        return bool(algorithm_classes(type(self.model)))
-
-    @property
     def has_critic(self) -> bool:
         is_missing = type(self.model).value_function is ModelV2.value_function
-        return super().has_critic and not (is_missing and self.has_algorithms_heads)
+        return super().has_critic and not (is_missing and algorithm_classes(type(self.model)))
 
     def initial_state(self, rows: int) -> Any:
         """RLlib replaces zeros of any dtype by its own."""
@@ -65,11 +60,6 @@ class ModelV2Subject(Subject):
         for column, dtype in _BOOKKEEPING.items():
             batch[column] = torch.zeros(rows * time, dtype=dtype)
         return batch | self._views(batch, rows, time)
-
-    def dummy_batch(self) -> Batch:
-        batch = self.batch(self.sample(ROWS, 1))
-        batch[Columns.OBS] = tree.map_structure(torch.zeros_like, batch[Columns.OBS])
-        return batch
 
     def warm_up(self) -> None:
         self.infer(self.dummy_batch())

@@ -23,7 +23,6 @@ class TFSubject(ModelV2Subject):
         return values if tf.is_tensor(values) else require_tensor("the values", values)
 
     def call_traced(self, batch: Batch) -> None:
-        """RLlib traces a model by default."""
         traced = tf.function(lambda given: self._call(given, is_training=False), autograph=False)
         try:
             with tf.variable_creator_scope(_refuse_variable):

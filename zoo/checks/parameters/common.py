@@ -97,6 +97,14 @@ class Parameters(ABC):
                 exempt |= set() if self.outputs_without_gradient() else everything
         return [name for name in gradients if name in missed - exempt]
 
+    def _new_copy(self, seed: int, inference_only: bool = False) -> Subject:
+        copy = self._subject.builder.build_subject(seed, inference_only)
+        copy.critic_error = self._subject.critic_error
+        copy.explores_for_logits = self._subject.explores_for_logits
+        with suppress(Exception):
+            copy.warm_up()
+        return copy
+
     def _trained_outputs(self) -> dict[str, Any]:
         """What a loss is made of. The tensors are native."""
         subject, steps = self._subject, self._subject.sample()

@@ -1,7 +1,6 @@
 """A TensorFlow subject's weights."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -60,10 +59,7 @@ class TFParameters(Parameters):
 
     def restored_copies(self) -> dict[str, Subject]:
         values = [variable.numpy() for variable in self._model.variables()]
-        copy = self._subject.builder.build_subject(seed=1)
-        copy.critic_error = self._subject.critic_error
-        with suppress(Exception):
-            copy.warm_up()
+        copy = self._new_copy(seed=1)
         for variable, value in zip(copy.model.variables(), values, strict=True):
             variable.assign(value)
         return {RESTORED: copy}

@@ -74,8 +74,6 @@ class TorchParameters(Parameters):
         if not isinstance(subject, ModuleSubject):
             weights = deepcopy(model.state_dict())
             copy = self._new_copy(seed=1)
-            with suppress(Exception):
-                copy.warm_up()
             copy.model.load_state_dict(weights)
             return {RESTORED: copy}
         whole, for_acting = deepcopy([model.get_state(), model.get_state(inference_only=True)])
@@ -98,12 +96,6 @@ class TorchParameters(Parameters):
 
         unread = (name for name, x in self.registered().items() if id(x) not in reads.seen)
         return {name for name in unread if is_named(name.split("."))}
-
-    def _new_copy(self, seed: int, inference_only: bool = False) -> Subject:
-        copy = self._subject.builder.build_subject(seed, inference_only)
-        copy.critic_error = self._subject.critic_error
-        copy.explores_for_logits = self._subject.explores_for_logits
-        return copy
 
     def _tensors(self) -> dict[str, Tensor]:
         found = [*self._model.named_parameters(), *self._model.named_buffers()]

@@ -6,7 +6,6 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import QNetAPI
 from torch import Tensor
 
-from ..feeding.modelv2 import ModelV2Subject
 from ..feeding.rlmodule import ModuleSubject
 from ..modes import seed_everything
 from ..parameters import parameters_of
@@ -144,7 +143,7 @@ def _may_explore_by_noise(subject: Subject) -> bool:
 
 
 def _note_dropout(subject: Subject) -> None:
-    if not (isinstance(subject, ModelV2Subject) or subject.has_critic):
+    if not (subject.is_modelv2 or subject.has_critic):
         return
     steps = subject.sample()
     with parameters_of(subject).kept():

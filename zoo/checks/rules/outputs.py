@@ -8,7 +8,6 @@ import tree
 from gymnasium import spaces
 from ray.rllib.core.columns import Columns
 
-from ..feeding.modelv2 import ModelV2Subject
 from ..report import IN_THE_WAY, NotCheckedError
 from ..samples import read_flags, write_flags
 from ..subjects import Outputs, Subject, has_logits
@@ -20,7 +19,7 @@ def _calls_and_one_row(subject: Subject) -> Iterator[tuple[tuple[int, ...], Outp
     yield from calls(subject)
     with suppress(NotImplementedError):  # It is only for training, or `calls` has raised.
         yield subject.batch_shape(1, 1), subject.infer(subject.batch(subject.sample(1, 1)))
-    if subject.has_critic and not isinstance(subject, ModelV2Subject):
+    if subject.has_critic and not subject.is_modelv2:
         # A minibatch may be of one row.
         with subject.in_evaluation():
             outputs = subject.call(subject.training_batch(subject.sample(1, 1)), training=True)
@@ -65,7 +64,7 @@ def outputs_are_float32(subject: Subject) -> Mismatch:
 def outputs_are_finite(subject: Subject) -> Mismatch:
     runs = {"ordinary observations": subject.act(subject.short_sample())}
     zeros = "zeros, which RLlib uses for padding and for a dummy batch"
-    if isinstance(subject, ModelV2Subject):
+    if subject.is_modelv2:
         runs[zeros] = subject.infer(subject.dummy_batch())
     elif subject.is_stateful and subject.is_trained:
         padded = subject.call(subject.training_batch(subject.sample(time=1)), training=True)

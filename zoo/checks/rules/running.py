@@ -7,7 +7,6 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import QNetAPI
 
 from ..feeding.rlmodule import ModuleSubject
-from ..feeding.tensorflow import TFSubject
 from ..subjects import ROWS, Batch, Features, Outputs, Subject
 from .rule import Mismatch, rule, some
 
@@ -102,8 +101,7 @@ def one_row_runs(subject: Subject) -> Mismatch:
     is_about_errors=True,
 )
 def every_way_of_calling_runs(subject: Subject) -> Mismatch:
-    if isinstance(subject, TFSubject):
-        subject.call_traced(acting_batch(subject))
+    subject.call_traced(acting_batch(subject))
     if isinstance(subject, ModuleSubject):
         outputs, columns = subject.infer(acting_batch(subject), True), subject.explored_columns()
         needed = [Columns.ACTION_DIST_INPUTS] + [Columns.ACTION_LOGP] * (Columns.ACTIONS in columns)

@@ -63,6 +63,11 @@ class TorchAdapter(Adapter):
         self.train(self.training)
 
 
+def wiring_of(model: Any) -> Wiring | None:
+    """None for a model that is not the zoo's."""
+    return model.wiring if isinstance(model, Adapter) else None
+
+
 def returns_in(batch: Mapping[str, Any]) -> list[Any]:
     """The rewards, and the advantages: one bad reward in another minibatch spoils all of those."""
     return [batch[column] for column in (Columns.REWARDS, Columns.ADVANTAGES) if column in batch]

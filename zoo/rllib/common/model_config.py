@@ -6,7 +6,7 @@ there. The network's default is last.
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -123,3 +123,7 @@ def changed(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str,
         for key, value in values.items()
         if key not in defaults or plain(value) != defaults[key]
     }
+
+
+def as_dict(model_config: Any) -> dict[str, Any]:
+    return vars(model_config) if is_dataclass(model_config) else model_config or {}

@@ -1,7 +1,6 @@
 """Serves any network as an RLModule, on the default stack."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import is_dataclass
 from typing import Any, ClassVar, Self, cast
 
 import torch
@@ -29,7 +28,7 @@ from ..common.adapter import TorchAdapter, returns_in
 from ..common.algorithms import IMITATING, require_off_policy_fit
 from ..common.background import is_in_an_actor, is_learner_thread
 from ..common.made_classes import by_recipe, remade
-from ..common.model_config import ALGORITHM, KEYWORDS, ZOO_OPTIONS, module_options
+from ..common.model_config import ALGORITHM, KEYWORDS, ZOO_OPTIONS, as_dict, module_options
 from ..common.restoring import require_same_layers
 from .distributions import distribution_class
 from .dqn import ForDQN
@@ -49,12 +48,12 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
     def __new__(cls, *, model_config: Any = None, **kwargs: Any) -> Self:
         """DQN and SAC show themselves by what they put into the model config."""
         for role in (ForDQN, ForSAC):
-            if role.settings[0] in _as_dict(model_config) and not issubclass(cls, role):
+            if role.settings[0] in as_dict(model_config) and not issubclass(cls, role):
                 return object.__new__(_serving(role, cast(type, cls)))
         return object.__new__(cls)
 
     def __init__(self, *, model_config: Any = None, **kwargs: Any) -> None:
-        given = _as_dict(model_config)
+        given = as_dict(model_config)
         # A spec always passes a catalog class, if only None. No zoo model has a use for one.
         from_spec = "catalog_class" in kwargs
         kwargs["catalog_class"] = None
@@ -235,7 +234,3 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
 def _serving(role: type, module_class: type) -> Any:
     members = {"__module__": module_class.__module__}
     return type(module_class.__name__ + role.__name__, (role, module_class), members)
-
-
-def _as_dict(model_config: Any) -> dict[str, Any]:
-    return vars(model_config) if is_dataclass(model_config) else model_config or {}

@@ -95,9 +95,8 @@ class ForSAC(OffPolicy):
         if self._is_discrete:
             outputs[sac.ACTION_PROBS], outputs[sac.ACTION_LOG_PROBS] = _chances(logits)
         else:
-            actions, outputs["logp_resampled"] = SquashedGaussian.from_logits(
-                logits
-            ).rsample_and_logp()
+            distribution = SquashedGaussian.from_logits(logits)
+            actions, outputs["logp_resampled"] = distribution.rsample_and_logp()
             outputs["q_curr"] = _lowest(self._q_values(network, x, actions, trains=False))
         return outputs
 

@@ -1,6 +1,6 @@
 """One policy as RLlib stores it, and its translation into the zoo's terms."""
 
-from dataclasses import dataclass, field, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ...weights import stock
 from ...weights.snapshot import Handling, Snapshot, Weights
 from ..common.adapter import Adapter
 from ..common.kinds import is_users
-from ..common.model_config import MODULE_DEFAULTS
+from ..common.model_config import MODULE_DEFAULTS, as_dict
 from .pickles import require_imported
 
 
@@ -109,9 +109,7 @@ class Saved:
         return Snapshot(self.name, self.weights, {}, self._inputs(), *rest)
 
     def _stock_fc(self) -> stock.StockFC | None:
-        given = self.model_config
-        settings = MODULE_DEFAULTS | (vars(given) if is_dataclass(given) else given or {})
-        return stock.read_stock_fc(self.weights, settings)
+        return stock.read_stock_fc(self.weights, MODULE_DEFAULTS | as_dict(self.model_config))
 
     def _inputs(self) -> list[Part]:
         return parts_of(self.handling.observation_space)

@@ -12,7 +12,7 @@ from ...suggestions import pick
 from ...weights.fitting import Fit, fit
 from ...weights.report import TransferReport
 from ...weights.snapshot import Filter, Snapshot
-from ..common.adapter import Adapter
+from ..common.adapter import wiring_of
 from ..common.kinds import is_live
 from .copies import for_each_copy, on_learners, on_runners, wait_for_learners
 from .filters import set_statistics
@@ -86,10 +86,8 @@ def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
 
 
 def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
-    if not isinstance(model, Adapter):
-        return None
-    network = model.wiring.network
-    return list(dict(network.named_parameters())), frozen_in(network)
+    wiring = wiring_of(model)
+    return wiring and (list(dict(wiring.network.named_parameters())), frozen_in(wiring.network))
 
 
 def _apply(target: Any, policy_id: str, fitted: Fit) -> TransferReport:
