@@ -2,10 +2,11 @@
 
 import os
 
-from . import acting, images, scaling, training
+from . import acting, images, importing, scaling, training
 from .starting import start, start_ray
 
 BENCHMARKS = {
+    "importing": importing.run,
     "acting": acting.run,
     "images": images.run,
     "scaling": scaling.run,

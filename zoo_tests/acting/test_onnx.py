@@ -39,18 +39,18 @@ def assert_matches_torch(folder, file, steps):
             previous["prev_rewards"] = torch.tensor(rewards, dtype=torch.float32)
             feed["prev_rewards"] = np.float32(rewards)
         with torch.no_grad():
-            step = actor(batch, previous, state, with_value=True)
+            action, step = actor(batch, previous, state, with_value=True)
         names = [output.name for output in session.get_outputs()]
         outputs = dict(zip(names, session.run(None, feed | named(obs=batch)), strict=True))
         expected = named(
-            action=step.action, logits=step.logits, value=step.value, state_out=step.state
+            action=action, logits=step.logits, value=step.value, state_out=step.state
         )
         for name, array in expected.items():
             np.testing.assert_allclose(outputs[name], array, atol=1e-4, rtol=0, err_msg=name)
 
         state = step.state
         if "prev_actions" in previous:
-            previous["prev_actions"] = step.raw_action
+            previous["prev_actions"] = step.action
         for name, array in outputs.items():
             back = name.replace("state_out", "state_in").replace("raw_action", "prev_actions")
             if back in feed:

@@ -5,7 +5,7 @@ import pytest
 from zoo_tests.helpers import run_python
 
 SCRIPT = """
-import zoo  # First, since importing RLlib is what switches eager mode off.
+import ray.rllib, zoo  # First, since importing RLlib is what switches eager mode off.
 import pytest, tensorflow as tf
 from ray.rllib.algorithms.ppo.ppo_tf_policy import PPOTF1Policy
 from zoo_tests.advice.following import noise, play, play_with

@@ -23,7 +23,7 @@ from ray.rllib.models.torch.visionnet import VisionNetwork
 from torch import nn
 
 import zoo
-from zoo import checks
+from zoo.checks import judging
 from zoo.checks.rules import RULES
 from zoo.cli import main
 from zoo_tests.cases import MIXED_ACTIONS, flags, floats, pixels
@@ -71,7 +71,7 @@ def test_a_column_from_elsewhere_is_no_fault():
 )
 def test_no_rule_depends_on_another(name, monkeypatch):
     def verdict(rules):
-        monkeypatch.setattr(checks, "RULES", rules)
+        monkeypatch.setattr(judging, "RULES", rules)
         return zoo.check(BROKEN[name][0], *VECTOR).failures
 
     together = verdict(RULES)
