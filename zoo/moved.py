@@ -75,7 +75,7 @@ def redirect_old_paths() -> None:
 
 
 class _EmptyModules(MetaPathFinder, Loader):
-    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
         return ModuleSpec(name, self) if name in _OLD_MODULES else None
 
     def exec_module(self, module: ModuleType) -> None:

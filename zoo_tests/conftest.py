@@ -10,6 +10,7 @@ import pytest
 import ray
 import torch
 from hypothesis import settings
+from ray.tune.utils import UtilMonitor
 
 import zoo
 from zoo import registry
@@ -38,6 +39,14 @@ def _quick_stacks():
         inspect.modulesbyfile.setdefault(frame.filename, "__main__")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _quick_stops():
+    """An algorithm's `stop` would wait for its monitor of the system's load to wake."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(UtilMonitor, "start", lambda monitor: None)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.set_num_threads(1)
@@ -53,6 +62,12 @@ def ray_cluster():
     zoo.register_models()
     yield
     ray.shutdown()
+
+
+@pytest.fixture
+def shared_ray(ray_cluster, monkeypatch):
+    """A process that the test starts joins this Ray, and so starts none of its own."""
+    monkeypatch.setenv("RAY_ADDRESS", ray.get_runtime_context().gcs_address)
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ def base_config(route, env="CartPole-v1", algorithm=PPOConfig, **env_config):
         .env_runners(num_env_runners=0)
         .learners(num_learners=0)
         .resources(num_gpus=0)
-        .debugging(seed=0, log_sys_usage=False)  # `stop` would wait for that monitor to wake.
+        .debugging(seed=0)
         .reporting(min_time_s_per_iteration=0)
     )
     if algorithm is PPOConfig:

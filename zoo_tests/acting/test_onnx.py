@@ -42,9 +42,7 @@ def assert_matches_torch(folder, file, steps):
             action, step = actor(batch, previous, state, with_value=True)
         names = [output.name for output in session.get_outputs()]
         outputs = dict(zip(names, session.run(None, feed | named(obs=batch)), strict=True))
-        expected = named(
-            action=action, logits=step.logits, value=step.value, state_out=step.state
-        )
+        expected = named(action=action, logits=step.logits, value=step.value, state_out=step.state)
         for name, array in expected.items():
             np.testing.assert_allclose(outputs[name], array, atol=1e-4, rtol=0, err_msg=name)
 

@@ -60,7 +60,7 @@ EDITS = {
 # One policy for each file, so that each stack starts one remote runner.
 TRAIN = """
 import importlib, sys
-import ray, zoo
+import zoo
 from ray.rllib.env.multi_agent_env import make_multi_agent
 from zoo_tests.cases import CASES
 from zoo_tests.envs import Noise
@@ -68,7 +68,6 @@ from zoo_tests.helpers import assert_trained, base_config, weights_of
 
 names = sys.argv[1:]
 _, observations, actions = CASES["memory and image"]
-ray.init("local", num_cpus=3, include_dashboard=False)
 for stack in ("new", "old"):
     settings = dict(observation_space=observations, action_space=actions, num_agents=len(names))
     config = base_config(stack, make_multi_agent(Noise), strict=False, **settings)
@@ -89,8 +88,7 @@ for stack in ("new", "old"):
 """
 
 
-@pytest.mark.slow
-def test_edited_files_train_on_both_stacks_with_a_remote_runner():
+def test_edited_files_train_on_both_stacks_with_a_remote_runner(shared_ray):
     for name in torch_models():
         file = Path(f"my_{name}.py")
         main(["eject", name, str(file)])

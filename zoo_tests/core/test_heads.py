@@ -58,6 +58,7 @@ def test_one_of_the_wrong_size_is_refused(method):
     def make(self, in_features, num_outputs):
         return nn.Linear(in_features, num_outputs + 1)
 
+    make.__name__ = method
     zoo.register("wide", type("Wide", (zoo.FreezableFC,), {method: make}))
     with pytest.raises(ValueError, match=rf"Wide.{method} must turn .* \[2, 256\] into"):
         zoo.build("wide", floats(2), Discrete(3))

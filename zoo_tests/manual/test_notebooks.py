@@ -22,5 +22,7 @@ def test_as_committed(file):
 
 
 @pytest.mark.slow
-def test_it_runs(file):
+def test_it_runs(file, request):
+    if file != NOTEBOOKS[0]:  # One shows that they can start Ray.
+        request.getfixturevalue("shared_ray")
     assert_presentable(run(file, steps=1))

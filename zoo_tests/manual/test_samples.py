@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.ppo import PPOConfig
 
@@ -61,11 +60,10 @@ def test_python(ray_cluster, own_registry, monkeypatch, request, name):
     assert len(results) == PYTHON[name].count(".train()")
 
 
-def test_ray_ships_the_zoo_and_a_users_model(ray_cluster, tmp_path):
+def test_ray_ships_the_zoo_and_a_users_model(shared_ray, tmp_path):
     main(["eject", "zoo_fc", str(tmp_path / "my_model.py")])
     (tmp_path / "train.py").write_text(ON_A_CLUSTER)
-    address = ray.get_runtime_context().gcs_address
-    shown = run_python(tmp_path / "train.py", cwd=tmp_path, RAY_ADDRESS=address)
+    shown = run_python(tmp_path / "train.py", cwd=tmp_path)
     assert "py_modules_files" in shown
 
 

@@ -17,6 +17,7 @@ from zoo_tests.runs import MASKED, config_for
 
 ray.init("local", num_cpus=3, include_dashboard=False)
 config = config_for("{mode}", MASKED).framework(eager_tracing=True).env_runners(num_env_runners=1)
+config.env_runners(num_envs_per_env_runner=4)
 config.fault_tolerance(restart_failed_env_runners=False)
 algorithm = zoo.configure(config, "zoo_lstm", **small("zoo_lstm")).build_algo()
 before = weights_of(algorithm)

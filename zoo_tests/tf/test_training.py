@@ -44,6 +44,7 @@ def test_every_case_trains_and_acts_greedily(build_algo, case, mode):
     name = CASES[case].model
     options = small(name) | (PREVIOUS if name == "zoo_lstm" else {})
     config = noise_config(mode, CASES[case]).training(entropy_coeff=0.01)
+    config.env_runners(num_envs_per_env_runner=4)  # A call of an eager model is slow.
     algorithm = build_algo(zoo.configure(config, name, **options))
     before = weights_of(algorithm)
     algorithm.train()

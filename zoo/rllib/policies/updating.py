@@ -86,8 +86,9 @@ def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
 
 
 def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
-    wiring = wiring_of(model)
-    return wiring and (list(dict(wiring.network.named_parameters())), frozen_in(wiring.network))
+    if (wiring := wiring_of(model)) is None:
+        return None
+    return list(dict(wiring.network.named_parameters())), frozen_in(wiring.network)
 
 
 def _apply(target: Any, policy_id: str, fitted: Fit) -> TransferReport:
