@@ -4,6 +4,7 @@ import logging
 import random
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,6 +69,8 @@ def ray_cluster():
 def shared_ray(ray_cluster, monkeypatch):
     """A process that the test starts joins this Ray, and so starts none of its own."""
     monkeypatch.setenv("RAY_ADDRESS", ray.get_runtime_context().gcs_address)
+    # The token that this Ray made for itself. A notebook has another home, and would not find it.
+    monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(Path.home() / ".ray/auth_token"))
 
 
 @pytest.fixture
