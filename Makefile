@@ -47,5 +47,5 @@ format: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,examples,onnx,tf]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,examples,onnx,pretrained,tf]"
 	touch $@

@@ -1,22 +1,35 @@
 """The networks by name. One line here makes a network a model of the zoo."""
 
 from .core.network import Network
+from .networks.attention import AttentionMemory
+from .networks.auto import AutoNet
+from .networks.cnn import PlainCNN
 from .networks.fc import ActionMasked, FreezableFC, Gated
+from .networks.gru import SeparateGRU
 from .networks.impala import ImpalaCNN
 from .networks.lstm import SeparateLSTM
+from .networks.simba import SimBa
 from .suggestions import suggest
 
 TF_SUFFIX = "_tf"
 
-_BUILT_IN: dict[str, type[Network]] = {
+_CORE: dict[str, type[Network]] = {
     "zoo_fc": FreezableFC,
     "zoo_lstm": SeparateLSTM,
     "zoo_impala": ImpalaCNN,
     "zoo_masked": ActionMasked,
     "zoo_gated": Gated,
 }
-_IN_TENSORFLOW = {name + TF_SUFFIX: network for name, network in _BUILT_IN.items()}
-networks = _BUILT_IN | _IN_TENSORFLOW
+_IN_TENSORFLOW = {name + TF_SUFFIX: network for name, network in _CORE.items()}
+# Release 0.1.0 left these names free, so a user's own model may take any of them.
+_FURTHER: dict[str, type[Network]] = {
+    "zoo_cnn": PlainCNN,
+    "zoo_simba": SimBa,
+    "zoo_gru": SeparateGRU,
+    "zoo_attention": AttentionMemory,
+    "zoo_auto": AutoNet,
+}
+networks = _CORE | _IN_TENSORFLOW | _FURTHER
 """With the user's own."""
 
 
@@ -31,8 +44,13 @@ def lookup(name: str) -> type[Network]:
     return networks[name]
 
 
-def is_built_in(name: str) -> bool:
-    return name in _BUILT_IN or name in _IN_TENSORFLOW
+def is_reserved(name: str) -> bool:
+    return name in _CORE or name in _IN_TENSORFLOW
+
+
+def gives_way(name: str) -> bool:
+    """Whether the name is still the zoo's, and a user's model may take it."""
+    return name in _FURTHER and networks[name] is _FURTHER[name]
 
 
 def is_tensorflow(name: str) -> bool:

@@ -108,6 +108,63 @@ class Recall(gymnasium.Env):
         return self.BLANK, float(over and action == self.cue), over, False, {}
 
 
+class MaskedRecall(gymnasium.Wrapper):
+    """`Recall` with a third action, which is never legal."""
+
+    observation_space = Dict({"action_mask": MultiBinary(3), "view": Recall.observation_space})
+    action_space = Discrete(3)
+    cue = property(lambda self: self.env.cue)
+    time = property(lambda self: self.env.time)
+
+    def __init__(self, config=None):
+        super().__init__(Recall())
+
+    def reset(self, **kwargs):
+        return self.with_mask(self.env.reset(**kwargs)[0]), {}
+
+    def step(self, action):
+        if action == 2:
+            raise AssertionError("illegal action 2")
+        view, *rest = self.env.step(action)
+        return self.with_mask(view), *rest
+
+    def with_mask(self, view):
+        return {"action_mask": np.int8([1, 1, 0]), "view": view}
+
+
+class Prices(gymnasium.Env):
+    """Pays 1 for saying whether a huge price and a tiny reading are high. Guessing earns 0.25."""
+
+    observation_space = Dict(
+        {"action_mask": MultiBinary(5), "price": Box(0, 2e6, (1,)), "reading": Box(0, 1, (1,))}
+    )
+    action_space = Discrete(5)
+
+    def __init__(self, config=None):
+        self.length = (config or {}).get("length", 1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        if action == 4:
+            raise AssertionError("illegal action 4")
+        self.time, reward = self.time + 1, float(action == self.best)
+        return self.observe(), reward, self.time == self.length, False, {}
+
+    def observe(self):
+        is_high = self.np_random.integers(2, size=2)
+        price, reading = 2 * is_high - 1 + self.np_random.normal(0, 0.2, 2)
+        self.best = 2 * is_high[0] + is_high[1]
+        return {
+            "action_mask": np.int8([1, 1, 1, 1, 0]),
+            "price": np.float32([1e6 + 100 * price]),
+            "reading": np.float32([1e-3 + 1e-6 * reading]),
+        }
+
+
 class Quadrants(gymnasium.Env):
     """Pays 1 for naming the bright quadrant of a noisy image. Guessing earns 0.25."""
 

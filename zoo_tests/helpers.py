@@ -25,7 +25,17 @@ ROUTES = [*STACKS, "string"]
 MODES = ["tf2", "tf"]
 INTERFACES = ["rlmodule", "modelv2", "preprocessed"]
 
-_SMALL = {"fcnet_hiddens": [16], "lstm_cell_size": 8, "channels": [4, 4]}
+_SMALL = {
+    "fcnet_hiddens": [16],
+    "lstm_cell_size": 8,
+    "channels": [4, 4],
+    "conv_filters": [[4, 3, 2], [4, 3, 2]],
+    "actor_width": 8,
+    "critic_width": 8,
+    "critic_blocks": 1,
+    "attention_dim": 8,
+    "attention_window": 6,
+}
 
 
 def small(name):

@@ -132,3 +132,9 @@ def greedy_episodes(algorithm):
         while len(Recorded.log) < 5:
             runner.sample()
     return [episode for episode in Recorded.log if episode]
+
+
+def remembering(name):
+    """Options that give a model a memory and the previous step, as far as it can have them."""
+    known = lookup(name).Options.types()
+    return {key: value for key, value in (PREVIOUS | {"memory": "gru"}).items() if key in known}

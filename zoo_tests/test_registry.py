@@ -15,6 +15,7 @@ from zoo_tests.helpers import (
     INTERFACES,
     ROUTES,
     assert_trained,
+    base_config,
     build_as,
     noise_config,
     run_python,
@@ -28,7 +29,9 @@ pytestmark = pytest.mark.usefixtures("own_registry")
 
 def test_list_models():
     names = ["zoo_fc", "zoo_gated", "zoo_impala", "zoo_lstm", "zoo_masked"]
-    assert zoo.list_models() == [name + suffix for name in names for suffix in ("", "_tf")]
+    names += [name + "_tf" for name in names]
+    names += ["zoo_attention", "zoo_auto", "zoo_cnn", "zoo_gru", "zoo_simba"]
+    assert zoo.list_models() == sorted(names)
 
 
 @pytest.mark.parametrize("name", torch_models())
@@ -37,7 +40,11 @@ def test_the_classes_are_public_and_pickle(name):
     for cls in (network, module_class_for(network), model_class_for(network, False)):
         assert getattr(zoo, cls.__name__) is cls
         assert pickle.loads(pickle.dumps(cls)) is cls
-    assert getattr(zoo.tf, f"{network.__name__}Model") is model_class_for(network, True)
+    if f"{name}_tf" in zoo.list_models():
+        assert getattr(zoo.tf, f"{network.__name__}Model") is model_class_for(network, True)
+    else:
+        with pytest.raises(ValueError, match="torch"):
+            zoo.configure(base_config("tf2"), name)
 
 
 def test_unknown_api():
@@ -72,6 +79,14 @@ def test_a_taken_name():
         zoo.register("zoo_fc", Lopsided, replace=True)
     zoo.register("mine", zoo.FreezableFC, replace=True)
     assert lookup("mine") is zoo.FreezableFC
+
+
+def test_a_name_that_0_1_0_left_free_is_the_users_to_take(caplog):
+    zoo.register("zoo_gru", Lopsided)
+    assert lookup("zoo_gru") is Lopsided
+    assert "'zoo_gru' is now your model" in caplog.text
+    with pytest.raises(ValueError, match="taken by Lopsided"):
+        zoo.register("zoo_gru", zoo.FreezableFC)
 
 
 class Undecorated(Lopsided):
@@ -134,6 +149,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import ray
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
 
 import zoo
 from zoo_tests.helpers import base_config, use
@@ -154,14 +171,17 @@ ray.shutdown()
 configured.build_algo().train()
 zoo.register_models()
 zoo.register_models()
-for name in ("mine", "zoo_lstm"):
+ModelCatalog.register_custom_model("zoo_cnn", FullyConnectedNetwork)
+zoo.register_models()
+for name in ("mine", "zoo_lstm", "zoo_cnn"):
     print(type(use(base_config("string"), "string", name).build_algo().get_policy().model).__name__)
 """
 
 
 @pytest.mark.slow
 def test_a_scripts_network_reaches_workers_and_outlives_ray_shutdown():
-    assert run_python("-c", SCRIPT).split()[-2:] == ["MineModel", "SeparateLSTMModel"]
+    built = run_python("-c", SCRIPT).split()[-3:]
+    assert built == ["MineModel", "SeparateLSTMModel", "FullyConnectedNetwork"]
 
 
 def test_a_class_is_no_name():

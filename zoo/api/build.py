@@ -2,11 +2,14 @@
 
 from typing import Any, Literal
 
+from ray.rllib.core import DEFAULT_MODULE_ID
+
 from ..registry import is_tensorflow, lookup, require_tensorflow, require_torch
 from ..rllib.classes import build_module
 from ..rllib.common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS
 from ..rllib.common.tf_runtime import run_eagerly
 from ..rllib.old_stack.catalog import model_class_for
+from ..rllib.policies.updating import load_pretrained
 from ..spaces.actions import ActionLayout
 from ..spaces.parts import Space
 from ..suggestions import suggest
@@ -34,9 +37,14 @@ def build(
         run_eagerly()
     else:
         require_torch(name, "api='tf'")
+    fetched = network_class.with_fetched(options)
     if api == "rlmodule":
-        return build_module(network_class, observation_space, action_space, options)
-    model_class = model_class_for(network_class, in_tensorflow=api == "tf")
-    num_outputs = ActionLayout(action_space).num_outputs
-    model_config = MODELV2_DEFAULTS | {ZOO_OPTIONS: options}
-    return model_class(observation_space, action_space, num_outputs, model_config, name)
+        model = build_module(network_class, observation_space, action_space, fetched)
+    else:
+        model_class = model_class_for(network_class, in_tensorflow=api == "tf")
+        num_outputs = ActionLayout(action_space).num_outputs
+        model_config = MODELV2_DEFAULTS | {ZOO_OPTIONS: fetched}
+        model = model_class(observation_space, action_space, num_outputs, model_config, name)
+    if fetched is not options:
+        load_pretrained(model, [DEFAULT_MODULE_ID])
+    return model

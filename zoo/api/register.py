@@ -1,9 +1,13 @@
 """`zoo.list_models`, `zoo.register` and `zoo.register_models`."""
 
+import logging
+
 from .. import registry
 from ..core.network import Network
-from ..registry import is_built_in
+from ..registry import gives_way, is_reserved
 from ..rllib.old_stack.catalog import tell_ray
+
+logger = logging.getLogger(__name__)
 
 
 def list_models() -> list[str]:
@@ -26,8 +30,8 @@ def register(name: str, network_class: type[Network], *, replace: bool = False) 
             f"{name!r} cannot name a model. Give a string without a dot, which RLlib would take "
             "for an import path."
         )
-    is_ours = is_built_in(name)
-    if is_ours or (name in registry.networks and not replace):
+    is_ours = is_reserved(name)
+    if is_ours or (name in registry.networks and not (replace or gives_way(name))):
         fix = "" if is_ours else ", or pass replace=True"
         raise ValueError(
             f"The name {name!r} is taken by {registry.networks[name].__name__}. "
@@ -37,6 +41,8 @@ def register(name: str, network_class: type[Network], *, replace: bool = False) 
         raise TypeError(f"zoo.register takes a subclass of zoo.Network, not {network_class!r}.")
     _require_options_dataclass(network_class)
 
+    if gives_way(name):
+        logger.warning("%r is now your model, and no longer the zoo's of that name.", name)
     registry.networks[name] = network_class
     tell_ray([name])
 

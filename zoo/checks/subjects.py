@@ -115,6 +115,13 @@ class Subject(ABC):
         if (wiring := wiring_of(self.model)) and wiring.gate:
             wiring.gate.is_held_open = True
 
+    def hold_statistics(self) -> None:
+        """The rules compare one pass with another, and a training pass would move them."""
+        wiring = wiring_of(self.model)
+        for statistics in wiring.moving_statistics() if wiring else []:
+            statistics.is_frozen = True
+            statistics.count += 1
+
     def sample(self, rows: int = ROWS, time: int | None = None, seed: int = 0) -> Steps:
         """A new copy each time, which the caller may change."""
         time = time or self.time

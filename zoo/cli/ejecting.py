@@ -8,6 +8,7 @@ from importlib import import_module
 
 from ..core.network import Network
 
+_LINE_LENGTH = 100
 _HEADER = '''"""{summary}
 
 Made from {model}, and yours to change. Importing this file registers {name!r}:
@@ -55,5 +56,12 @@ def _without_unused_imports(source: str) -> str:
     for node in reversed(parsed.body):
         if isinstance(node, ast.ImportFrom):
             node.names = [alias for alias in node.names if alias.name in used]
-            lines[node.lineno - 1 : node.end_lineno] = [f"{ast.unparse(node)}\n"] * bool(node.names)
+            lines[node.lineno - 1 : node.end_lineno] = [_as_text(node)] * bool(node.names)
     return "".join(lines)
+
+
+def _as_text(node: ast.ImportFrom) -> str:
+    if len(line := ast.unparse(node)) <= _LINE_LENGTH:
+        return f"{line}\n"
+    names = "".join(f"    {ast.unparse(alias)},\n" for alias in node.names)
+    return f"from {node.module} import (\n{names})\n"

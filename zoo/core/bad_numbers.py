@@ -165,8 +165,7 @@ def _filled(observation: Any, path: Path, number: float) -> Any:
 def _one_row(network: Network, x: dict[str, Tensor], row: int, keeping: Part) -> dict[str, Tensor]:
     """A batch of it on the CPU, whose only bad numbers are those of one part."""
     leading = (1, 1) if network.is_recurrent else (1,)
-    parts = network._critic_inputs or network.inputs
-    chosen = {part.name: torch.zeros(*leading, *part.shape) for part in parts}
+    chosen = (network._critic_inputs or network.inputs).zeros(*leading)
     for part in network.inputs:
         values = x[part.name].reshape(-1, *part.shape)[row].cpu()
         chosen[part.name][:] = values if part is keeping else values.nan_to_num(0, 0, 0)

@@ -5,6 +5,7 @@ import logging
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..layers.inputs import Inputs
+from ..layers.pretrained import pretrained_in
 from ..spaces.actions import FEWER_OUTPUTS, ActionLayout, action_label
 from ..spaces.parts import FEWER_INPUTS
 from .network import Network
@@ -14,14 +15,10 @@ logger = logging.getLogger(__name__)
 _MANY_VALUES = 50_000
 _PPO_BATCH = 4000
 
-_IN_A_LEARNER = (
-    "in a subclass of RLlib's learner, in compute_loss_for_module, and set that with "
-    "config.learners(learner_class=...)"
-)
 _NEVER_CALLED = {
     "forward": "Compute in the towers that make_actor and make_critic return",
-    "custom_loss": f"Add the loss {_IN_A_LEARNER}",
-    "metrics": f"Log them {_IN_A_LEARNER}",
+    "custom_loss": "Return the loss from extra_losses(self, steps)",
+    "metrics": "Return them from extra_metrics(self, steps)",
 }
 
 
@@ -38,8 +35,10 @@ def warn_of_unused_methods(network_class: type[Network]) -> None:
 
 
 def warn_of_blank_batch_norms(network: Network) -> None:
+    fetched = tuple(f"{name}." for name in pretrained_in(network))
     for name, layer in network.named_modules():
         is_blank = isinstance(layer, _BatchNorm) and layer.num_batches_tracked == 0
+        is_blank = is_blank and not name.startswith(fetched)
         if is_blank and layer.affine and not any(p.requires_grad for p in layer.parameters()):
             logger.warning(
                 "The batch norm %s is frozen before it has any statistics, and will learn none. "

@@ -5,7 +5,10 @@ from fnmatch import fnmatchcase
 
 from torch import nn
 
-HEADS = ("policy_head", "value_head", "twin_value_head")
+from .normalizer import RunningStatistics
+
+HEADS = ("policy_head", "value_head", "twin_value_head", "extra_head")
+_STATISTICS = ".running_mean"
 
 Layers = str | Sequence[str]
 
@@ -36,7 +39,7 @@ def select(parameters: Collection[str], layers: Layers) -> set[str]:
 def frozen_with(parameters: Collection[str], frozen: Collection[str], layers: Layers) -> set[str]:
     """The frozen parameters, once these layers have joined them."""
     frozen = select(parameters, layers).union(frozen)
-    if frozen.issuperset(parameters):
+    if all(name in frozen or name.endswith(_STATISTICS) for name in parameters):
         raise ValueError(
             f"Freezing {layers!r} leaves nothing to train. Keep one of these free: "
             f"{_layer_names(parameters)}. For a frozen opponent, leave its policy out of "
@@ -45,13 +48,32 @@ def frozen_with(parameters: Collection[str], frozen: Collection[str], layers: La
     return frozen
 
 
+def freezable_in(model: nn.Module) -> list[str]:
+    """Its parameters, and its normaliser's statistics, which freeze as those do."""
+    return [*dict(model.named_parameters()), *_statistics_in(model)]
+
+
 def frozen_in(model: nn.Module) -> set[str]:
-    return {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
+    return {
+        *(name for name, parameter in model.named_parameters() if not parameter.requires_grad),
+        *(name for name, statistics in _statistics_in(model).items() if statistics.is_frozen),
+    }
+
+
+def frozen_towers(network: nn.Module) -> list[str]:
+    """Those that have parameters, and train none of them."""
+    return [
+        name
+        for name in ("actor", "critic", "shared")
+        if (tower := getattr(network, name, None)) is not None
+        and next(tower.parameters(), None) is not None
+        and not any(parameter.requires_grad for parameter in tower.parameters())
+    ]
 
 
 def freeze_layers(network: nn.Module, layers: Layers) -> None:
     """Freeze what the globs name. An error changes nothing."""
-    set_frozen(network, frozen_with(dict(network.named_parameters()), frozen_in(network), layers))
+    set_frozen(network, frozen_with(freezable_in(network), frozen_in(network), layers))
 
 
 def set_frozen(network: nn.Module, frozen: Collection[str]) -> None:
@@ -60,6 +82,8 @@ def set_frozen(network: nn.Module, frozen: Collection[str]) -> None:
         parameter.requires_grad_(name not in frozen)
         # An optimizer goes on moving whatever has a gradient, even one of zeros.
         parameter.grad = None
+    for name, statistics in _statistics_in(network).items():
+        statistics.is_frozen = name in frozen
 
 
 def hold_frozen_layers(layer: nn.Module) -> None:
@@ -77,6 +101,11 @@ def hold_frozen_layers(layer: nn.Module) -> None:
             # cuDNN passes gradients back through one only in training mode.
             if isinstance(inner, nn.RNNBase) and not inner.dropout:
                 inner.train()
+
+
+def _statistics_in(model: nn.Module) -> dict[str, RunningStatistics]:
+    layers = model.named_modules()
+    return {name + _STATISTICS: x for name, x in layers if isinstance(x, RunningStatistics)}
 
 
 def _matches(parameter: str, glob: str) -> bool:

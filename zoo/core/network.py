@@ -1,9 +1,9 @@
 """The interface between an architecture and everything else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from gymnasium import spaces
@@ -20,6 +20,16 @@ from .repeatable import try_layer
 State = dict[str, dict[str, Tensor]]
 
 _HEAD_GAIN = 0.01
+
+
+class Steps(NamedTuple):
+    """The steps of a training batch, one a row, with no padding, no idle step and no time axis."""
+
+    features: Tensor
+    """The actor's."""
+    x: dict[str, Tensor]
+    actions: Any
+    rewards: Tensor
 
 
 class Network(nn.Module):
@@ -64,6 +74,8 @@ class Network(nn.Module):
             critic_size = self._measure("critic", self.critic, inputs)
         self.policy_head = self._make_head(self.make_policy_head, actor_size, num_outputs)
         self.value_head = self._make_head(self.make_value_head, critic_size, 1)
+        if (extra_head := self.make_extra_head(actor_size)) is not None:
+            self.extra_head = extra_head
 
     def make_actor(self, inputs: Inputs) -> nn.Module:
         """A new tower for the policy. `self.options` is set by now."""
@@ -81,6 +93,28 @@ class Network(nn.Module):
     def make_value_head(self, in_features: int, num_outputs: int) -> nn.Module:
         """A new layer from the critic's features to one value, or one for each action of SAC's."""
         return Dense(in_features, num_outputs, _HEAD_GAIN)
+
+    def make_extra_head(self, in_features: int) -> nn.Module | None:
+        """New layers on the actor's features, for `extra_losses`. They become `extra_head`."""
+        return None
+
+    def extra_losses(self, steps: Steps) -> dict[str, Tensor]:
+        """A value for each step, by name. The mean of each is added to the loss, and reported."""
+        return {}
+
+    def extra_metrics(self, steps: Steps) -> dict[str, Tensor]:
+        """A value for each step, by name. The mean of each is reported."""
+        return {}
+
+    @classmethod
+    def reads_integers(cls, part: Part, options: Any) -> bool:
+        """Whether `x` is to hold this part as int64, counted from 0, and not one-hot."""
+        return False
+
+    @classmethod
+    def with_fetched(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """The options, with what must be fetched once, and not wherever the model is built."""
+        return options
 
     @classmethod
     def will_be_recurrent(cls, options: CommonOptions) -> bool:
@@ -125,7 +159,7 @@ class Network(nn.Module):
     def _measure(self, role: str, tower: Any, inputs: Inputs) -> int:
         """How many features the tower gives."""
         rows = (2, 3) if self.is_recurrent else (2,)
-        x = {part.name: torch.zeros(*rows, *part.shape) for part in inputs}
+        x = inputs.zeros(*rows)
         name = f"{role} tower of {type(self).__name__}"
         if hasattr(tower, "initial_state"):
             state = {key: torch.stack([t] * rows[0]) for key, t in tower.initial_state().items()}
@@ -141,15 +175,27 @@ class Network(nn.Module):
         return features.shape[-1]
 
 
+@dataclass(kw_only=True)
+class NormalizedOptions(Network.Options):
+    """The options of a network that normalises its observations by default."""
+
+    normalize_observations: bool | Sequence[str] = True
+
+    def entries_to_normalize(self) -> bool | Sequence[str]:
+        return self.normalize_observations
+
+
 class Pass:
     """One pass over a batch. A tower runs at most once, and only if something asks for it."""
 
     decides: Tensor | None = None
     """Under a gate, whether each step needs a decision."""
+    raw: dict[str, Tensor]
+    """What `x` was before it was normalised."""
 
     def __init__(self, network: Network, x: dict[str, Tensor], state: State) -> None:
         self._network = network
-        self._x = x
+        self.x = x
         self._state = state
         self._features: dict[str, Tensor] = {}
         self._next_state: State = {}
@@ -184,8 +230,8 @@ class Pass:
 
     def _inputs_for(self, name: str) -> dict[str, Tensor]:
         if name == "actor" and self._network.options.critic_keys:
-            return {part.name: self._x[part.name] for part in self._network.actor_inputs}
-        return self._x
+            return {part.name: self.x[part.name] for part in self._network.actor_inputs}
+        return self.x
 
     def _run_recurrent(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
         return getattr(self._network, name)(self._inputs_for(name), self._state[name])

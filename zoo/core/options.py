@@ -1,5 +1,6 @@
 """The options that every network has, and how options are checked against their types."""
 
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
@@ -26,6 +27,7 @@ class Options:
     gate: GateSpec | None = None
     idle_action: Any = None
     normalize_actions: bool = True
+    normalize_observations: bool | Sequence[str] = False
 
     def __post_init__(self) -> None:
         if self.gate is not None:
@@ -38,6 +40,16 @@ class Options:
             raise ValueError("idle_action is what is done while the gate is shut: give `gate` too.")
         if self.critic_keys and self.vf_share_layers:
             raise ValueError("critic_keys needs a separate critic: remove vf_share_layers=True.")
+
+    def entries_to_normalize(self) -> bool | Sequence[str]:
+        """A network that declares an option of this name itself keeps it as its own."""
+        name, classes = "normalize_observations", type(self).__mro__
+        declarer = next(cls for cls in classes if name in inspect.get_annotations(cls))
+        return self.normalize_observations if declarer is Options else False
+
+    def names_entries(self) -> bool:
+        """If so, `configure` looks at the environment's spaces, to refuse a wrong name early."""
+        return not isinstance(self.entries_to_normalize(), bool)
 
     @classmethod
     def types(cls) -> dict[str, Any]:

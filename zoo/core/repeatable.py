@@ -12,8 +12,13 @@ from ..layers.dense import ACTIVATIONS
 
 _TORCH_LAYERS = {
     nn.Linear,
+    nn.Conv1d,
     nn.Conv2d,
+    nn.Embedding,
+    nn.LayerNorm,
     nn.MaxPool2d,
+    nn.ZeroPad1d,
+    nn.ModuleDict,
     nn.ModuleList,
     nn.Sequential,
     *ACTIVATIONS.values(),

@@ -16,21 +16,25 @@ from torch.compiler import is_exporting
 from ..layers.inputs import Inputs
 from ..spaces.gates import Gate, idle_action_in
 from ..spaces.masks import Mask
-from ..spaces.parts import Part, Space, observation_parts
+from ..spaces.parts import IntegerPart, Part, Space, observation_parts
 from ..spaces.previous import previous_columns, previous_parts
 from .actions import Actions
 from .bad_numbers import BAD_REWARD, Screen, all_finite
 from .build_warnings import warn_of_blank_batch_norms, warn_of_unused_methods, warn_of_wide_parts
 from .constants import constant
 from .encoding import encode_all
-from .freezing import freeze_layers, hold_frozen_layers
+from .freezing import freeze_layers, frozen_towers, hold_frozen_layers
 from .gates import GatedPass, needs_decision, read_gate
 from .network import Network, Pass, State
+from .normalizer import Normalizer, RunningStatistics, parts_to_normalize
 from .options import Options
 
 
 class Wiring:
     """Builds a network for two spaces, reads its inputs, and finishes its logits."""
+
+    normalizer: Normalizer | None = None
+    """It serves a target network too, whose own copy RLlib averages as if it were weights."""
 
     def __init__(
         self,
@@ -47,6 +51,12 @@ class Wiring:
         if mask := self.actions.mask:
             parts = [part for part in parts if not mask.holds(part.path)]
         _require_distinct_inputs(Inputs(parts), observation_space)
+        parts = [
+            IntegerPart(part.path, part.space)
+            if network_class.reads_integers(part, options)
+            else part
+            for part in parts
+        ]
         if options.free_log_std and not isinstance(action_space, spaces.Box):
             raise ValueError(
                 f"free_log_std needs a Box action space, not {action_space}: remove that option."
@@ -58,6 +68,9 @@ class Wiring:
         self.network = network_class(inputs, self.actions.num_outputs, options)
         extend(self.network)
         _require_layers_in_towers(self.network)
+        if amounts := parts_to_normalize(options.entries_to_normalize(), inputs, self.network):
+            _require_no_own_normalizer(self.network)
+            self.normalizer = self.network.normalizer = Normalizer(amounts)
         self.gate = None
         if options.gate is not None:
             self.gate = Gate(options.gate, observation_space, options.critic_keys)
@@ -104,8 +117,27 @@ class Wiring:
         if not is_exporting() and not all_finite(x[part.name] for part in self.float_parts):
             self.screen.require_sure_gate(observation, batch_axes, may_go_on)
             x = self.screen.cleaned(self.network, x, decides, ["actor"], may_go_on)
+        return self.pass_over(network, x, state, decides)
+
+    def pass_over(
+        self, network: Network, raw: dict[str, Tensor], state: State, decides: Tensor | None = None
+    ) -> Pass:
+        x = raw if self.normalizer is None else self.normalizer(raw)
         x, state = self.in_own_precision((x, state))
-        return Pass(network, x, state) if decides is None else GatedPass(network, x, state, decides)
+        run = Pass(network, x, state) if decides is None else GatedPass(network, x, state, decides)
+        run.raw = raw
+        return run
+
+    def moving_statistics(self) -> list[RunningStatistics]:
+        """A tower that is wholly frozen holds them all still: it could not follow them."""
+        if self.normalizer is None or frozen_towers(self.network):
+            return []
+        return [own for own in self.normalizer.statistics if not own.is_frozen]
+
+    def publish_statistics(self) -> None:
+        """Call it where a batch's training is over."""
+        if self.normalizer is not None:
+            self.normalizer.publish()
 
     def require_trainable(
         self,
@@ -163,11 +195,8 @@ def require_legal_action(mask: Mask | None, gate: Gate | None, observation: Any)
 
 
 def _require_gate_is_the_actors(gate: Gate, network: Network) -> None:
-    if (
-        gate.function is None
-        and gate.part in network.inputs
-        and gate.part not in network.actor_inputs
-    ):
+    hidden = [part.name for part in network.inputs if part not in network.actor_inputs]
+    if gate.function is None and gate.part.name in hidden:
         raise ValueError(
             f"The gate reads {gate.part.name!r}, which critic_keys hides from the actor. Take it "
             "out of one of them."
@@ -191,4 +220,12 @@ def _require_layers_in_towers(network: Network) -> None:
         raise ValueError(
             f"{type(network).__name__} holds {strays} itself, where RLlib would neither train nor "
             "save them. Move them into a tower."
+        )
+
+
+def _require_no_own_normalizer(network: Network) -> None:
+    if hasattr(network, "normalizer"):
+        raise ValueError(
+            f"normalize_observations needs the name `normalizer`, which {type(network).__name__} "
+            "has taken. Rename that attribute."
         )

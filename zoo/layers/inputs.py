@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..spaces.images import Image, Layouts, as_images
-from ..spaces.parts import Part, Space
+from ..spaces.parts import IntegerPart, Part, Space
 from ..suggestions import suggest
 
 
@@ -36,15 +36,19 @@ class Inputs:
         passing, failing = filter(test, self), filterfalse(test, self)
         return Inputs(passing, self.action_space), Inputs(failing, self.action_space)
 
+    def entry(self, key: str, option: str) -> "Inputs":
+        """The parts in this entry of the observation, which that option has named."""
+        inside, _ = self.split(lambda part: part.is_in(key))
+        if not inside:
+            hint = suggest(key, [part.name for part in self if not part.is_previous])
+            raise ValueError(f"{option} names {key!r}, which is no input. {hint}")
+        return inside
+
     def without(self, keys: Iterable[str]) -> "Inputs":
         """The parts that are not in these entries of the observation."""
         rest = self
         for key in keys:
-            inside = [part for part in self if f"{part.name}/".startswith(f"{key}/")]
-            if not inside:
-                hint = suggest(key, [part.name for part in self])
-                raise ValueError(f"critic_keys names {key!r}, which is no input. {hint}")
-            _, rest = rest.split(inside.__contains__)
+            _, rest = rest.split([*self.entry(key, "critic_keys")].__contains__)
         if all(part.is_previous for part in rest):
             raise ValueError("critic_keys leaves the actor nothing to observe: name fewer entries.")
         return rest
@@ -56,6 +60,24 @@ class Inputs:
     def flatten(self, x: dict[str, Tensor]) -> Tensor:
         """These parts of `x`, joined into one vector of `size` numbers a row."""
         return join([as_vector(part, x[part.name]) for part in self])
+
+    def zeros(self, *rows: int) -> dict[str, Tensor]:
+        """An `x` with these leading axes, for a trial."""
+        return {
+            part.name: torch.zeros(
+                *rows, *part.shape, dtype=torch.int64 if isinstance(part, IntegerPart) else None
+            )
+            for part in self
+        }
+
+
+def as_frames(image: Image, x: dict[str, Tensor]) -> tuple[Tensor, torch.Size]:
+    """The image as `[rows, channels, height, width]`, unscaled, and the leading axes of `x`."""
+    pixels = x[image.part.name]
+    rows = pixels.shape[: -len(image.part.shape)]
+    if image.has_trailing_channels:
+        pixels = pixels.movedim(-1, -3)
+    return pixels.reshape(-1, image.channels, *image.plane), rows
 
 
 def join(vectors: list[Tensor]) -> Tensor:

@@ -11,12 +11,13 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from zoo import Image, Inputs, Network
-from zoo.layers import Layouts, join
+from zoo.layers import Layouts, as_frames, join
 
 logger = logging.getLogger(__name__)
 
 _PIXELS_A_CHUNK = 100_000
 
+Channels = Annotated[Sequence[PositiveInt], Field(min_length=1)]
 Pooling = Literal["flatten", "average"]
 
 
@@ -25,7 +26,7 @@ class ImpalaCNN(Network):
 
     @dataclass(kw_only=True)
     class Options(Network.Options):
-        channels: Annotated[Sequence[PositiveInt], Field(min_length=1)] = (16, 32, 32)
+        channels: Channels = (16, 32, 32)
         pooling: Pooling = "flatten"
         layout: Layouts = None
         vf_share_layers: bool = True
@@ -44,7 +45,7 @@ class ImpalaEncoder(nn.Module):
     def __init__(
         self,
         inputs: Inputs,
-        channels: Sequence[int] = ImpalaCNN.Options.channels,
+        channels: Channels = ImpalaCNN.Options.channels,
         pooling: Pooling = ImpalaCNN.Options.pooling,
         layout: Layouts = ImpalaCNN.Options.layout,
     ) -> None:
@@ -85,12 +86,7 @@ class ResNet(nn.Module):
         self.size = depth if pooling == "average" else depth * height * width
 
     def forward(self, x: dict[str, Tensor]) -> Tensor:
-        image = self.image
-        pixels = x[image.part.name]
-        rows = pixels.shape[: -len(image.part.shape)]
-        if image.has_trailing_channels:
-            pixels = pixels.movedim(-1, -3)
-        frames = pixels.reshape(-1, image.channels, *image.plane)
+        frames, rows = as_frames(self.image, x)
         # A few frames at a time stay in a CPU's cache. A GPU wants them all at once.
         in_chunks = frames.is_cpu and not torch.compiler.is_exporting()
         chunks = torch.split(frames, self.chunk_size) if in_chunks else [frames]

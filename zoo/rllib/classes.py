@@ -3,9 +3,14 @@
 from typing import Any
 
 from ..core.network import Network
+from ..networks.attention import AttentionMemory
+from ..networks.auto import AutoNet
+from ..networks.cnn import PlainCNN
 from ..networks.fc import ActionMasked, FreezableFC, Gated
+from ..networks.gru import SeparateGRU
 from ..networks.impala import ImpalaCNN
 from ..networks.lstm import SeparateLSTM
+from ..networks.simba import SimBa
 from ..spaces.parts import Space
 from .common.adapter import class_for
 from .common.model_config import ZOO_OPTIONS
@@ -40,6 +45,36 @@ class GatedModule(ZooModule):
     """`zoo_gated` as an RLModule."""
 
     network_class = Gated
+
+
+class PlainCNNModule(ZooModule):
+    """`zoo_cnn` as an RLModule."""
+
+    network_class = PlainCNN
+
+
+class SimBaModule(ZooModule):
+    """`zoo_simba` as an RLModule."""
+
+    network_class = SimBa
+
+
+class SeparateGRUModule(ZooModule):
+    """`zoo_gru` as an RLModule."""
+
+    network_class = SeparateGRU
+
+
+class AttentionMemoryModule(ZooModule):
+    """`zoo_attention` as an RLModule."""
+
+    network_class = AttentionMemory
+
+
+class AutoNetModule(ZooModule):
+    """`zoo_auto` as an RLModule."""
+
+    network_class = AutoNet
 
 
 def module_class_for(network_class: type[Network]) -> type[ZooModule]:

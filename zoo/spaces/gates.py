@@ -15,8 +15,8 @@ from .parts import Part, Space, parts_of
 GateSpec = Mapping[str, Any] | Callable[[Any], Any]
 
 FILTER_ADVICE = (
-    "The gate would then read normalised numbers. Remove the filter, and normalise the other "
-    "entries in an environment wrapper."
+    "The gate would then read normalised numbers. Remove the filter. In torch, the option "
+    "normalize_observations=True leaves the gate its raw values."
 )
 _EXAMPLE = "as in: lambda obs: obs[:, 0] > 0.9 for a vector, or obs[KEY][:, 0] > 0.9 for a Dict"
 _KEYS = ("key", "index", "above")

@@ -59,6 +59,12 @@ def as_images(parts: Iterable[Part], layouts: Layouts) -> list[Image]:
     ]
 
 
+def images_in(layers: Iterable[object]) -> list[Image]:
+    """Those that these layers hold as attributes, each once."""
+    held = (value for layer in layers for value in vars(layer).values())
+    return [*{x.part.name: x for x in held if isinstance(x, Image)}.values()]
+
+
 def _guess_layout(shape: tuple[int, ...]) -> Layout:
     if len(shape) > 2:
         first, middle, last = shape[-3:]

@@ -14,7 +14,7 @@ DEFAULT_MASK_KEY = "action_mask"
 
 FILTER_ADVICE = (
     "An observation filter such as MeanStdFilter normalises the mask with the rest, and so "
-    "destroys it. Remove the filter, and normalise the other entries in an environment wrapper."
+    "destroys it. Remove the filter. In torch, the option normalize_observations=True spares it."
 )
 
 

@@ -39,6 +39,27 @@ class Part:
     def is_categorical(self) -> bool:
         return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
 
+    @property
+    def is_amount(self) -> bool:
+        """Whether it holds measurements, and not flags, indices or the bytes of an image."""
+        space = self.space
+        if not isinstance(space, spaces.Box) or (space.dtype == np.uint8 and len(self.shape) > 1):
+            return False
+        is_whole = not np.issubdtype(space.dtype, np.floating)
+        return not (is_whole and (space.low >= 0).all() and (space.high <= 1).all())
+
+    @property
+    def is_image(self) -> bool:
+        """Whether its space says so: bytes on two axes or more, or the range of pixels on three."""
+        space = self.space
+        if len(self.shape) < 3 or not isinstance(space, spaces.Box):
+            return len(self.shape) > (1 if space.dtype == np.uint8 else 2)
+        return bool((space.low >= -1).all() and (space.high <= 255).all())
+
+    def is_in(self, entry: str) -> bool:
+        """Whether it is this entry of the observation, or lies inside it."""
+        return f"{self.name}/".startswith(f"{entry}/")
+
     @cached_property
     def counts(self) -> NDArray[np.int64]:
         """How many values each component can take. Empty unless the part is categorical."""
@@ -101,6 +122,32 @@ class Part:
         for key in self.path:
             value = value[key]
         return value
+
+
+class IntegerPart(Part):
+    """A part that a network gets as int64, counted from its lowest value, and not one-hot."""
+
+    is_amount = is_image = False
+
+    @cached_property
+    def one_hot(self) -> Part:
+        return Part(self.path, self.space)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self.raw_shape
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        if isinstance(self.space, spaces.Box):
+            return self.space.high.ravel().astype(np.int64) - self.starts + 1
+        return self.one_hot.counts
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        if isinstance(self.space, spaces.Box):
+            return self.space.low.ravel().astype(np.int64)
+        return self.one_hot.starts
 
 
 def path_name(path: Path) -> str:

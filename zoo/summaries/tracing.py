@@ -22,7 +22,7 @@ from ..core.randomness import random_state_kept
 from ..rllib.classes import build_module
 from ..rllib.common.adapter import wiring_of
 from ..rllib.common.kinds import has_network, is_modelv2_class
-from ..spaces.images import Image
+from ..spaces.images import images_in
 from ..weights.keras import keras_names
 from .keras import describe_keras
 from .tables import Layer, Section
@@ -116,18 +116,22 @@ def _state_shapes(model: Any) -> dict[str, tuple[int, ...]]:
 
 
 def _zoo_notes(model: nn.Module) -> Iterator[str]:
-    images = {
-        held.part.name: held
-        for module in model.modules()
-        for held in vars(module).values()
-        if isinstance(held, Image)
-    }
-    for name, image in images.items():
+    if wiring := wiring_of(model):  # Without a target network.
+        yield from dict.fromkeys(
+            line
+            for layer in wiring.network.modules()
+            for line in getattr(layer, "summary_note", "").splitlines()
+        )
+        moving = wiring.moving_statistics()
+        for own in wiring.normalizer.statistics if wiring.normalizer else []:
+            status = "moving" if own in moving else "frozen"
+            yield f"Normalised: {own.entry!r}, by {status} statistics"
+    for image in images_in(model.modules()):
         yield (
-            f"Image {name!r} {list(image.part.shape)}: read as {image.layout}, "
+            f"Image {image.part.name!r} {list(image.part.shape)}: read as {image.layout}, "
             f"{image.channels} x {' x '.join(map(str, image.plane))}, divided by {image.scale:g}"
         )
-    if (wiring := wiring_of(model)) and wiring.actions.mask:
+    if wiring and wiring.actions.mask:
         yield f"Action mask: {wiring.actions.mask.name!r}"
     if wiring and wiring.gate:
         yield f"Gate: {getattr(wiring.gate.spec, '__name__', wiring.gate.spec)}"
@@ -160,6 +164,7 @@ def _time_steps(model: Any) -> int:
 def _run(clone: Any, training: bool) -> None:
     subject = subject_for(clone)
     subject.hold_gate_open()
+    subject.hold_statistics()
     device = next(clone.parameters(), torch.empty(0)).device
     batch = subject.batch(subject.sample(_ROWS, _time_steps(clone)))
     subject.call(convert_to_torch_tensor(batch, device), training=training)

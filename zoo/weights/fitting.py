@@ -19,6 +19,7 @@ from .stock import WHAT_IS_READ, first_layers
 
 # `zoo_lstm` keeps the layers of `zoo_fc` and `zoo_impala` one level further down.
 _ENCODER_LEVEL = re.compile(r"^(\w+)\.(?:mlp|cnn)\.")
+_BY_ENTRY = re.compile(r"(^normalizer|\.encoders)\.(?!\d+\.)[^.]+\.")
 _STAND_INS = {"actor": "shared", "critic": "shared", "shared": "actor", "twin_critic": "critic"}
 
 
@@ -39,7 +40,7 @@ def fit(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Fit:
                 f"The source's {name} is not finite: its training had diverged. Use an earlier "
                 "checkpoint."
             )
-    source = _without_mask_input(source, target)
+    source = _with_the_targets_key(_without_mask_input(source, target), target)
     theirs, ours = by_layer(source.weights), by_layer(target.weights)
     weights = dict(target.weights)
     used, skipped = {}, {}
@@ -106,6 +107,18 @@ def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
 
 def _has(snapshot: Snapshot, tower: str) -> bool:
     return any(name.startswith(f"{tower}.") for name in snapshot.weights)
+
+
+def _with_the_targets_key(source: Snapshot, target: Snapshot) -> Snapshot:
+    """Some layers are named after their entry, and a sole entry's key may change with a mask."""
+    if not len(source.inputs) == len(target.inputs) == 1:
+        return source
+    own = {found[1]: found[0] for name in target.weights if (found := _BY_ENTRY.search(name))}
+
+    def renamed(name: str) -> str:
+        return _BY_ENTRY.sub(lambda found: own.get(found[1], found[0]), name)
+
+    return replace(source, weights={renamed(name): x for name, x in source.weights.items()})
 
 
 def _without_mask_input(source: Snapshot, target: Snapshot) -> Snapshot:

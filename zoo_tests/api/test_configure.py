@@ -3,7 +3,6 @@ import pickle
 from functools import partial
 
 import pytest
-from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -126,7 +125,7 @@ def test_survives_copying_and_harmless_later_calls(build_algo, stack, clone):
         (PPOConfig(), {"name": "zoo_lsmt"}, "Did you mean 'zoo_lstm'"),
         (PPOConfig(), {"cell_size": 3}, "Did you mean 'lstm_cell_size'"),
         (PPOConfig(), {"module_id": "default"}, "Did you mean 'default_policy'"),
-        (DQNConfig(), {}, "with DQN. Use it with PPO, APPO or IMPALA"),
+        (SACConfig(), {}, "with SAC. Use PPO, APPO or IMPALA"),
         (SACConfig().api_stack(False, False), {}, "they work with PPO, APPO and IMPALA"),
         (PPOConfig().framework("tf2"), {}, r"api_stack\(enable_rl_module_and_learner=False"),
         (base_config("old").training(model={"use_attention": True}), {}, "lstm_cell_size"),

@@ -31,7 +31,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch, own_registry):
 def test_the_file_is_sound_short_and_the_same_network(name, capsys):
     assert main(["eject", name, "mine.py"]) == 0
     source = Path("mine.py").read_text()
-    assert len(source.splitlines()) < 200
+    assert len(source.splitlines()) < (320 if name == "zoo_auto" else 200)
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("zoo"):
             public = {"zoo": zoo.__all__, "zoo.layers": zoo.layers.__all__}[node.module]
@@ -56,6 +56,14 @@ EDITS = {
     "zoo_masked": ("(256, 256)", "(11,)"),
     "zoo_lstm": ("lstm_cell_size: PositiveInt = 256", "lstm_cell_size: PositiveInt = 11"),
     "zoo_impala": ("size = 256", "size = 11"),
+    "zoo_cnn": ("512", "11"),
+    "zoo_simba": ("actor_width: PositiveInt = 128", "actor_width: PositiveInt = 11"),
+    "zoo_gru": ("options.lstm_cell_size", "11"),
+    "zoo_attention": (
+        "64\n        attention_num_heads: PositiveInt = 4",
+        "11\n        attention_num_heads: int = 1",
+    ),
+    "zoo_auto": ("in options.fcnet_hiddens", "in [11]"),
 }
 # One policy for each file, so that each stack starts one remote runner.
 TRAIN = """

@@ -66,10 +66,12 @@ class NeedsItsOwnSpace(zoo.Network):
 def test_memory_is_refused_as_zoo_lstms_is(own_registry, algorithm):
     zoo.register("lopsided", Lopsided)
     zoo.register("picky", NeedsItsOwnSpace)
-    config, message = ALGORITHMS[algorithm](), f"memory does not work with {algorithm}"
+    config = ALGORITHMS[algorithm]()
+    config.n_step = 3  # DQN draws no sequences then.
     for name in ("zoo_lstm", "lopsided"):
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises(ValueError, match=rf"{algorithm}.* Use PPO, APPO or IMPALA"):
             zoo.configure(config, name)
+    message = "does not work with SAC" if algorithm == "SAC" else "will_be_recurrent"
     zoo.configure(
         config.environment(observation_space=floats(4), action_space=Discrete(2)), "picky"
     )
@@ -80,7 +82,7 @@ def test_memory_is_refused_as_zoo_lstms_is(own_registry, algorithm):
 @pytest.mark.parametrize("api", ["rlmodule", "modelv2"])
 @pytest.mark.parametrize(
     ("method", "advice"),
-    [("forward", "make_actor"), ("custom_loss", "Add the loss in"), ("metrics", "Log them in")],
+    [("forward", "make_actor"), ("custom_loss", "extra_losses"), ("metrics", "extra_metrics")],
 )
 def test_a_method_that_nothing_calls(own_registry, caplog, api, method, advice):
     zoo.register("plain", Noisy)
@@ -99,7 +101,7 @@ class Shrinking(PPOTorchLearner):
         return super().compute_loss_for_module(module_id=module_id, **kwargs) + 100 * size
 
 
-def test_the_advice_for_a_loss_and_for_metrics_works(build_algo):
+def test_a_users_learner_may_add_a_loss_and_metrics(build_algo):
     config = base_config("new").learners(learner_class=Shrinking)
     algorithm = build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[8]))
     first, second = (algorithm.train()["learners"]["default_policy"]["size"] for _ in range(2))

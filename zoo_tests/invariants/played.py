@@ -12,7 +12,7 @@ from zoo.registry import lookup, torch_models
 from zoo_tests.cases import flags
 from zoo_tests.envs import Recorded
 from zoo_tests.helpers import STACKS, small, with_filter
-from zoo_tests.runs import PREVIOUS, config_for, greedy_episodes, train_and_save
+from zoo_tests.runs import config_for, greedy_episodes, remembering, train_and_save
 
 NESTED = (
     Dict(
@@ -61,8 +61,7 @@ SETUPS = [
 
 
 def config_of(name, stack, kind, **more):
-    known = lookup(name).Options.types()
-    options = small(name) | {key: value for key, value in PREVIOUS.items() if key in known}
+    options = small(name) | remembering(name)
     config = config_for(stack, NESTED if kind == "nested" else FILTERED).environment(Whole)
     if kind == "nested":
         options |= {"critic_keys": ["secret"]} | (GATE if "gate" in options else {})

@@ -11,12 +11,12 @@ from ray.rllib.core.learner.torch import torch_learner
 
 import zoo
 from zoo.checks.feeding import subject_for
-from zoo.registry import lookup, torch_models
+from zoo.registry import torch_models
 from zoo_tests.cases import Case, flags, floats, pixels
 from zoo_tests.envs import Noise
 from zoo_tests.helpers import assert_trained, noise_config, small, trained_model_of, weights_of
 from zoo_tests.rllib.test_algorithms import replaying
-from zoo_tests.runs import PREVIOUS
+from zoo_tests.runs import remembering
 
 from .pretend_gpu import GPU, PretendGPU, is_on_gpu
 
@@ -41,8 +41,7 @@ GATES = {"none": None, "threshold": {"key": "phase", "above": 1}, "function": ov
 
 
 def options_for(name, gate):
-    known = lookup(name).Options.types()
-    options = small(name) | {key: value for key, value in PREVIOUS.items() if key in known}
+    options = small(name) | remembering(name)
     if "channels" in options:  # A second stage would have one pixel, and may get no gradient.
         options["channels"] = [8]
     gate = GATES[gate] or options.get("gate")

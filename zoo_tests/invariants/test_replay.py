@@ -18,7 +18,7 @@ from zoo.registry import lookup, torch_models
 from zoo_tests.cases import flags, floats, masked
 from zoo_tests.envs import Noise
 from zoo_tests.helpers import STACKS, base_config, model_of, small, trained_model_of, with_filter
-from zoo_tests.runs import PREVIOUS
+from zoo_tests.runs import remembering
 
 MASKED = masked(Dict({"load": floats(2), "phase": Discrete(3), "view": floats(4, 4, 2)}), flags(5))
 GATE = {"key": "observation/load", "index": 0, "above": 0}
@@ -97,14 +97,17 @@ def replay(build_algo, stack, name, spaces, change=lambda config: config, **opti
         config.learners(learner_class=Comparing)
     else:
         config.callbacks(ComparingOnTheOldStack)
-    known = lookup(name).Options.types()
-    options |= {key: value for key, value in PREVIOUS.items() if key in known}
+    options |= remembering(name)
     config = zoo.configure(change(config), name, max_seq_len=4, **small(name) | options)
     algorithm = build_algo(config)
 
     for parameter in trained_model_of(algorithm).parameters():
         torch.nn.init.normal_(parameter, std=0.5 / parameter[0].numel() ** 0.5)
     model_of(algorithm).load_state_dict(trained_model_of(algorithm).state_dict())
+    if trained_model_of(algorithm).wiring.normalizer:
+        if stack == "old":
+            algorithm.get_policy().config["record"] = []
+        algorithm.train()  # The first batch was sampled with no statistics.
     record = []
     if stack == "new":
         algorithm.learner_group._learner.record = record
@@ -128,6 +131,16 @@ def test_with_a_mask_and_the_users_connectors(build_algo, name, stack, gate):
 
     actions = Tuple([Discrete(5), floats(1)]) if gate else Discrete(5)
     replay(build_algo, stack, name, (MASKED, actions), change, **gate)
+
+
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("name", ["zoo_fc", "zoo_gru"])
+def test_with_statistics_that_move_over_several_epochs(build_algo, name, stack):
+    def change(config):
+        return config.training(num_epochs=3, minibatch_size=16)
+
+    spaces = Box(1e6, 1e6 + 100, (3,)), floats(2)
+    replay(build_algo, stack, name, spaces, change, normalize_observations=True)
 
 
 def takes_a_filter(name):

@@ -41,6 +41,21 @@ VALUES = {
     "lstm_cell_size": [3, 5],
     "lstm_use_prev_action": [True, False],
     "lstm_use_prev_reward": [True, False],
+    "normalize_observations": [True, False],
+    "conv_filters": [[[2, 3, 1]], None],
+    "conv_activation": ["elu", "tanh"],
+    "head_fcnet_hiddens": [[3], [5]],
+    "head_fcnet_activation": ["elu", "tanh"],
+    "actor_width": [3, 5],
+    "actor_blocks": [2, 1],
+    "critic_width": [3, 5],
+    "critic_blocks": [1, 3],
+    "attention_window": [3, 5],
+    "attention_dim": [4, 6],
+    "attention_num_heads": [2, 3],
+    "attention_num_transformer_units": [2, 1],
+    "encoders": [{"observation": "flat"}, {"observation": "impala"}],
+    "memory": ["gru", "attention"],
 }
 
 
@@ -65,7 +80,7 @@ def trials(config):
 @pytest.mark.parametrize("name", torch_models())
 def test_every_option_applies_and_can_be_searched(name, stack):
     values = {option: VALUES[option] for option in lookup(name).Options.types()}
-    if name == "zoo_lstm":  # It refuses to share.
+    if name in ("zoo_lstm", "zoo_gru"):  # They refuse to share.
         values["vf_share_layers"] = [False, False]
     first, second = ({option: pair[index] for option, pair in values.items()} for index in (0, 1))
 

@@ -50,7 +50,8 @@ def assert_resumes(algorithm, expected):
 
 def test_this_version_has_stored_every_model():
     models = {label.partition("-")[0] for label in labels_in(ARCHIVES[version("rllib-zoo")])}
-    assert models == {name.removesuffix("_tf") for name in zoo.list_models()}
+    unreleased = {"zoo_attention", "zoo_auto", "zoo_cnn", "zoo_gru", "zoo_simba"}
+    assert models == {name.removesuffix("_tf") for name in zoo.list_models()} - unreleased
 
 
 @pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name != HOOKED])

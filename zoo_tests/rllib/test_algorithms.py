@@ -4,12 +4,10 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pyarrow
 import pytest
 import torch
 from gymnasium.spaces import Discrete, MultiDiscrete
 from gymnasium.wrappers import FrameStackObservation
-from pyarrow import parquet
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.cql import CQLConfig
@@ -24,6 +22,7 @@ from zoo_tests.api.test_fine_tuning import moved
 from zoo_tests.cases import CASES, floats, pixels
 from zoo_tests.envs import Aim, Highest, Noise
 from zoo_tests.helpers import assert_trained, base_config, small, weights_of
+from zoo_tests.offline import imitating, record_steps
 from zoo_tests.runs import MASKED, two_players
 
 OFFLINE = ("BC", "MARWIL")
@@ -52,20 +51,13 @@ def replaying(algorithm, env, **env_config):
 @pytest.fixture(scope="module")
 def demonstrations(tmp_path_factory):
     """Mostly good play."""
+    random = np.random.default_rng(0)
 
-    env, rows, random = Highest(), [], np.random.default_rng(0)
-    for index in range(512):
-        observation, _ = env.reset(seed=index)
-        legal = np.flatnonzero(observation["action_mask"])
-        action = int(legal[-1] if random.random() < 0.8 else random.choice(legal))
-        observation = {key: value.tolist() for key, value in observation.items()}
-        step = {"obs": observation, "new_obs": observation, "actions": action, "eps_id": str(index)}
-        rows.append(
-            step | {"rewards": env.step(action)[1], "terminateds": True, "truncateds": False}
-        )
-    file = tmp_path_factory.mktemp("demonstrations") / "steps.parquet"
-    parquet.write_table(pyarrow.Table.from_pylist(rows), file)
-    return str(file)
+    def choose(env):
+        legal = np.flatnonzero(env.legal)
+        return legal[-1] if random.random() < 0.8 else random.choice(legal)
+
+    return record_steps(Highest(), choose, tmp_path_factory.mktemp("demonstrations"))
 
 
 def greedy_return(algorithm, env):
@@ -76,7 +68,7 @@ def greedy_return(algorithm, env):
 @pytest.mark.parametrize(("name", "stack", "settings"), RUNS)
 def test_learns_a_masked_task(build_algo, demonstrations, name, stack, settings):
     if name in OFFLINE:
-        config = imitating(name, demonstrations)
+        config = imitating(name, demonstrations, Highest)
     elif name in ("DQN", "SAC"):
         config = replaying(ALGORITHMS[name], Highest)
     else:
@@ -165,7 +157,7 @@ def test_the_advice_for_memory_works(build_algo, algorithm, name, space):
 
     tune.register_env("stacked", stacked)
     config = replaying(algorithm, "stacked", observation_space=space, action_space=Discrete(3))
-    config.reporting(min_sample_timesteps_per_iteration=40)
+    config.reporting(min_sample_timesteps_per_iteration=40).training(n_step=2)
     with pytest.raises(ValueError, match="FrameStackObservation, before any mask is added"):
         zoo.configure(config, "zoo_lstm")
     algorithm = build_algo(zoo.configure(config, name, **small(name)))
@@ -174,16 +166,8 @@ def test_the_advice_for_memory_works(build_algo, algorithm, name, space):
     assert "policy_head" in moved(before, weights_of(algorithm))
 
 
-def imitating(name, file):
-    spaces = {"observation_space": Highest.observation_space, "action_space": Highest.action_space}
-    config = ALGORITHMS[name]().environment(**spaces).debugging(seed=0)
-    config.training(lr=1e-2, train_batch_size_per_learner=128)
-    config.offline_data(input_=[file], dataset_num_iters_per_learner=10)
-    return config.offline_data(map_batches_kwargs={"concurrency": 1})
-
-
 def test_demonstrations_that_the_gate_forbids(build_algo, demonstrations):
-    config = imitating("MARWIL", demonstrations)
+    config = imitating("MARWIL", demonstrations, Highest)
     algorithm = build_algo(zoo.configure(config, "zoo_masked", gate={"key": "hint", "above": 1}))
     with pytest.raises(ValueError, match=r"recorded action [1-5] was taken while the gate is shut"):
         algorithm.train()
@@ -199,7 +183,9 @@ def test_demonstrations_that_the_gate_forbids(build_algo, demonstrations):
     ],
 )
 def test_a_recorded_action_has_to_be_allowed(name, actions, message):
-    config = zoo.configure(imitating(name, ""), "zoo_masked", gate={"key": "hint", "above": 0})
+    config = zoo.configure(
+        imitating(name, "", Highest), "zoo_masked", gate={"key": "hint", "above": 0}
+    )
     module = config.get_rl_module_spec().build()
     hints, mask = torch.tensor([[1.0] * 6, [0] * 6]), torch.tensor([[1, 1, 0, 0, 0, 0]] * 2)
     batch = {"obs": {"action_mask": mask, "hint": hints}, "actions": torch.tensor(actions)}
@@ -286,7 +272,7 @@ def test_the_support_table():
         attempts = [
             (ALGORITHMS[name](), "zoo_fc", {}),
             (ALGORITHMS[name]().api_stack(False, False), "zoo_fc", {}),
-            (ALGORITHMS[name](), "zoo_lstm", {}),
+            (ALGORITHMS[name]().offline_data(input_read_episodes=True), "zoo_lstm", {}),
             (ALGORITHMS[name](), "zoo_gated", {"gate": {"above": 0}}),
         ]
         for cell, (config, model, options) in zip(cells, attempts, strict=True):

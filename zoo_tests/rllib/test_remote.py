@@ -17,7 +17,8 @@ def test_two_env_runners_and_two_learners(build_algo):
     # Else an illegal action would only restart its runner.
     config.fault_tolerance(restart_failed_env_runners=False)
     options = {"lstm_use_prev_action": True, "max_seq_len": 4, "freeze": "actor.mlp"}
-    algorithm = build_algo(zoo.configure(config, "zoo_lstm", **small("zoo_lstm"), **options))
+    options |= small("zoo_lstm") | {"normalize_observations": True}
+    algorithm = build_algo(zoo.configure(config, "zoo_lstm", **options))
     before = weights_of(algorithm)
     for _ in range(2):
         algorithm.train()

@@ -40,6 +40,8 @@ class Builder(ABC):
             )
         config: Any = options.pop("model_config", {})
         self.options = {**(asdict(config) if is_dataclass(config) else config), **options}  # type: ignore[arg-type]
+        if self.is_zoo:
+            self.options = model_class.network_class.with_fetched(self.options)
         self.require_sound_call()
 
     @cached_property
@@ -65,6 +67,7 @@ class Builder(ABC):
         subject = subject_for(model, self.options.get("mask_key"), self.observation_space)
         subject.builder = self
         subject.hold_gate_open()
+        subject.hold_statistics()
         return subject
 
     @abstractmethod

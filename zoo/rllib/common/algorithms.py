@@ -26,6 +26,12 @@ ALGORITHMS = {
 ON_POLICY = ("PPO", "APPO", "IMPALA")
 IMITATING = ("BC", "MARWIL")
 
+WITHOUT_MEMORY = (
+    "Use PPO, APPO or IMPALA, or give the model the last few observations: wrap the environment "
+    "in gymnasium.wrappers.FrameStackObservation, before any mask is added, and use zoo_fc, or "
+    "zoo_impala if they are images."
+)
+
 
 def algorithm_of(config: AlgorithmConfig) -> str:
     # A user's subclass of a config counts as that config. RLlib's, such as CQL's, does not.
@@ -39,19 +45,20 @@ def algorithm_of(config: AlgorithmConfig) -> str:
     )
 
 
-def require_off_policy_fit(
-    algorithm: str, options: Options, settings: Mapping[str, Any], has_memory: bool
-) -> None:
-    """`settings` are the algorithm's own."""
-    if algorithm in ON_POLICY:
-        return
-    if has_memory:
+def require_sequences(algorithm: str, is_set_up: bool) -> None:
+    """For a model with memory."""
+    if algorithm == "SAC":
+        raise ValueError(f"A model with memory does not work with SAC. {WITHOUT_MEMORY}")
+    if algorithm not in ON_POLICY and not is_set_up:
         raise ValueError(
-            f"A model with memory does not work with {algorithm}. Use it with PPO, APPO or "
-            f"IMPALA, or give {algorithm} the last few observations: wrap the environment in "
-            "gymnasium.wrappers.FrameStackObservation, before any mask is added, and use zoo_fc, "
-            "or zoo_impala if they are images."
+            f"{algorithm} trains a model with memory only once zoo.configure(config, name) has set "
+            "it up to draw sequences. If you did call that, give your network the class method "
+            "will_be_recurrent(options), and return True."
         )
+
+
+def require_off_policy_fit(algorithm: str, options: Options, settings: Mapping[str, Any]) -> None:
+    """`settings` are the algorithm's own."""
     if algorithm in ("DQN", "SAC") and options.gate is not None:
         raise ValueError(
             f"A gate does not work with {algorithm}, which has to value idle steps too. Use PPO, "

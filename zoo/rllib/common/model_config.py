@@ -28,6 +28,8 @@ KEYWORDS = "_zoo_keywords"
 KEYWORD_NAMES = "_zoo_keyword_names"
 """Among an old-stack model's options: which of them were its keywords."""
 ALGORITHM = "_zoo_algorithm"
+SEQUENCES = "_zoo_sequences"
+"""Whether DQN, BC or MARWIL has been set up to train on sequences."""
 ASKS_FOR_SHARING = "_zoo_asks_for_sharing"
 """Whether the `vf_share_layers` in RLlib's place is the user's."""
 
@@ -58,7 +60,8 @@ def module_options(
 ) -> Options:
     """The options of an RLModule."""
     asked = dict(model_config)
-    asked.pop(ALGORITHM, None)
+    for key in (ALGORITHM, SEQUENCES):
+        asked.pop(key, None)
     keywords, asks_for_sharing = asked.pop(KEYWORDS, None), asked.pop(ASKS_FOR_SHARING, False)
     if MODULE_DEFAULTS.keys() <= asked.keys():
         # A DefaultModelConfig has every key, asked for or not.
@@ -83,7 +86,7 @@ def refuse_memory_wrappers(settings: Mapping[str, Any]) -> None:
                 f"{key}=True would put RLlib's own memory on top of a zoo model, where it loses "
                 f"the model's state and its mask. Remove {key}, and get memory from zoo_lstm, "
                 "with its own options lstm_cell_size, max_seq_len, lstm_use_prev_action and "
-                "lstm_use_prev_reward. It works with PPO, APPO and IMPALA."
+                "lstm_use_prev_reward, or from zoo_attention."
             )
 
 

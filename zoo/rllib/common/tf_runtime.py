@@ -4,6 +4,7 @@ import inspect
 from importlib import import_module
 from typing import Any
 
+from ...core.options import Options
 from .kinds import is_policy
 
 
@@ -61,3 +62,11 @@ def _calling_policy() -> Any:
     while frame and not is_policy(frame.f_locals.get("self")):
         frame = frame.f_back
     return frame and frame.f_locals["self"]
+
+
+def refuse_normalizer(options: Options) -> None:
+    if options.entries_to_normalize():
+        raise ValueError(
+            "normalize_observations is for torch models only. Use torch, or remove the option, and "
+            "normalise in an environment wrapper."
+        )

@@ -29,6 +29,9 @@ class Choice:
     """Whether the user had set `vf_share_layers` in RLlib's place."""
     algorithm: str = ""
     trial: dict[str, Any] | None = None
+    draws_sequences: bool = False
+    fetches: bool = False
+    """Whether it has a pretrained encoder, whose weights are to be fetched at build."""
 
     @property
     def all_options(self) -> dict[str, Any]:

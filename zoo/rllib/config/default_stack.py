@@ -8,7 +8,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.utils import force_list
 
-from ..common.model_config import ALGORITHM, ASKS_FOR_SHARING, KEYWORDS, ZOO_OPTIONS
+from ..common.model_config import ALGORITHM, ASKS_FOR_SHARING, KEYWORDS, SEQUENCES, ZOO_OPTIONS
 from ..default_stack.connectors import EnvToModuleConnectors, LearnerConnectors
 from ..default_stack.env_runner import ZooEnvRunner
 from ..policies.saved import Saved
@@ -32,7 +32,8 @@ def kept_settings(config: AlgorithmConfig, choice: Choice, module_id: str | None
 
 def record_options(config: AlgorithmConfig, policy_id: str, saved: Saved) -> None:
     options, algorithm = saved.model_config[ZOO_OPTIONS], saved.model_config.get(ALGORITHM, "")
-    choice = Choice(saved.model_class, options, algorithm=algorithm)
+    sequences = saved.model_config.get(SEQUENCES, False)
+    choice = Choice(saved.model_class, options, algorithm=algorithm, draws_sequences=sequences)
     vars(config)["_rl_module_spec"] = _multi_module_spec(config, {policy_id: choice})
 
 
@@ -93,6 +94,7 @@ def _module_spec(
         KEYWORDS: choice.options,
         ALGORITHM: choice.algorithm,
         ASKS_FOR_SHARING: choice.asks_for_sharing,
+        **({SEQUENCES: True} if choice.draws_sequences else {}),
     }
     return replace(spec, module_class=choice.module_class, model_config=settings)
 

@@ -7,14 +7,19 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils import force_list
 
+from ...core.extras import has_extras
+from ...core.options import Options
 from ..common.algorithms import ON_POLICY, algorithm_of, require_off_policy_fit
 from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, refuse_memory_wrappers
-from ..default_stack.learner import extended
+from ..common.tf_runtime import refuse_normalizer
+from ..default_stack.learner import extended, with_extra_losses
 from ..policies.live import read_live
 from . import default_stack
 from .choice import Choice, with_given_options
+from .entries import require_entries_fit
 from .guard import record_of
 from .record import Record, as_the_user_left
+from .sequences import draw_sequences, require_source_of_sequences
 from .start_weights import PENDING, LoadWeights, Pending
 
 
@@ -26,13 +31,29 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
     choice = replace(choice, algorithm=algorithm)
     kept = stack.kept_settings(as_the_user_left(config), choice, module_id)
     choice, parsed = with_given_options(config, choice, module_id, kept)
+    if config.framework_str != "torch":
+        refuse_normalizer(parsed)
+    fetched = choice.network_class.with_fetched(choice.options)
+    choice = replace(choice, options=fetched, fetches=fetched is not choice.options)
     if algorithm not in ON_POLICY:
-        remembers = choice.network_class.will_be_recurrent(parsed)
-        require_off_policy_fit(algorithm, parsed, vars(config), remembers)
+        require_off_policy_fit(algorithm, parsed, vars(config))
+        if choice.network_class.will_be_recurrent(parsed):
+            require_source_of_sequences(config, algorithm, parsed.max_seq_len)
+            choice = replace(choice, draws_sequences=True)
     if algorithm == "SAC" and choice.all_options.get(SHARE_LAYERS):
         raise ValueError("SAC trains its actor and critics apart: remove vf_share_layers=True.")
-    has_own_learner = algorithm == "PPO" and config.enable_rl_module_and_learner
-    learner_class = extended(config.learner_class) if has_own_learner else None
+    if parsed.names_entries():
+        trial = config.copy(copy_frozen=False)
+        _apply(trial, choice, module_id, parsed)
+        require_entries_fit(trial)
+    _apply(config, choice, module_id, parsed)
+
+
+def _apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed: Options) -> None:
+    algorithm, is_default_stack = choice.algorithm, config.enable_rl_module_and_learner
+    learner_class = (
+        extended(config.learner_class) if algorithm == "PPO" and is_default_stack else None
+    )
 
     record = record_of(config)
     record.undo(config)
@@ -53,10 +74,14 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
         record.keep(config, "normalize_actions")
     if algorithm == "DQN":
         record.keep(config, "noisy")  # RLlib never tells a module of it.
+    if is_default_stack and any(has_extras(x.network_class) for x in record.choices.values()):
+        learner_class = with_extra_losses(learner_class or config.learner_class)
     if learner_class:
         record.set(config, "_learner_class", learner_class)
+    if choice.draws_sequences:
+        draw_sequences(config, record, algorithm, parsed.max_seq_len)
     _install_sources(config, record)
-    stack.install(config, record)
+    _stack_of(config).install(config, record)
 
 
 def record_freeze(algorithm: Algorithm, policy_id: str) -> None:
@@ -79,11 +104,12 @@ def _install_sources(config: AlgorithmConfig, record: Record) -> None:
         for policy_id, choice in record.by_policy(config).items()
         if policy_id in choice.sources
     }
-    if not sources:
+    fetching = [key for key, choice in record.by_policy(config).items() if choice.fetches]
+    if not (sources or fetching):
         return
     record.keep(config, "policies")
     vars(config).setdefault(PENDING, None)
-    record.set(config, PENDING, Pending(sources))
+    record.set(config, PENDING, Pending(sources, fetching))
     if config.enable_rl_module_and_learner:
         # First, so that the user's callbacks find the weights in place.
         record.set(config, "callbacks_class", [LoadWeights, *force_list(config.callbacks_class)])

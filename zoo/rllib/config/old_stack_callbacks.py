@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-import gymnasium
 from ray.rllib.callbacks.callbacks import RLlibCallback
-from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from ...spaces.actions import ActionLayout
 from ...spaces.parts import observation_parts
 from ..old_stack.adapter import OldStackAdapter
-from ..old_stack.policy_setup import mend_connectors, prepare_policy
+from ..old_stack.policy_setup import (
+    has_one_agent,
+    mend_connectors,
+    prepare_policy,
+    spare_needless_padding,
+)
 from ..policies.live import policies_of
 from .callbacks import raise_learners_faults
 from .start_weights import LoadWeights
@@ -34,6 +37,7 @@ class Callbacks:
 
     def on_algorithm_init(self, **kwargs: Any) -> None:
         LoadWeights().on_algorithm_init(**kwargs)
+        spare_needless_padding(kwargs["algorithm"])
         self._users.on_algorithm_init(**kwargs)
 
     def on_train_result(self, *, algorithm: Any, **kwargs: Any) -> None:
@@ -53,9 +57,7 @@ class Callbacks:
     def on_sub_environment_created(self, *, sub_environment: Any, **kwargs: Any) -> None:
         self._users.on_sub_environment_created(sub_environment=sub_environment, **kwargs)
         # RLlib would trip over these spaces before it builds the model, and name no fix.
-        if isinstance(sub_environment, gymnasium.Env) and not isinstance(
-            sub_environment.unwrapped, MultiAgentEnv
-        ):
+        if has_one_agent(sub_environment):
             observation_parts(sub_environment.observation_space)
             ActionLayout(sub_environment.action_space)
 

@@ -5,6 +5,7 @@ The built algorithm drops them, so its checkpoints neither store them nor load t
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from ...weights.snapshot import Snapshot
 from ..policies.copies import drop_setting
-from ..policies.updating import load_into
+from ..policies.updating import load_into, load_pretrained
 
 logger = logging.getLogger(__name__)
 
@@ -24,9 +25,12 @@ PENDING = "_zoo_weights"
 class Pending:
     sources: dict[str, Snapshot]
     """By the ID of the policy that gets it."""
+    fetching: Sequence[str] = ()
+    """The policies that have a pretrained encoder."""
 
     def __repr__(self) -> str:
-        return f"<weights for {', '.join(self.sources)}>"  # Tune logs the config.
+        policies = sorted({*self.sources, *self.fetching})
+        return f"<weights for {', '.join(policies)}>"  # Tune logs the config.
 
     def __deepcopy__(self, memo: Any) -> "Pending":
         return self
@@ -39,11 +43,12 @@ def pending_sources(config: Any) -> dict[str, Snapshot]:
 
 class LoadWeights(RLlibCallback):
     def on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: Any) -> None:
-        if not (sources := pending_sources(algorithm.config)):
+        if not (pending := getattr(algorithm.config, PENDING, None)):
             return
         try:
-            reports = load_into(algorithm, sources)
-        except ValueError:
+            load_pretrained(algorithm, pending.fetching)
+            reports = load_into(algorithm, pending.sources)
+        except (ValueError, OSError):
             Algorithm.cleanup(algorithm)  # Nobody else gets a handle to stop its processes.
             raise
         for policy_id, report in reports.items():

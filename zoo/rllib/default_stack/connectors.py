@@ -126,8 +126,11 @@ class AddPreviousSteps(ConnectorV2):
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         supplied, notes = set(batch), kwargs.get("shared_data") or {}
-        for episode, wiring in served(rl_module, episodes, acting_only=False):
+        for index, (episode, wiring) in enumerate(served(rl_module, episodes, acting_only=False)):
             columns = notes.get(_note_key(episode)) or _previous_steps(episode, wiring)
+            # A buffer's draws from one episode share its ID. RLlib parts them so too, but later.
+            if columns and "_" not in episode.id_:
+                episode.id_ += f"_{index}"
             for column in columns.keys() - supplied:
                 self.add_n_batch_items(batch, column, columns[column], len(episode), episode)
         return batch

@@ -10,8 +10,9 @@ from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor
 
 from ...core.gates import tie
-from ...core.network import Network
+from ...core.network import Network, Pass
 from ...spaces.actions import ILLEGAL_LOGIT, LOWEST_LOGIT
+from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from .off_policy import Batch, OffPolicy
 
 
@@ -28,27 +29,34 @@ class ForDQN(OffPolicy):
         self._epsilon = Scheduler(self.model_config["epsilon"], framework="torch")
 
     def compute_q_values(self, batch: Batch) -> dict[str, Tensor]:
-        return {dqn.QF_PREDS: self._q_values(self.wiring.network, batch[Columns.OBS])}
+        return {dqn.QF_PREDS: self._q_values(self.wiring.network, batch)}
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        return self._q_values(self.wiring.network, batch[Columns.OBS]).amax(dim=-1)
+        return self._q_values(self.wiring.network, batch).amax(dim=-1)
 
     def forward_target(self, batch: Batch) -> dict[str, Tensor]:
-        return {dqn.QF_PREDS: self._q_values(self.target, batch[Columns.OBS])}
+        return {dqn.QF_PREDS: self._q_values(self.target, batch)}
 
     def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
         outputs = super()._forward(batch, t)
         scores = outputs[Columns.ACTION_DIST_INPUTS]
         if t is not None:
-            explores = torch.rand_like(scores[:, :1]) < float(self._epsilon.update(t))
+            explores = torch.rand_like(scores[..., :1]) < float(self._epsilon.update(t))
             at_random = torch.rand_like(scores).masked_fill(scores == ILLEGAL_LOGIT, -1)
             scores = torch.where(explores, at_random, scores)
         return outputs | {Columns.ACTIONS: scores.argmax(dim=-1)}
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         self._require_trainable(batch)
-        network, following = self.wiring.network, batch[Columns.NEXT_OBS]
-        q_values = self._q_values(network, batch[Columns.OBS])
+        network = self.wiring.network
+        run = self._start(network, batch)
+        q_values = self._q_values_of(run, batch)
+        following = {
+            Columns.OBS: batch[Columns.NEXT_OBS],
+            Columns.STATE_IN: batch.get(Columns.NEXT_STATE_IN),
+            PREV_ACTIONS: batch.get(Columns.ACTIONS),
+            PREV_REWARDS: batch.get(Columns.REWARDS),
+        }
         outputs = {
             dqn.QF_PREDS: q_values if self._is_dueling else tie(q_values, network.parameters())
         }
@@ -56,19 +64,21 @@ class ForDQN(OffPolicy):
             outputs[dqn.QF_TARGET_NEXT_PREDS] = self._q_values(self.target, following)
             if self.model_config["double_q"]:
                 outputs[dqn.QF_NEXT_PREDS] = self._q_values(network, following)
-        return outputs
+        return outputs | self._learn_from(run, batch)
 
     @property
     def _is_dueling(self) -> bool:
         return self.model_config["dueling"]
 
-    def _q_values(self, network: Network, observation: Any) -> Tensor:
+    def _q_values(self, network: Network, batch: Batch) -> Tensor:
+        return self._q_values_of(self._start(network, batch), batch)
+
+    def _q_values_of(self, run: Pass, batch: Batch) -> Tensor:
         """Illegal actions have a value that no maximum picks."""
-        run = self._start(network, {Columns.OBS: observation})
-        scores = self.wiring.finish(run, observation)
+        scores = self.wiring.finish(run, batch[Columns.OBS])
         if not self._is_dueling:
             return scores
         legal = scores != ILLEGAL_LOGIT
         mean = (scores * legal).sum(dim=-1, keepdim=True) / legal.sum(dim=-1, keepdim=True)
-        q_values = scores - mean + run.values()[:, None]
+        q_values = scores - mean + run.values()[..., None]
         return torch.where(legal, q_values.clamp(min=LOWEST_LOGIT), scores)

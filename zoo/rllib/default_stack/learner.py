@@ -1,14 +1,15 @@
-"""What `configure` adds to PPO's learner."""
+"""What `configure` adds to a learner."""
 
 from typing import Any
 
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.learner import GeneralAdvantageEstimation
+from ray.rllib.core.learner.learner import POLICY_LOSS_KEY
 
 from .connectors import AddPreviousSteps
 from .folding import FoldIdleSteps
-from .module import FROZEN, ZooModule
+from .module import EXTRA_LOSS, EXTRA_MEANS, FROZEN, ZooModule
 
 
 class ZooPPOLearner(PPOTorchLearner):
@@ -30,6 +31,33 @@ class AddFrozenFeatures(ConnectorV2):
             if isinstance(module, ZooModule) and (features := module.frozen_features(columns)):
                 columns[FROZEN] = features
         return batch
+
+
+class AddsExtraLosses:
+    """Comes before any algorithm's learner among the bases."""
+
+    metrics: Any
+
+    def compute_losses(self, *, fwd_out: dict[str, Any], batch: Any) -> dict[str, Any]:
+        losses = super().compute_losses(fwd_out=fwd_out, batch=batch)  # type: ignore[misc]
+        by_optimizer = getattr(self, "_temp_losses", {})  # SAC trains on these, and not on the sum.
+        for module_id, outputs in fwd_out.items():
+            if EXTRA_LOSS in outputs:
+                for held, key in [
+                    (losses, module_id),
+                    (by_optimizer, (module_id, POLICY_LOSS_KEY)),
+                ]:
+                    if key in held:
+                        held[key] = held[key] + outputs[EXTRA_LOSS]
+                self.metrics.log_dict(outputs[EXTRA_MEANS], key=module_id, window=1)
+        return losses
+
+
+def with_extra_losses(learner_class: type) -> type:
+    if issubclass(learner_class, AddsExtraLosses):
+        return learner_class
+    members = {"__module__": learner_class.__module__}
+    return type(learner_class.__name__, (AddsExtraLosses, learner_class), members)
 
 
 def extended(learner_class: type) -> type:

@@ -1,5 +1,6 @@
 """Serves any network as an RLModule, on the default stack."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self, cast
 
@@ -17,25 +18,37 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
 from ...core.constants import constant
+from ...core.extras import has_extras
 from ...core.gates import tie
 from ...core.network import Network, Pass, State
 from ...core.repeatable import is_repeatable
+from ...core.training import learn_from
 from ...core.wiring import Wiring
 from ...spaces.actions import ILLEGAL_LOGIT
 from ...spaces.previous import PREV_REWARDS
 from ...weights.snapshot import Weights
 from ..common.adapter import TorchAdapter, returns_in
-from ..common.algorithms import IMITATING, require_off_policy_fit
+from ..common.algorithms import IMITATING, require_off_policy_fit, require_sequences
 from ..common.background import is_in_an_actor, is_learner_thread
 from ..common.made_classes import by_recipe, remade
-from ..common.model_config import ALGORITHM, KEYWORDS, ZOO_OPTIONS, as_dict, module_options
+from ..common.model_config import (
+    ALGORITHM,
+    KEYWORDS,
+    SEQUENCES,
+    ZOO_OPTIONS,
+    as_dict,
+    module_options,
+)
 from ..common.restoring import require_same_layers
 from .distributions import distribution_class
 from .dqn import ForDQN
 from .off_policy import Batch
 from .sac import ForSAC
 
+logger = logging.getLogger(__name__)
+
 FROZEN = "frozen_features"
+EXTRA_LOSS, EXTRA_MEANS = "zoo_extra_loss", "zoo_extra_means"
 
 
 class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
@@ -65,6 +78,12 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
         settings = {**given, **resolved, ZOO_OPTIONS: dict(resolved)}
         settings.pop(KEYWORDS, None)
         super().__init__(model_config=settings, **kwargs)
+        if has_extras(self.network_class) and ALGORITHM not in given and ZOO_OPTIONS not in given:
+            logger.warning(
+                "RLlib's learners leave out the extra losses and metrics of %s. Set the model with "
+                "zoo.configure(config, name), which adds them.",
+                self.network_class.__name__,
+            )
 
     def setup(self) -> None:
         self.wiring = Wiring(
@@ -78,10 +97,9 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
         self.action_dist_cls = distribution_class(self.wiring.actions)
         self.is_repeatable = not self.has_own_code() and all(map(is_repeatable, self.children()))
         if algorithm := self.algorithm or self.model_config.get(ALGORITHM):
-            network = self.wiring.network
-            require_off_policy_fit(
-                algorithm, network.options, self.model_config, network.is_recurrent
-            )
+            require_off_policy_fit(algorithm, self.wiring.network.options, self.model_config)
+            if self.wiring.network.is_recurrent:
+                require_sequences(algorithm, self.model_config.get(SEQUENCES, False))
 
     @classmethod
     def has_own_code(cls) -> bool:
@@ -153,10 +171,20 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
             self._require_allowed_actions(batch, run, outputs[Columns.ACTION_DIST_INPUTS])
         if torch.distributed.is_initialized():  # BC's loss has no use for the values.
             outputs[Columns.ACTION_DIST_INPUTS] = tie(outputs[Columns.ACTION_DIST_INPUTS], [values])
-        return outputs
+        return outputs | self._learn_from(run, batch)
+
+    def _learn_from(self, run: Pass, batch: Batch) -> dict[str, Any]:
+        """Gathers statistics, and gives the extra losses and metrics as further outputs."""
+        is_ppo = Columns.ADVANTAGES in batch and Columns.ACTION_LOGP in batch
+        waits = is_ppo and self.model_config.get(ALGORITHM) not in IMITATING
+        extras = learn_from(self.wiring, run, batch, batch.get(Columns.LOSS_MASK), waits)
+        return {EXTRA_LOSS: extras.loss, EXTRA_MEANS: extras.means} if extras else {}
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
         network = self.wiring.network
+        if embeddings is None and Columns.ADVANTAGES not in batch:
+            # A new batch. Of several learners, only the first has had its weights read.
+            self.wiring.publish_statistics()
         run = self._start(network, batch) if embeddings is None else None
         if returns := returns_in(batch):
             batch_axes = 2 if network.is_recurrent else 1

@@ -32,5 +32,6 @@ class OffPolicy(QNetAPI):
         super().setup()
 
     def _require_trainable(self, batch: Batch) -> None:
+        batch_axes = 2 if self.wiring.network.is_recurrent else 1
         for column in (Columns.OBS, Columns.NEXT_OBS):
-            self.wiring.require_trainable(batch[column], {}, 1, returns_in(batch))
+            self.wiring.require_trainable(batch[column], batch, batch_axes, returns_in(batch))

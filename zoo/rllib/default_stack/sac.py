@@ -23,6 +23,8 @@ from ...spaces.actions import ILLEGAL_LOGIT
 from ...spaces.parts import Part
 from .off_policy import Batch, OffPolicy
 
+_POLICY_HEADS = "policy_head", "extra_head"
+
 
 class SquashedGaussian(TorchSquashedGaussian):
     def to_deterministic(self) -> TorchDeterministic:
@@ -40,7 +42,7 @@ class ForSAC(OffPolicy):
 
     # The learner has an optimizer for each pair of these.
     pi_encoder = property(lambda self: self.actor)
-    pi = property(lambda self: self.policy_head)
+    pi = property(lambda self: nn.ModuleList(self._policy_heads()))
     qf_encoder = property(lambda self: self.critic)
     qf = property(lambda self: self.value_head)
     qf_twin_encoder = property(lambda self: self.twin_critic)
@@ -53,7 +55,7 @@ class ForSAC(OffPolicy):
             self.action_dist_cls = SquashedGaussian
 
     def compute_q_values(self, batch: Batch) -> Tensor:
-        x = self._inputs(batch[Columns.OBS])
+        x = self._pass(batch[Columns.OBS]).x
         return _lowest(self._q_values(self.wiring.network, x, batch.get(Columns.ACTIONS)))
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
@@ -66,14 +68,14 @@ class ForSAC(OffPolicy):
         return q_values.gather(1, actions[:, None])[:, 0] if self._is_discrete else q_values
 
     def forward_target(self, batch: Batch) -> Tensor:
-        x = self._inputs(batch[Columns.OBS])
+        x = self._pass(batch[Columns.OBS]).x
         return _lowest(self._q_values(self.target, x, batch.get(Columns.ACTIONS)))
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         self._require_trainable(batch)
         network, observation = self.wiring.network, batch[Columns.OBS]
-        x = self._inputs(observation)
-        logits = self.wiring.finish(Pass(network, x, {}), observation)
+        run = self._pass(observation)
+        x, logits = run.x, self.wiring.finish(run, observation)
         q_values = self._q_values(network, x, batch[Columns.ACTIONS])
         # Each has a loss of its own, which needs a gradient even if its layers are all frozen.
         logits, *q_values = (
@@ -98,7 +100,7 @@ class ForSAC(OffPolicy):
             distribution = SquashedGaussian.from_logits(logits)
             actions, outputs["logp_resampled"] = distribution.rsample_and_logp()
             outputs["q_curr"] = _lowest(self._q_values(network, x, actions, trains=False))
-        return outputs
+        return outputs | self._learn_from(run, batch)
 
     @property
     def _is_discrete(self) -> bool:
@@ -108,10 +110,12 @@ class ForSAC(OffPolicy):
     def _action_part(self) -> Part:
         return Part((Columns.ACTIONS,), self.action_space, is_previous=True)
 
-    def _inputs(self, observation: Any) -> dict[str, Tensor]:
-        return self.wiring.in_own_precision(
-            encode_all(self.wiring.network.inputs, observation, {}, 1)
-        )
+    def _pass(self, observation: Any) -> Pass:
+        network = self.wiring.network
+        return self.wiring.pass_over(network, encode_all(network.inputs, observation, {}, 1), {})
+
+    def _policy_heads(self) -> list[nn.Module]:
+        return [layer for name, layer in self.named_children() if name in _POLICY_HEADS]
 
     def _prefixes(self) -> list[str]:
         return ["", "twin_"] if self.model_config["twin_q"] else [""]

@@ -99,14 +99,15 @@ class OldStackAdapter(Adapter):
                     "shape, and 0."
                 )
             previous[column] = input_dict[column]
-        actions = self.wiring.actions
-        # RLlib stores a Tuple's or a Dict's action as one flat vector.
-        if hasattr(flat := previous.get(PREV_ACTIONS), "shape") and actions.parts[0].path:
-            previous[PREV_ACTIONS] = self._nested_action(flat)
+        if PREV_ACTIONS in previous:
+            previous[PREV_ACTIONS] = self._as_nested(previous[PREV_ACTIONS])
         return previous
 
-    def _nested_action(self, flat: Any) -> Any:
+    def _as_nested(self, flat: Any) -> Any:
+        """RLlib stores a Tuple's or a Dict's action as one flat vector."""
         actions, pieces, start = self.wiring.actions, [], 0
+        if not (hasattr(flat, "shape") and actions.parts[0].path):
+            return flat
         for part in actions.parts:
             pieces.append(flat[:, slice(start, start + part.raw_size) if part.raw_shape else start])
             start += part.raw_size

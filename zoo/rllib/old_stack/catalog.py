@@ -12,7 +12,7 @@ import wrapt
 
 from ... import registry
 from ...core.network import Network
-from ...registry import TF_SUFFIX, is_tensorflow, lookup
+from ...registry import TF_SUFFIX, gives_way, is_tensorflow, lookup
 from ..common.made_classes import Recipe
 
 
@@ -25,6 +25,8 @@ def _register(names: list[str]) -> None:
     from ray.tune.registry import RLLIB_MODEL, _global_registry
 
     for name in names:
+        if gives_way(name) and _global_registry.contains(RLLIB_MODEL, name):
+            continue  # That is ours already, or else the user's.
         recipe = Recipe(model_class_for, (lookup(name), is_tensorflow(name)))
         _global_registry.register(RLLIB_MODEL, name, recipe)
 
@@ -42,11 +44,11 @@ def model_class_of(model_config: Mapping[str, Any]) -> Any:
     from ray.tune.registry import RLLIB_MODEL, _global_registry
 
     chosen: Any = model_config.get("custom_model")
-    if chosen in registry.networks:  # RLlib forgets its own table at ray.shutdown().
+    is_known_to_rllib = _global_registry.contains(RLLIB_MODEL, str(chosen))
+    # RLlib forgets its own table at ray.shutdown().
+    if chosen in registry.networks and not (is_known_to_rllib and gives_way(chosen)):
         return model_class_for(lookup(chosen), is_tensorflow(chosen))
-    if _global_registry.contains(RLLIB_MODEL, str(chosen)):
-        return _global_registry.get(RLLIB_MODEL, chosen)
-    return chosen
+    return _global_registry.get(RLLIB_MODEL, chosen) if is_known_to_rllib else chosen
 
 
 def other_framework_advice(model_class: Any, in_tensorflow: bool) -> str:

@@ -1,9 +1,14 @@
 """The ready-made torch ModelV2s."""
 
 from ...core.network import Network
+from ...networks.attention import AttentionMemory
+from ...networks.auto import AutoNet
+from ...networks.cnn import PlainCNN
 from ...networks.fc import ActionMasked, FreezableFC, Gated
+from ...networks.gru import SeparateGRU
 from ...networks.impala import ImpalaCNN
 from ...networks.lstm import SeparateLSTM
+from ...networks.simba import SimBa
 from ..common.adapter import class_for
 from .modelv2 import ZooModel
 
@@ -36,6 +41,36 @@ class GatedModel(ZooModel):
     """`zoo_gated` as a torch ModelV2."""
 
     network_class = Gated
+
+
+class PlainCNNModel(ZooModel):
+    """`zoo_cnn` as a torch ModelV2."""
+
+    network_class = PlainCNN
+
+
+class SimBaModel(ZooModel):
+    """`zoo_simba` as a torch ModelV2."""
+
+    network_class = SimBa
+
+
+class SeparateGRUModel(ZooModel):
+    """`zoo_gru` as a torch ModelV2."""
+
+    network_class = SeparateGRU
+
+
+class AttentionMemoryModel(ZooModel):
+    """`zoo_attention` as a torch ModelV2."""
+
+    network_class = AttentionMemory
+
+
+class AutoNetModel(ZooModel):
+    """`zoo_auto` as a torch ModelV2."""
+
+    network_class = AutoNet
 
 
 def model_class_for(network_class: type[Network]) -> type[ZooModel]:

@@ -6,9 +6,12 @@ from typing import Any
 import torch
 import tree
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
+from ray.rllib.policy.sample_batch import SampleBatch
 from torch import Tensor, nn
 
+from ...core.extras import Extras
 from ...core.gates import tie
+from ...core.training import learn_from, takes_from_batches
 from ..common.adapter import TorchAdapter, returns_in
 from ..common.background import is_learner_thread
 from ..common.model_config import KEYWORD_NAMES, ZOO_OPTIONS
@@ -18,6 +21,8 @@ from .catalog import other_framework_advice
 
 
 class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
+    _extra_means: Mapping[str, Mapping[str, Tensor]] = {}
+
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         nn.Module.__init__(self)
         super().__init__(*arguments, **keywords)
@@ -37,6 +42,8 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
                 lambda rows: torch.unflatten(torch.as_tensor(rows), 0, (len(state[0]), -1)),
                 (observation, previous),
             )
+        if not self.training:  # With no remote worker, the weights are never read.
+            self.wiring.publish_statistics()
         run = self.wiring.start(network, observation, previous, by_tower, self._may_go_on)
         self._last.result = run
         if network.options.vf_share_layers:
@@ -48,13 +55,34 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
         return self._last.get().values().flatten()
 
     def custom_loss(self, policy_loss: Any, loss_inputs: Mapping[str, Any]) -> Any:
-        """Adds nothing. It is where a model gets to see the whole of a training batch."""
+        """It is where a model gets to see the whole of a training batch."""
         observation = self._observation_in_training(loss_inputs)
         previous, returns = self._previous(loss_inputs), returns_in(loss_inputs)
         self.wiring.require_trainable(observation, previous, 1, returns, self._may_go_on)
         if self.wiring.screen.fault:  # The weights stay sound until the callback raises it.
             return [tie(loss.new_zeros(()), self.parameters()) for loss in policy_loss]
-        return policy_loss
+        extras = self._learn_from(loss_inputs)
+        if extras is None:
+            return policy_loss
+        self._extra_means = extras.means
+        return [policy_loss[0] + extras.loss, *policy_loss[1:]]
+
+    def metrics(self) -> dict[str, Any]:
+        return tree.map_structure(Tensor.item, dict(self._extra_means))
+
+    def _learn_from(self, batch: Mapping[str, Any]) -> Extras | None:
+        if not takes_from_batches(self.wiring):
+            return None
+        columns = {"actions": self._as_nested(batch["actions"]), "rewards": batch["rewards"]}
+        is_real, lengths = None, torch.as_tensor(batch.get(SampleBatch.SEQ_LENS, []))
+        if len(lengths):  # APPO and IMPALA may pad without a memory too.
+            times = torch.arange(len(columns["rewards"]) // len(lengths), device=lengths.device)
+            is_real = (times < lengths[:, None]).flatten()
+        if self.wiring.network.is_recurrent:
+            columns, is_real = tree.map_structure(
+                lambda rows: rows.unflatten(0, (len(lengths), -1)), (columns, is_real)
+            )
+        return learn_from(self.wiring, self._last.get(), columns, is_real, "advantages" in batch)
 
     def variables(self, as_dict: bool = False) -> list[nn.Parameter] | dict[str, nn.Parameter]:
         # RLlib's version pairs names with the wrong tensors once a layer has a buffer.

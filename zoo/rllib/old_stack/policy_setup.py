@@ -2,13 +2,16 @@
 
 from typing import Any
 
+import gymnasium
 import numpy as np
 from ray.rllib.connectors.connector import ConnectorContext
 from ray.rllib.connectors.util import maybe_get_filters_for_syncing
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.policy.sample_batch import SampleBatch
 
 from ...spaces import gates
 from ...spaces.masks import FILTER_ADVICE
+from ...spaces.parts import IntegerPart
 from ..common.restoring import require_same_parameters
 from .adapter import OldStackAdapter
 from .connectors import CopyStep, RequireLegalAction
@@ -38,6 +41,25 @@ def mend_connectors(worker: Any) -> None:
         maybe_get_filters_for_syncing(worker, policy_id)
 
 
+def spare_needless_padding(algorithm: Any) -> None:
+    """APPO and IMPALA pad a batch that is no whole number of fragments, and train on the padding.
+
+    They measure it by `len` of the observations, which for a Dict counts its entries. But the
+    batches of a single agent always fit.
+    """
+    policy, config = algorithm.get_policy(), algorithm.config
+    if config.is_multi_agent or config.batch_mode != "truncate_episodes":
+        return
+    if isinstance(policy.model, OldStackAdapter) and policy.get_batch_divisibility_req() > 1:
+        by_worker = algorithm.env_runner_group.foreach_env(has_one_agent)
+        if {answer for answers in by_worker for answer in answers} == {True}:
+            policy.batch_divisibility_req = policy._batch_divisibility_req = 1
+
+
+def has_one_agent(env: Any) -> bool:
+    return isinstance(env, gymnasium.Env) and not isinstance(env.unwrapped, MultiAgentEnv)
+
+
 def _put_observations_last(policy: Any) -> None:
     """Multi-agent training takes `len` of a batch's first column, so that must not be nested."""
     for column in (SampleBatch.OBS, SampleBatch.NEXT_OBS):
@@ -57,6 +79,11 @@ def _refuse_harmful_filter(name: str, model: OldStackAdapter) -> None:
             f"observation_filter={name!r} changes the observation. {gates.FILTER_ADVICE}"
         )
     for part in model.wiring.network.inputs:
+        if isinstance(part, IntegerPart):
+            raise ValueError(
+                f"observation_filter={name!r} would ruin the indices in {part.name!r}. Remove the "
+                "filter: the option normalize_observations=True spares them."
+            )
         if part.space.dtype == np.uint8 and len(part.shape) > 1:
             raise ValueError(
                 f"observation_filter={name!r} would ruin the uint8 image {part.name!r}. Remove "

@@ -1,13 +1,14 @@
 """Loads weights into a built zoo model, or changes which of them train."""
 
 from collections.abc import Collection, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
-from ...core.freezing import frozen_in
+from ...core.freezing import freezable_in, frozen_in
+from ...layers.pretrained import Pretrained, pretrained_in
 from ...suggestions import pick
 from ...weights.fitting import Fit, fit
 from ...weights.report import TransferReport
@@ -17,6 +18,7 @@ from ..common.kinds import is_live
 from .copies import for_each_copy, on_learners, on_runners, wait_for_learners
 from .filters import set_statistics
 from .live import map_models, pipeline_of, read_live
+from .saved import copy_weights
 
 _BUILD_AGAIN = (
     "Build again, with zoo.configure(config, name, weights=algorithm, freeze=...) and the model's "
@@ -60,6 +62,17 @@ def load_into(target: Any, sources: Mapping[str, Snapshot]) -> dict[str, Transfe
     return {policy_id: _apply(target, policy_id, fitted) for policy_id, fitted in fits.items()}
 
 
+def load_pretrained(target: Any, policy_ids: Collection[str]) -> None:
+    """Fetch each pretrained encoder's weights once, here, and hand them to every copy."""
+    fetch = cache(Pretrained.fetch_weights)
+    for policy_id in policy_ids:
+        network = read_live(target)[policy_id].build().wiring.network
+        for layer in pretrained_in(network).values():
+            layer.backbone.load_state_dict(fetch(layer.model_name))
+        weights = copy_weights(network.state_dict())
+        _apply(target, policy_id, Fit(weights, {}, TransferReport([], {}, [])))
+
+
 def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
     """Freeze exactly these parameters."""
     if isinstance(target, Algorithm) and target.config.num_learners > 1:
@@ -88,7 +101,7 @@ def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
 def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
     if (wiring := wiring_of(model)) is None:
         return None
-    return list(dict(wiring.network.named_parameters())), frozen_in(wiring.network)
+    return freezable_in(wiring.network), frozen_in(wiring.network)
 
 
 def _apply(target: Any, policy_id: str, fitted: Fit) -> TransferReport:

@@ -1,0 +1,57 @@
+"""The losses and metrics that a network adds to its algorithm's."""
+
+from typing import Any, NamedTuple
+
+import torch
+import tree
+from torch import Tensor
+
+from .gates import tie
+from .network import Network, Pass, Steps
+
+
+class Extras(NamedTuple):
+    loss: Tensor
+    """The sum of the extra losses."""
+    means: dict[str, dict[str, Tensor]]
+    """Under "extra_losses" and "extra_metrics", by name. They have no gradient."""
+
+
+def has_extras(network_class: type[Network]) -> bool:
+    return (
+        network_class.extra_losses is not Network.extra_losses
+        or network_class.extra_metrics is not Network.extra_metrics
+    )
+
+
+def extras_of(network: Network, run: Pass, actions: Any, rewards: Tensor, real: Tensor) -> Extras:
+    """`real` flags the steps that count, and has the leading axes of all the rest."""
+    loss = rewards.new_zeros((), dtype=torch.float32)
+    if torch.distributed.is_initialized():
+        loss = tie(loss, network.parameters())
+    places = real.nonzero(as_tuple=True)
+    if not len(places[0]):
+        return Extras(loss, {})
+    columns = run.features("actor"), run.x, actions, rewards.float()
+    steps = Steps(*tree.map_structure(lambda values: values[places], columns))
+    losses = _means(network, "extra_losses", steps)
+    with torch.no_grad():
+        metrics = _means(network, "extra_metrics", steps)
+    means = {"extra_losses": {name: x.detach() for name, x in losses.items()}}
+    means["extra_metrics"] = metrics
+    return Extras(sum(losses.values(), loss), {key: own for key, own in means.items() if own})
+
+
+def _means(network: Network, method: str, steps: Steps) -> dict[str, Tensor]:
+    found, shape = getattr(network, method)(steps), steps.rewards.shape
+    where = f"{type(network).__name__}.{method}"
+    if not isinstance(found, dict):
+        raise TypeError(f"{where} must return a dict of tensors by name, not {type(found)}.")
+    for name, values in found.items():
+        # A column less a vector is a square matrix, whose mean would pass for a loss.
+        if (given := getattr(values, "shape", type(values))) != shape:
+            raise ValueError(
+                f"{where} must give one value for each step, {list(shape)}, but {name!r} is "
+                f"{given}. Take the mean over any other axis."
+            )
+    return {name: values.float().mean() for name, values in found.items()}

@@ -1,0 +1,145 @@
+"""Standardises a network's inputs by running statistics, which are part of its weights."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor, distributed, nn
+
+from ..layers.by_entry import ByEntry
+from ..layers.inputs import Inputs
+from ..spaces.images import images_in
+from ..spaces.parts import Part
+
+LIMIT = 10.0
+"""In standard deviations. A rare value then cannot swamp the others."""
+
+
+class Totals(NamedTuple):
+    """In float64, which RLlib would round off if these were weights."""
+
+    rows: Tensor
+    mean: Tensor
+    squares: Tensor
+    """Of the distances from the mean."""
+
+
+class RunningStatistics(nn.Module):
+    """Those of one input. It gathers rows in `observe`, and applies them only after `publish`.
+
+    PPO must train on the statistics that it sampled with. So they are published when its weights
+    next leave the learner: when they are read, or when the same copy acts.
+    """
+
+    is_repeatable = True
+    running_mean: Tensor
+    running_std: Tensor
+    count: Tensor
+
+    def __init__(self, part: Part) -> None:
+        super().__init__()
+        self.entry, self.is_frozen = part.name, False
+        self.register_buffer("running_mean", torch.zeros(part.shape))
+        self.register_buffer("running_std", torch.zeros(part.shape))
+        self.register_buffer("count", torch.zeros(()))
+        self.totals: Totals | None = None
+        self.is_ahead = False
+        self.register_state_dict_pre_hook(_publish_before_reading)  # type: ignore[no-untyped-call]
+        self.register_load_state_dict_post_hook(_forget_after_loading)  # type: ignore[no-untyped-call]
+
+    def forward(self, values: Tensor) -> Tensor:
+        # An entry that has been constant so far is only centred.
+        scale = torch.where(self.running_std > 0, self.running_std, 1)
+        return ((values - self.running_mean) / scale).clamp(-LIMIT, LIMIT)
+
+    @torch.no_grad()
+    def observe(self, values: Tensor, is_real: Tensor, at_once: bool) -> None:
+        """Count the rows that are real, and those of any other learners."""
+        is_first = self.totals is None and not self.count
+        before = self.totals or self._published_totals()
+        values = values.reshape(-1, *before.mean.shape).double()
+        is_real = is_real.reshape(-1, *[1] * before.mean.dim())
+        # Only in an entry that no tower reads does a bad number get this far.
+        values = torch.where(is_real & values.isfinite(), values, before.mean)
+        rows = _over_learners(is_real.sum().double())
+        mean = _over_learners((values * is_real).sum(0)) / rows.clamp(min=1)
+        squares = _over_learners(((values - mean) * is_real).square().sum(0))
+        share, shift = rows / (before.rows + rows).clamp(min=1), mean - before.mean
+        self.totals = Totals(
+            before.rows + rows,
+            before.mean + shift * share,
+            before.squares + squares + shift.square() * before.rows * share,
+        )
+        self.is_ahead = True
+        if at_once or is_first:
+            self.publish()
+
+    def publish(self) -> None:
+        if self.is_ahead and self.totals:
+            self.is_ahead, (rows, mean, squares) = False, self.totals
+            self.running_mean.copy_(mean)
+            self.running_std.copy_((squares / rows.clamp(min=1)).sqrt())
+            self.count.copy_(rows)
+
+    def _published_totals(self) -> Totals:
+        rows, mean, std = (x.double() for x in (self.count, self.running_mean, self.running_std))
+        return Totals(rows, mean, std.square() * rows)
+
+    def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Follow the model to a device, but not to half precision, which holds no million."""
+        device = change(self.count).device
+        self.totals = self.totals and Totals._make(x.to(device) for x in self.totals)
+        return super()._apply(lambda buffer: buffer.to(device), recurse)  # type: ignore[no-untyped-call]
+
+
+class Normalizer(ByEntry):
+    is_repeatable = True
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        super().__init__()
+        for part in parts:
+            self.add(part.name, RunningStatistics(part))
+
+    @property
+    def statistics(self) -> list[RunningStatistics]:
+        return [*self.values()]  # type: ignore[list-item]
+
+    def forward(self, x: dict[str, Tensor]) -> dict[str, Tensor]:
+        return x | {own.entry: own(x[own.entry]) for own in self.statistics}
+
+    def publish(self) -> None:
+        for own in self.statistics:
+            own.publish()
+
+
+def parts_to_normalize(
+    choice: bool | Sequence[str], inputs: Inputs, network: nn.Module
+) -> list[Part]:
+    images = {image.part.name for image in images_in(network.modules())}
+
+    def holds_amounts(part: Part) -> bool:
+        return part.is_amount and not part.is_previous and part.name not in images
+
+    if isinstance(choice, bool):
+        return [part for part in inputs if choice and holds_amounts(part) and not part.is_image]
+    for entry in choice:
+        if not any(map(holds_amounts, inputs.entry(entry, "normalize_observations"))):
+            raise ValueError(
+                f"normalize_observations names {entry!r}, which holds flags, indices or an image. "
+                "Those are never normalised: take it out of the list."
+            )
+    return [part for part in inputs if any(map(part.is_in, choice)) and holds_amounts(part)]
+
+
+def _over_learners(total: Tensor) -> Tensor:
+    if distributed.is_initialized():
+        distributed.all_reduce(total)
+    return total
+
+
+def _publish_before_reading(statistics: RunningStatistics, *_: Any) -> None:
+    statistics.publish()
+
+
+def _forget_after_loading(statistics: RunningStatistics, *_: Any) -> None:
+    statistics.totals, statistics.is_ahead = None, False

@@ -1,0 +1,287 @@
+"""An encoder for each entry of the observation, then dense layers, then any memory."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
+from torch import Tensor, nn
+
+from zoo import AttentionMemory, ConvEncoder, ImpalaEncoder, Inputs, Network, Part, Transformer
+from zoo.layers import (
+    GRU,
+    LSTM,
+    MLP,
+    Activation,
+    ByEntry,
+    Dense,
+    Pretrained,
+    activation_class,
+    join,
+)
+
+# One-hot, such a component would be twice as wide as its embedding.
+_MANY_VALUES = 64
+_LARGEST_TABLE = 2**23
+
+
+class AutoNet(Network):
+    """Encodes each entry as its space suggests, or as `encoders` says."""
+
+    @dataclass(kw_only=True)
+    class Options(AttentionMemory.Options):
+        encoders: Mapping[str, str | type | Mapping[str, Any]] | None = None
+        memory: Literal["lstm", "gru", "attention"] | None = None
+        lstm_cell_size: PositiveInt = 256
+
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            for entry, choice in (self.encoders or {}).items():
+                require_known_choice(entry, choice)
+            if not self.memory and (self.lstm_use_prev_action or self.lstm_use_prev_reward):
+                raise ValueError("The previous action and reward are for a memory: set `memory`.")
+
+        def names_entries(self) -> bool:
+            return bool(self.encoders) or super().names_entries()
+
+    @classmethod
+    def will_be_recurrent(cls, options: Any) -> bool:
+        return options.memory is not None
+
+    @classmethod
+    def reads_integers(cls, part: Part, options: Any) -> bool:
+        is_embedded = choice_for(part, options)[1] is Embedding
+        return is_embedded and fits(Embedding, part)
+
+    @classmethod
+    def with_fetched(cls, options: dict[str, Any]) -> dict[str, Any]:
+        for entry, choice in (options.get("encoders") or {}).items():
+            kind, settings = read_choice(choice)
+            if kind is Pretrained and "description" not in settings:
+                described = {**choice, "description": Pretrained.describe(settings["model"])}
+                options = options | {"encoders": {**options["encoders"], entry: described}}
+        return options
+
+    def make_actor(self, inputs: Inputs) -> nn.Module:
+        for entry in self.options.encoders or {}:
+            self.inputs.entry(entry, "encoders")
+        return (RecurrentTower if self.options.memory else AutoTower)(inputs, self.options)
+
+
+class AutoTower(nn.Module):
+    is_repeatable = True
+
+    def __init__(self, inputs: Inputs, options: AutoNet.Options) -> None:
+        super().__init__()
+        self.previous, observation = inputs.split(lambda part: part.is_previous)
+        self.encoders, size, kinds = ByEntry(), self.previous.size, []
+        choices = {part.name: choice_for(part, options) for part in observation}
+        for entry, (kind, settings) in {key: rest for key, *rest in choices.values()}.items():
+            parts, _ = observation.split(lambda part, key=entry: choices[part.name][0] == key)  # type: ignore[misc]
+            encoder = make_encoder(entry, kind, parts, defaults_for(kind, options) | settings)
+            self.encoders.add(entry, encoder)
+            size += measure(entry, encoder, parts)
+            kinds.append(f"Encoder of {entry!r}: {kind_name(kind)}")
+        self.summary_note = "\n".join(kinds)
+        self.layers = nn.ModuleList()
+        for width in options.fcnet_hiddens:
+            self.layers.append(Dense(size, width))
+            size = width
+        self.size, self.activation = size, activation_class(options.fcnet_activation)()
+
+    def forward(self, x: dict[str, Tensor]) -> Tensor:
+        encoded = [encoder(x) for encoder in self.encoders.values()]
+        features = join([*encoded, self.previous.flatten(x)] if self.previous else encoded)
+        for layer in self.layers:
+            features = self.activation(layer(features))
+        return features
+
+
+class RecurrentTower(AutoTower):
+    is_repeatable = True
+
+    def __init__(self, inputs: Inputs, options: AutoNet.Options) -> None:
+        super().__init__(inputs, options)
+        self.memory: LSTM | GRU | Transformer
+        if options.memory == "attention":
+            self.memory = Transformer(self.size, options)
+        else:
+            self.memory = (GRU if options.memory == "gru" else LSTM)(
+                self.size, options.lstm_cell_size
+            )
+
+    def initial_state(self) -> dict[str, Tensor]:
+        return self.memory.initial_state()
+
+    def forward(  # type: ignore[override]
+        self, x: dict[str, Tensor], state: dict[str, Tensor]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        return self.memory(super().forward(x), state)
+
+
+class Flat(MLP):
+    """The entry as one vector, through dense layers of its own if it is given any."""
+
+    is_repeatable = True
+
+    def __init__(
+        self, inputs: Inputs, hiddens: Sequence[PositiveInt] = (), activation: Activation = "tanh"
+    ) -> None:
+        super().__init__(inputs, hiddens, activation)
+
+
+class Embedding(nn.Embedding):
+    """A vector for each value. Components with the same range of values share their vectors."""
+
+    is_repeatable = True
+
+    def __init__(self, inputs: Inputs, size: PositiveInt = 32) -> None:
+        [part] = inputs
+        ranges, owners = np.unique([part.starts, part.counts], axis=1, return_inverse=True)
+        counts = ranges[1]
+        super().__init__(int(counts.sum()), size)
+        self.name, self.axes = part.name, len(part.shape)
+        offsets = (counts.cumsum() - counts)[owners].reshape(part.shape)
+        self.offsets: Tensor
+        self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
+
+    def forward(self, x: dict[str, Tensor]) -> Tensor:  # type: ignore[override]
+        return super().forward(x[self.name] + self.offsets).flatten(-1 - self.axes)
+
+
+class Series(nn.Module):
+    """Convolutions along the first axis of `[time, features]`. Each halves the length."""
+
+    is_repeatable = True
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        channels: Annotated[Sequence[PositiveInt], Field(min_length=1)] = (32, 32, 32),
+        kernel: Annotated[int, Field(ge=2)] = 4,
+    ) -> None:
+        super().__init__()
+        [self.part] = inputs
+        self.length, self.width = self.part.shape[0], self.part.size // self.part.shape[0]
+        self.convs, self.size = nn.Sequential(), channels[-1]
+        depth, length = self.width, self.length
+        for out_channels in channels:
+            # Only the oldest end is padded, so that the last window ends at the latest step.
+            self.convs.append(nn.ZeroPad1d((kernel - 2 + length % 2, 0)))
+            self.convs.extend([nn.Conv1d(depth, out_channels, kernel, stride=2), nn.ReLU()])
+            depth, length = out_channels, (length + 1) // 2
+        self.size = depth * length
+
+    def forward(self, x: dict[str, Tensor]) -> Tensor:
+        values = x[self.part.name]
+        rows = values.shape[: -len(self.part.shape)]
+        maps = self.convs(values.reshape(-1, self.length, self.width).mT)
+        latest = values.reshape(*rows, self.length, self.width)[..., -1, :]
+        return join([maps.reshape(*rows, self.size), latest])
+
+
+KINDS: dict[str, type[nn.Module]] = {
+    "flat": Flat,
+    "embedding": Embedding,
+    "series": Series,
+    "cnn": ConvEncoder,
+    "impala": ImpalaEncoder,
+    "pretrained": Pretrained,
+}
+_NEEDS = {
+    Embedding: f"a Discrete, a MultiDiscrete or a Box of at most {_LARGEST_TABLE:,} integers",
+    Series: "a Box of [time] or [time, features]",
+    ConvEncoder: "a Box of two or more axes",
+    ImpalaEncoder: "a Box of two or more axes",
+    Pretrained: "an image of 1 or 3 channels, with finite bounds",
+}
+
+
+def fits(kind: type, part: Part) -> bool:
+    if kind is Embedding:
+        space = part.space
+        if isinstance(space, Box) and space.dtype.kind in "iu":  # type: ignore[union-attr]
+            return int(space.high.max()) - int(space.low.min()) < _LARGEST_TABLE
+        return part.is_categorical
+    if kind is Series:
+        return not part.is_categorical and len(part.shape) in (1, 2)
+    if kind is Pretrained:
+        return Pretrained.reads(part)
+    return len(part.shape) >= 2
+
+
+def choice_for(part: Part, options: AutoNet.Options) -> tuple[str, type, dict[str, Any]]:
+    """The entry that the part is encoded in, the encoder's class, and its options."""
+    if named := [entry for entry in options.encoders or {} if part.is_in(entry)]:
+        entry = max(named, key=len)
+        return entry, *read_choice((options.encoders or {})[entry])
+    if part.is_categorical and part.counts.mean() > _MANY_VALUES:
+        return part.name, Embedding, {}
+    return part.name, ConvEncoder if part.is_image else Flat, {}
+
+
+def read_choice(choice: Any) -> tuple[Any, dict[str, Any]]:
+    settings = dict(choice) if isinstance(choice, Mapping) else {"kind": choice}
+    kind = settings.pop("kind", None)
+    return KINDS.get(kind, kind) if isinstance(kind, str) else kind, settings
+
+
+def defaults_for(kind: type, options: AutoNet.Options) -> dict[str, Any]:
+    """The network's own options of these names serve each encoder that takes them."""
+    shared = ["channels", "pooling"] if kind is ImpalaEncoder else []
+    shared += ["layout"] if kind in (ImpalaEncoder, ConvEncoder, Pretrained) else []
+    return {name: getattr(options, name) for name in shared}
+
+
+def kind_name(kind: type) -> str:
+    return next((name for name, known in KINDS.items() if known is kind), kind.__name__)
+
+
+def require_known_choice(entry: str, choice: Any) -> None:
+    kind, settings = read_choice(choice)
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        raise ValueError(
+            f"The encoder of {entry!r} has the unknown kind {kind!r}. Give one of "
+            f"{', '.join(KINDS)}, a subclass of nn.Module, or a dict with that as its 'kind'."
+        )
+    signature = inspect.signature(kind)
+    try:
+        signature.bind("inputs", **settings)
+    except TypeError as error:
+        raise ValueError(
+            f"The encoder of {entry!r} does not fit {kind_name(kind)}: {error}. That takes the "
+            f"inputs, and then these options: {', '.join([*signature.parameters][1:]) or 'none'}."
+        ) from None
+    for name, value in settings.items() if kind in KINDS.values() else ():
+        try:
+            TypeAdapter(signature.parameters[name].annotation).validate_python(value, strict=True)
+        except ValidationError as error:
+            raise ValueError(
+                f"The encoder of {entry!r} has the bad option {name}={value!r}. "
+                f"{error.errors()[0]['msg']}"
+            ) from None
+
+
+def make_encoder(entry: str, kind: type, parts: Inputs, settings: dict[str, Any]) -> nn.Module:
+    if kind in _NEEDS and not (len(parts) == 1 and fits(kind, *parts)):
+        found = " and ".join(str(part.space) for part in parts)
+        raise ValueError(
+            f"The kind {kind_name(kind)!r} needs {_NEEDS[kind]}, but the entry {entry!r} is "
+            f"{found}. Give it another kind in `encoders`, or none."
+        )
+    if isinstance(layouts := settings.get("layout"), Mapping) and kind in _NEEDS:
+        settings = settings | {"layout": layouts.get(entry)}
+    return kind(parts, **settings)
+
+
+@torch.no_grad()
+def measure(entry: str, encoder: nn.Module, parts: Inputs) -> int:
+    features = encoder.eval()(parts.zeros(2))
+    encoder.train()
+    if not isinstance(features, Tensor) or features.shape[:-1] != (2,):
+        raise ValueError(f"The encoder of {entry!r} must return one vector of features a row.")
+    return features.shape[-1]

@@ -1,0 +1,60 @@
+"""Sets DQN, BC and MARWIL up to train a model with memory. By default they draw single steps."""
+
+from dataclasses import is_dataclass, replace
+from typing import Any
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.utils.replay_buffers import PrioritizedEpisodeReplayBuffer
+
+from ..common.algorithms import IMITATING, WITHOUT_MEMORY, require_sequences
+from .record import Record
+
+_LENGTH = "max_seq_len"
+
+
+def require_source_of_sequences(config: AlgorithmConfig, algorithm: str, length: int) -> None:
+    require_sequences(algorithm, is_set_up=True)
+    if config.is_multi_agent:
+        raise ValueError(
+            f"With several agents, {algorithm} cannot train a model with memory: RLlib's buffers "
+            f"for them give only single steps. {WITHOUT_MEMORY}"
+        )
+    if algorithm in IMITATING and not config.input_read_episodes:
+        raise ValueError(
+            f"RLlib gives {algorithm} each row of a table as an episode of one step, from which a "
+            "model with memory cannot learn. Record whole episodes, and set "
+            f"config.offline_data(input_read_episodes=True). {WITHOUT_MEMORY}"
+        )
+    if algorithm != "DQN":
+        return
+    if config.n_step != 1 or length < 2:
+        raise ValueError(
+            f"DQN trains a model with memory only with n_step=1 and a max_seq_len of 2 or more, "
+            f"not {config.n_step} and {length}. {WITHOUT_MEMORY}"
+        )
+    kind = config.replay_buffer_config["type"]
+    if isinstance(kind, type) and PrioritizedEpisodeReplayBuffer in kind.__mro__[1:]:
+        raise ValueError(
+            f"{kind.__name__} is a prioritized buffer, and so gives only single steps. For a model "
+            "with memory, extend EpisodeReplayBuffer instead."
+        )
+
+
+def draw_sequences(config: AlgorithmConfig, record: Record, algorithm: str, length: int) -> None:
+    # These algorithms read the length from RLlib's place, and never ask the module.
+    given: Any = config._model_config
+    if is_dataclass(given):
+        if isinstance(getattr(given, _LENGTH), int):
+            record.set(config, "_model_config", replace(given, **{_LENGTH: length}))  # type: ignore[type-var]
+    elif isinstance(given.get(_LENGTH, length), int):  # Not a search space.
+        record.set(config, "_model_config", given | {_LENGTH: length})
+    if algorithm == "DQN":
+        settings = config.replay_buffer_config
+        name = str(getattr(settings["type"], "__name__", settings["type"])).rpartition(".")[2]
+        if name == PrioritizedEpisodeReplayBuffer.__name__:
+            settings = settings | {"type": "EpisodeReplayBuffer"}
+        record.set(config, "replay_buffer_config", settings)
+        record.keep(config, "n_step")
+    else:
+        record.keep(config, "input_read_episodes")
+    record.keep(config, "policies")

@@ -1,0 +1,52 @@
+"""Demonstrations on disk, for BC and MARWIL."""
+
+import msgpack
+import msgpack_numpy
+import pyarrow
+import tree
+from pyarrow import parquet
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+
+from zoo.rllib.common.algorithms import ALGORITHMS
+
+
+def record_steps(env, choose, folder):
+    """A table with a row for each episode, which must have one step."""
+    rows = []
+    for index in range(512):
+        observation = tree.map_structure(lambda x: x.tolist(), env.reset(seed=index)[0])
+        action = int(choose(env))
+        step = {"obs": observation, "new_obs": observation, "actions": action, "eps_id": str(index)}
+        ending = {"rewards": env.step(action)[1], "terminateds": True, "truncateds": False}
+        rows.append(step | ending)
+    return _write(rows, folder)
+
+
+def record_episodes(env, choose, folder):
+    """As RLlib writes them with `output_write_episodes`."""
+    rows = []
+    for index in range(256):
+        episode = SingleAgentEpisode()
+        episode.add_env_reset(env.reset(seed=index)[0])
+        while not episode.is_done:
+            action = int(choose(env))
+            observation, reward, terminated, truncated, _ = env.step(action)
+            episode.add_env_step(
+                observation, action, reward, terminated=terminated, truncated=truncated
+            )
+        state = episode.to_numpy().get_state()
+        rows.append({"item": msgpack.packb(state, default=msgpack_numpy.encode)})
+    return _write(rows, folder)
+
+
+def _write(rows, folder):
+    parquet.write_table(pyarrow.Table.from_pylist(rows), folder / "data.parquet")
+    return str(folder / "data.parquet")
+
+
+def imitating(name, file, env):
+    spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
+    config = ALGORITHMS[name]().environment(**spaces).debugging(seed=0)
+    config.training(lr=1e-2, train_batch_size_per_learner=128)
+    config.offline_data(input_=[file], dataset_num_iters_per_learner=10)
+    return config.offline_data(map_batches_kwargs={"concurrency": 1})
