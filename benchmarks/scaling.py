@@ -19,6 +19,13 @@ def run() -> Iterator[Ratio]:
         ("the batch, `zoo_masked`", partial(_masked, actions=10), 512),
         ("the sequence length, `zoo_lstm`", _sequences, 20),
         ("the action count, `zoo_masked`", partial(_masked, 256), 1000),
+        ("the batch, `zoo_cnn`", partial(_images, name="zoo_cnn"), 32),
+        ("the batch, `zoo_simba`", partial(_entries, "zoo_simba", entries=1), 256),
+        ("the batch, `zoo_gru`", partial(_sequences, 20, name="zoo_gru"), 16),
+        ("the batch, `zoo_attention`", partial(_sequences, 20, name="zoo_attention"), 16),
+        ("the window, `zoo_attention`", _window, 50),
+        ("the batch, `zoo_auto`", partial(_entries, "zoo_auto", entries=4), 256),
+        ("the number of entries, `zoo_auto`", partial(_entries, "zoo_auto", 256), 4),
     ]:
         large, small = make(10 * size), make(size)
         against = f"the size {size}"
@@ -28,8 +35,8 @@ def run() -> Iterator[Ratio]:
         )
 
 
-def _images(rows: int) -> Work:
-    module = zoo.build("zoo_impala", Box(0, 1, (64, 64, 3)), Discrete(5))
+def _images(rows: int, name: str = "zoo_impala") -> Work:
+    module = zoo.build(name, Box(0, 1, (64, 64, 3)), Discrete(5))
     return partial(backward, module, {"obs": torch.rand(rows, 64, 64, 3)})
 
 
@@ -41,7 +48,21 @@ def _masked(rows: int, actions: int) -> Work:
     )
 
 
-def _sequences(length: int) -> Work:
-    module = zoo.build("zoo_lstm", Box(-1, 1, (16,)), Discrete(5))
-    state = tree.map_structure(lambda x: torch.stack([x] * 16), module.get_initial_state())
-    return partial(backward, module, {"obs": torch.rand(16, length, 16), "state_in": state})
+def _sequences(length: int, rows: int = 16, name: str = "zoo_lstm", **options) -> Work:
+    module = zoo.build(name, Box(-1, 1, (16,)), Discrete(5), **options)
+    state = tree.map_structure(lambda x: torch.stack([x] * rows), module.get_initial_state())
+    return partial(backward, module, {"obs": torch.rand(rows, length, 16), "state_in": state})
+
+
+def _window(steps: int) -> Work:
+    return _sequences(20, name="zoo_attention", attention_window=steps)
+
+
+def _entries(name: str, rows: int, entries: int) -> Work:
+    """Vectors and large discrete entries, in turn."""
+    kinds = [
+        (Box(-1, 1, (16,)), torch.rand(rows, 16)),
+        (Discrete(1000), torch.randint(1000, [rows])),
+    ]
+    spaces, values = ({f"x{n}": kinds[n % 2][side] for n in range(entries)} for side in (0, 1))
+    return partial(backward, zoo.build(name, Dict(spaces), Discrete(5)), {"obs": values})

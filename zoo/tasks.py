@@ -5,7 +5,7 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
-from gymnasium.wrappers import TransformObservation
+from gymnasium.wrappers import FilterObservation, TransformObservation
 
 from .wrappers.mask_from_env import MaskFromEnv
 
@@ -28,6 +28,11 @@ def _lava_gap_pixels(**kwargs: Any) -> Env:
     return ImgObsWrapper(RGBImgPartialObsWrapper(env, tile_size=4))
 
 
+def _door_key(**kwargs: Any) -> Env:
+    env = gymnasium.make("minigrid:MiniGrid-DoorKey-5x5-v0", **kwargs)
+    return FilterObservation(env, ["direction", "image"])
+
+
 def _masked_taxi(**kwargs: Any) -> Env:
     return MaskFromEnv(gymnasium.make("Taxi-v3", **kwargs))
 
@@ -47,3 +52,4 @@ gymnasium.register("CartPoleNoVelocity-v0", _cartpole_without_velocities)
 gymnasium.register("LavaGapPixels-v0", _lava_gap_pixels)
 gymnasium.register("MaskedTaxi-v0", _masked_taxi)
 gymnasium.register("CostlyPendulum-v0", _costly_pendulum)
+gymnasium.register("DoorKey-v0", _door_key)

@@ -27,7 +27,7 @@ def rows(task: Task, results: Results) -> str:
         before = ", ".join(_short(run.before) for run in runs)
         steps = ", ".join(map(_steps_to, runs, goals))
         finals = ", ".join(_short(_final(run.curve)) for run in runs)
-        lines.append(f"| `{task.recipe}` | {shown} | {label} | {before} | {steps} | {finals} |")
+        lines.append(f"| `{task.name}` | {shown} | {label} | {before} | {steps} | {finals} |")
     return "\n".join(lines)
 
 

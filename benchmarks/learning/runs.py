@@ -8,8 +8,8 @@ from statistics import fmean
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete
-from gymnasium.wrappers import FlattenObservation, TransformObservation
+from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.wrappers import DtypeObservation, FlattenObservation, TransformObservation
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import (
     FlattenObservations,
@@ -41,9 +41,13 @@ class Peer:
     is_stock: bool = True
 
 
+def older(model: str) -> Peer:
+    return Peer(model, ["--model", model], is_stock=False)
+
+
 @dataclass(frozen=True)
 class Task:
-    recipe: str
+    name: str
     title: str
     goal: float | None
     """None for the score at which the first peer ends, on the same seed."""
@@ -52,15 +56,25 @@ class Task:
     peers: Sequence[Peer] = (Peer(),)
     stock_model: dict[str, object] = field(default_factory=dict)
     """What RLlib's model needs besides the recipe's layer sizes."""
+    flags: Sequence[str] = ()
+    """Those of `zoo train`, if no recipe has the task's name."""
+
+    @property
+    def starts_from(self) -> str | None:
+        return None if self.flags else RECIPES[self.name].starts_from
+
+    @property
+    def model(self) -> str:
+        return _arguments(self, 0, "--weights", "any").model
 
 
 class ForStock(gymnasium.Wrapper):
-    """RLlib's own models take neither discrete observations nor bytes."""
+    """RLlib's own models take no discrete observation, no Dict and no bytes."""
 
     def __init__(self, config) -> None:
         env = gymnasium.make(config["id"])
-        if isinstance(env.observation_space, Discrete):
-            env = FlattenObservation(env)
+        if isinstance(env.observation_space, Discrete | Dict):
+            env = DtypeObservation(FlattenObservation(env), np.float32)
         if (space := env.observation_space).dtype.kind in "iu":
             floats, scale = Box(0, 1, space.shape), np.float32(space.high.max())
             env = TransformObservation(env, lambda x: x.astype(np.float32) / scale, floats)
@@ -70,22 +84,24 @@ class ForStock(gymnasium.Wrapper):
 def run_recipe(task: Task, seed: int) -> Run:
     with tempfile.TemporaryDirectory() as checkpoint:
         flags = []
-        if source := RECIPES[task.recipe].starts_from:
-            arguments = _arguments(source, seed)
+        if source := task.starts_from:
+            arguments = _arguments(task, seed, "--recipe", source)
             _train(_stock_config(task, arguments), arguments.steps, task, save_to=checkpoint)
             flags = ["--weights", checkpoint]
-        arguments = _arguments(task.recipe, seed, *flags)
+        arguments = _arguments(task, seed, *flags)
         return _measure(make_config(arguments), arguments.steps, task)
 
 
 def run_peer(task: Task, peer: Peer, seed: int) -> Run:
-    arguments = _arguments(RECIPES[task.recipe].starts_from or task.recipe, seed, *peer.flags)
+    from_scratch = ["--recipe", task.starts_from] if task.starts_from else []
+    arguments = _arguments(task, seed, *from_scratch, *peer.flags)
     config = _stock_config(task, arguments) if peer.is_stock else make_config(arguments)
     return _measure(config, arguments.steps, task)
 
 
-def _arguments(recipe: str, seed: int, *flags: str) -> Namespace:
-    arguments = make_parser().parse_args(["train", "--recipe", recipe, "--seed", str(seed), *flags])
+def _arguments(task: Task, seed: int, *flags: str) -> Namespace:
+    command = task.flags or ["--recipe", task.name]
+    arguments = make_parser().parse_args(["train", *command, "--seed", str(seed), *flags])
     apply_recipe(arguments)
     return arguments
 

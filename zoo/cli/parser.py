@@ -62,8 +62,7 @@ def make_parser() -> ArgumentParser:
     add("--reward-scale", type=positive_number, metavar="X", help="multiply the learner's rewards")
     add("--weights", metavar="CHECKPOINT", help="start from these weights")
     add("--source-id", metavar="ID", help="which of that checkpoint's policies")
-    algorithm = {"default": "PPO", "type": str.upper, "choices": _ALGORITHMS}
-    add("--algo", "--algorithm", **algorithm, help="default: PPO")
+    add("--algo", "--algorithm", type=str.upper, choices=_ALGORITHMS, help="default: PPO")
     add("--stack", choices=["new", "old"], help="RLlib's API stack (default: new; old for _tf)")
     add("--seed", type=whole_number(0), metavar="N", help="for the environments and the weights")
     add("--env-runners", **_COUNT, help="sampling processes (default: 0, sample in this one)")

@@ -22,6 +22,7 @@ class Recipe:
     set: dict[str, Any]
     normalize: bool | None = None
     reward_scale: float | None = None
+    algo: str = "PPO"
     needs: list[str] = field(default_factory=list)
     """Packages from the extra [examples]."""
     starts_from: str | None = None
@@ -49,6 +50,28 @@ _PENDULUM = Recipe(
     | {"lr": 2e-3, "gamma": 0.95, "lambda_": 0.9, "grad_clip": None},
 )
 
+_REPEAT_PREVIOUS = Recipe(
+    "POPGym's RepeatPreviousEasy: name an earlier card's suit",
+    "popgym:popgym-RepeatPreviousEasy-v0",
+    "zoo_lstm",
+    steps=40_000,
+    option=_SMALL_LSTM | {"max_seq_len": 26},
+    set=_PPO | {"lr": 3e-3, "gamma": 0.5, "lambda_": 0.5, "num_epochs": 4},
+    needs=["popgym"],
+)
+
+_LAVA_GAP = Recipe(
+    "MiniGrid's LavaGapS5, from RGB pixels",
+    "zoo.tasks:LavaGapPixels-v0",
+    "zoo_impala",
+    steps=20_000,
+    option={},
+    set=_PPO
+    | {"num_envs_per_env_runner": 8, "train_batch_size": 512, "minibatch_size": 128}
+    | {"lr": 5e-4, "gamma": 0.95, "num_epochs": 4, "entropy_coeff": 0.01},
+    needs=["minigrid"],
+)
+
 RECIPES = {
     "cartpole-memory": Recipe(
         "CartPole without its velocities",
@@ -60,26 +83,8 @@ RECIPES = {
         normalize=True,
         reward_scale=0.05,
     ),
-    "repeat-previous": Recipe(
-        "POPGym's RepeatPreviousEasy: name an earlier card's suit",
-        "popgym:popgym-RepeatPreviousEasy-v0",
-        "zoo_lstm",
-        steps=40_000,
-        option=_SMALL_LSTM | {"max_seq_len": 26},
-        set=_PPO | {"lr": 3e-3, "gamma": 0.5, "lambda_": 0.5, "num_epochs": 4},
-        needs=["popgym"],
-    ),
-    "lava-gap": Recipe(
-        "MiniGrid's LavaGapS5, from RGB pixels",
-        "zoo.tasks:LavaGapPixels-v0",
-        "zoo_impala",
-        steps=20_000,
-        option={},
-        set=_PPO
-        | {"num_envs_per_env_runner": 8, "train_batch_size": 512, "minibatch_size": 128}
-        | {"lr": 5e-4, "gamma": 0.95, "num_epochs": 4, "entropy_coeff": 0.01},
-        needs=["minigrid"],
-    ),
+    "repeat-previous": _REPEAT_PREVIOUS,
+    "lava-gap": _LAVA_GAP,
     "taxi": Recipe(
         "Taxi, with its action mask",
         "zoo.tasks:MaskedTaxi-v0",
@@ -99,6 +104,35 @@ RECIPES = {
         option=_PENDULUM.option | {"freeze": "hidden"},
         starts_from="pendulum",
     ),
+    "lava-gap-cnn": replace(_LAVA_GAP, model="zoo_cnn"),
+    "pendulum-sac": Recipe(
+        "swing a pendulum up with SAC, in few steps",
+        "Pendulum-v1",
+        "zoo_simba",
+        steps=5000,
+        option={},
+        set={"actor_lr": 1e-3, "critic_lr": 1e-3, "alpha_lr": 3e-3, "gamma": 0.97, "tau": 0.02}
+        | {"train_batch_size_per_learner": 128, "num_steps_sampled_before_learning_starts": 400}
+        | {"rollout_fragment_length": 4, "min_sample_timesteps_per_iteration": 200},
+        algo="SAC",
+    ),
+    "repeat-previous-gru": replace(_REPEAT_PREVIOUS, model="zoo_gru"),
+    "repeat-previous-medium": replace(
+        _REPEAT_PREVIOUS,
+        summary="POPGym's RepeatPreviousMedium: the card lies 32 steps back",
+        env="popgym:popgym-RepeatPreviousMedium-v0",
+        model="zoo_attention",
+        steps=30_000,
+        option=_SMALL_LSTM | {"max_seq_len": 52},
+    ),
+    "door-key": replace(
+        _LAVA_GAP,
+        summary="MiniGrid's DoorKey, from the numbers of its tiles",
+        env="zoo.tasks:DoorKey-v0",
+        model="zoo_auto",
+        steps=30_000,
+        option={"encoders": {"image": {"kind": "embedding", "size": 4}}},
+    ),
 }
 
 
@@ -106,7 +140,7 @@ def apply_recipe(arguments: Namespace) -> None:
     """Fill in the flags that the command line left out."""
     if arguments.recipe is not None:
         recipe = _usable_recipe(arguments)
-        for flag in ("env", "model", "steps", "normalize", "reward_scale"):
+        for flag in ("env", "model", "steps", "normalize", "reward_scale", "algo"):
             if getattr(arguments, flag) is None:
                 setattr(arguments, flag, getattr(recipe, flag))
         # Another model takes those of the recipe's options that it has.
@@ -114,6 +148,7 @@ def apply_recipe(arguments: Namespace) -> None:
         options = [(key, value) for key, value in recipe.option.items() if key in known]
         arguments.option = [*options, *arguments.option]
         arguments.set = [*recipe.set.items(), *arguments.set]
+    arguments.algo = arguments.algo or "PPO"
     if missing := [f"--{f}" for f in ("env", "model", "steps") if getattr(arguments, f) is None]:
         raise UsageError(f"Give {', '.join(missing)}, or a --recipe from `zoo list`.")
 
@@ -123,8 +158,11 @@ def _usable_recipe(arguments: Namespace) -> Recipe:
     if name not in RECIPES:
         raise UsageError(f"Unknown recipe {name!r}. {suggest(name, RECIPES)}")
     recipe = RECIPES[name]
-    if arguments.algo != "PPO" or arguments.stack == "old" or is_tensorflow(arguments.model):
-        raise UsageError("A recipe is for PPO on the default stack: drop --algo, --stack and _tf.")
+    is_other_algorithm = arguments.algo not in (None, recipe.algo)
+    if is_other_algorithm or arguments.stack == "old" or is_tensorflow(arguments.model):
+        raise UsageError(
+            f"This recipe is for {recipe.algo} on the default stack: drop --algo, --stack and _tf."
+        )
     if recipe.starts_from and not arguments.weights:
         raise UsageError(
             f"{name} starts from a trained policy. Run the recipe {recipe.starts_from}, and give "

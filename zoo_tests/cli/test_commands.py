@@ -11,7 +11,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from zoo.cli import main
 from zoo.cli.arguments import assignment
 from zoo.cli.parser import make_parser
-from zoo.cli.recipes import RECIPES
+from zoo.cli.recipes import RECIPES, apply_recipe
 from zoo.cli.settings import make_config
 from zoo.registry import torch_models
 from zoo_tests.helpers import model_of
@@ -60,11 +60,11 @@ def test_values(text, value):
         (["--set", "fcnet_hiddens=[8]"], "use -o"),
         (["-o", "lr=0.1"], "use --set"),
         (["--env", "zoo.tasks:MaskedTaxi-v0", "--normalize"], "would change the observation's"),
-        (["--recipe", "taxi", "--model", "zoo_fc_tf"], "A recipe is for PPO"),
+        (["--recipe", "taxi", "--model", "zoo_fc_tf"], "This recipe is for PPO"),
         (["--stack", "old", "--learners", "2"], "no learners"),
         (["--stack", "old", "--reward-scale", "2"], "drop --reward-scale"),
         (["--recipe", "taxy"], "Did you mean 'taxi'"),
-        (["--recipe", "taxi", "--algo", "DQN"], "A recipe is for PPO"),
+        (["--recipe", "taxi", "--algo", "DQN"], "This recipe is for PPO"),
         (["--recipe", "pendulum-tuning"], "Run the recipe pendulum"),
         (["--recipe", "pendulum"], "free_log_std needs a Box"),
         (["--out", "earlier"], "earlier run's checkpoint"),
@@ -98,6 +98,7 @@ def test_a_malformed_value(arguments, capsys):
 )
 def test_learners_share_the_batch(arguments, per_learner):
     parsed = make_parser().parse_args([*TRAIN, "--steps", "9000", "--learners", "2", *arguments])
+    apply_recipe(parsed)
     assert make_config(parsed).train_batch_size_per_learner == per_learner
 
 

@@ -1,0 +1,68 @@
+"""What each model is measured on, and beside what."""
+
+from .runs import Peer, Task, older
+
+_LSTM = {"use_lstm": True, "vf_share_layers": False}
+# RLlib has no filters for this size. These halve it three times, as the ResNet does.
+_CNN = {"conv_filters": [[16, 4, 2], [32, 4, 2], [32, 4, 2]], "head_fcnet_hiddens": [256]}
+_CNN |= {"vf_share_layers": True}
+_CUE = ["--env", "benchmarks.learning.cue:CueRecall-v0", "--model", "zoo_attention"]
+_CUE += ["--steps", "60000", "--set", "num_envs_per_env_runner=16"]
+_SHORT_CHUNKS = ["-o", "max_seq_len=8", "--steps", "90000"]
+_COSTLY = ["--env", "zoo.tasks:CostlyPendulum-v0", "--steps", "90000"]
+TASKS = {
+    task.name: task
+    for task in [
+        Task("cartpole-memory", "CartPole without velocities", 450, 20, stock_model=_LSTM),
+        Task(
+            "repeat-previous",
+            "POPGym RepeatPreviousEasy",
+            0.9,
+            32,
+            peers=[Peer("zoo_gru", ["--recipe", "repeat-previous-gru"], is_stock=False), Peer()],
+            stock_model=_LSTM,
+        ),
+        Task(
+            "lava-gap",
+            "MiniGrid LavaGapS5, from pixels",
+            0.9,
+            counts_successes=True,
+            peers=[Peer("zoo_cnn", ["--recipe", "lava-gap-cnn"], is_stock=False), Peer()],
+            stock_model=_CNN,
+        ),
+        Task("taxi", "Taxi", 0, 50, peers=[Peer("stock, no mask", ["--env", "Taxi-v3"])]),
+        Task(
+            "pendulum-tuning",
+            "Pendulum with costly torque: frozen, or from scratch",
+            None,
+            24,
+            peers=[
+                Peer("zoo_fc from scratch", _COSTLY, is_stock=False),
+                Peer("stock from scratch", _COSTLY),
+            ],
+        ),
+        Task("pendulum-sac", "Pendulum under SAC", -300, 4, peers=[older("zoo_fc"), Peer()]),
+        Task(
+            "repeat-previous-medium",
+            "POPGym RepeatPreviousMedium",
+            0.9,
+            32,
+            peers=[older("zoo_lstm"), Peer()],
+            stock_model=_LSTM,
+        ),
+        Task(
+            "cue-recall",
+            "A cue, and then 24 look-alike steps",
+            0.9,
+            peers=[Peer("zoo_attention, chunks of 8", _SHORT_CHUNKS, False), older("zoo_lstm")],
+            flags=_CUE,
+        ),
+        Task(
+            "door-key",
+            "MiniGrid DoorKey-5x5, from tile numbers",
+            0.9,
+            32,
+            peers=[older("zoo_fc"), Peer()],
+        ),
+    ]
+}
