@@ -16,7 +16,14 @@ from zoo.rllib.common.algorithms import ALGORITHMS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-BORROWED = {"masked": ["fc"], "gated": ["fc"], "lstm": ["impala", "fc"]}
+BORROWED = {
+    "masked": ["fc"],
+    "gated": ["fc"],
+    "lstm": ["impala", "fc"],
+    "gru": ["impala", "fc", "lstm"],
+    "attention": ["impala", "fc"],
+    "auto": ["impala", "fc", "attention"],
+}
 
 
 def read(page):
@@ -43,7 +50,11 @@ def test_a_models_algorithms(name):
     def is_accepted(algorithm):
         try:
             gate = {"above": 0} if name == "zoo_gated" else None
-            return bool(zoo.configure(ALGORITHMS[algorithm](), name, gate=gate))
+            return bool(
+                zoo.configure(
+                    ALGORITHMS[algorithm]().offline_data(input_read_episodes=True), name, gate=gate
+                )
+            )
         except ValueError:
             return False
 
