@@ -89,32 +89,19 @@ def test_observations(mistake, words, fix, caplog, ray_cluster):
     follow(mistake, words, fix, caplog)
 
 
-def normalising(env, key):
-    """The fix for a filter: no filter, and a wrapper that scales one entry."""
-
-    def make():
-        inner = env()
-        return wrappers.TransformObservation(
-            inner, lambda entries: entries | {key: entries[key] / 2}, inner.observation_space
-        )
-
-    return {"in an environment wrapper": {"before": ..., "env": make}}
-
-
 MASKED = partial(noise, masked(floats(3), flags(4)))
 LENIENT = partial(MASKED, strict=False)
 ALARM = partial(Alarm, {})
 RAM = partial(noise, pixels(128))
 filtered = partial(advice, train, before=with_filter)
+NORMALIZE = {"normalize_observations=True": {"before": ..., "normalize_observations": True}}
 
 
 @each(
-    *(filtered(normalising(MASKED, "observation"), route=r, env=MASKED) for r in STACKS),
-    filtered(normalising(MASKED, "observation"), route="string", env=LENIENT),
-    *(
-        filtered(normalising(ALARM, "cue"), route=r, env=ALARM, gate={"key": "alarm", "above": 0})
-        for r in STACKS
-    ),
+    *(filtered(NORMALIZE, route=r, env=MASKED) for r in STACKS),
+    filtered(NORMALIZE, route="string", env=LENIENT),
+    *(filtered(NORMALIZE, route=r, env=ALARM, gate={"key": "alarm", "above": 0}) for r in STACKS),
+    filtered(NORMALIZE, route="old", name="zoo_auto", env=partial(noise, Discrete(1000))),
     filtered(
         {"Remove it": {"before": ...}},
         env=MASKED,
