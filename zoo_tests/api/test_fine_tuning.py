@@ -15,6 +15,7 @@ from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
 from zoo.cli.parser import make_parser
+from zoo.cli.recipes import apply_recipe
 from zoo.cli.settings import make_config
 from zoo_tests.helpers import (
     ROUTES,
@@ -200,7 +201,9 @@ def test_the_command_brings_the_sources_filter(build_algo, tmp_path, stack):
     command = (
         f"train --env Pendulum-v1 --model zoo_fc --steps 9 --stack {stack} --weights {tmp_path}"
     )
-    target = build_algo(make_config(make_parser().parse_args(command.split())))
+    arguments = make_parser().parse_args(command.split())
+    apply_recipe(arguments)
+    target = build_algo(make_config(arguments))
     actions = [zoo.load(holder).act(np.ones(3)) for holder in (source, target)]
     np.testing.assert_allclose(*actions, atol=1e-5)
 
