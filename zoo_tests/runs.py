@@ -15,6 +15,7 @@ from ray.rllib.connectors.agent.synced_filter import SyncedFilterAgentConnector
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.env.multi_agent_env import make_multi_agent
 
+from zoo.registry import lookup
 from zoo.rllib.policies.copies import wait_for_learners
 from zoo_tests.cases import CASES, MIXED_ACTIONS, flags, floats, masked, pixels
 from zoo_tests.envs import Recorded
