@@ -80,11 +80,11 @@ def play(name="zoo_fc", observations=None, actions=None, env=None, api=None, **o
 
 
 def play_with(agent, env):
-    observation, _ = env.reset(seed=0)
+    (observation, _), reward = env.reset(seed=0), 0.0
     for _ in range(10):
-        action = agent.act(observation, explore=True)
+        action = agent.act(observation, reward=reward, explore=True)
         assert action in env.action_space
-        observation, _, terminated, truncated, _ = env.step(action)
+        observation, reward, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
             break
 

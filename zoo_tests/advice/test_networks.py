@@ -78,10 +78,10 @@ recurrent_dqn = partial(advice, train, name="zoo_gru", algorithm=DQNConfig, max_
     recurrent_dqn(
         {
             "extend EpisodeReplayBuffer": {
-                "before": training(replay_buffer_config={"type": Uniform})
+                "before": training(replay_buffer_config={"type": f"{__name__}.Uniform"})
             }
         },
-        before=training(replay_buffer_config={"type": Prioritized}),
+        before=training(replay_buffer_config={"type": f"{__name__}.Prioritized"}),
     ),
 )
 def test_memory_under_dqn(mistake, words, fix, caplog, ray_cluster):

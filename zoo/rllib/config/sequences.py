@@ -1,6 +1,7 @@
 """Sets DQN, BC and MARWIL up to train a model with memory. By default they draw single steps."""
 
 from dataclasses import is_dataclass, replace
+from pydoc import locate
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -33,6 +34,7 @@ def require_source_of_sequences(config: AlgorithmConfig, algorithm: str, length:
             f"not {config.n_step} and {length}. {WITHOUT_MEMORY}"
         )
     kind = config.replay_buffer_config["type"]
+    kind = locate(kind) if isinstance(kind, str) else kind  # A user's class is given by its path.
     if isinstance(kind, type) and PrioritizedEpisodeReplayBuffer in kind.__mro__[1:]:
         raise ValueError(
             f"{kind.__name__} is a prioritized buffer, and so gives only single steps. For a model "
