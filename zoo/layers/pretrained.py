@@ -69,7 +69,7 @@ class Pretrained(nn.Module):
         return any(
             image.channels in (1, 3)
             for layout in ("channels_last", "channels_first")
-            for image in as_images([part], layout)  # type: ignore[arg-type]
+            for image in as_images([part], layout)
         )
 
     @staticmethod

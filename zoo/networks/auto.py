@@ -1,8 +1,9 @@
 """An encoder for each entry of the observation, then dense layers, then any memory."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -79,9 +80,7 @@ class AutoTower(nn.Module):
         super().__init__()
         self.previous, observation = inputs.split(lambda part: part.is_previous)
         self.encoders, size, kinds = ByEntry(), self.previous.size, []
-        choices = {part.name: choice_for(part, options) for part in observation}
-        for entry, (kind, settings) in {key: rest for key, *rest in choices.values()}.items():
-            parts, _ = observation.split(lambda part, key=entry: choices[part.name][0] == key)  # type: ignore[misc]
+        for entry, kind, settings, parts in entries_of(observation, options):
             encoder = make_encoder(entry, kind, parts, defaults_for(kind, options) | settings)
             self.encoders.add(entry, encoder)
             size += measure(entry, encoder, parts)
@@ -212,6 +211,20 @@ def fits(kind: type, part: Part) -> bool:
     if kind is Pretrained:
         return Pretrained.reads(part)
     return len(part.shape) >= 2
+
+
+def entries_of(
+    inputs: Inputs, options: AutoNet.Options
+) -> Iterator[tuple[str, type, dict[str, Any], Inputs]]:
+    """Each encoder's entry, class, options and parts."""
+    while inputs:
+        entry, kind, settings = choice_for(next(iter(inputs)), options)
+        parts, inputs = inputs.split(partial(is_encoded_in, entry, options))
+        yield entry, kind, settings, parts
+
+
+def is_encoded_in(entry: str, options: AutoNet.Options, part: Part) -> bool:
+    return choice_for(part, options)[0] == entry
 
 
 def choice_for(part: Part, options: AutoNet.Options) -> tuple[str, type, dict[str, Any]]:
