@@ -166,21 +166,21 @@ class Series(nn.Module):
         super().__init__()
         [self.part] = inputs
         self.length, self.width = self.part.shape[0], self.part.size // self.part.shape[0]
-        self.convs, self.size = nn.Sequential(), channels[-1]
+        self.convs = nn.Sequential()
         depth, length = self.width, self.length
         for out_channels in channels:
             # Only the oldest end is padded, so that the last window ends at the latest step.
             self.convs.append(nn.ZeroPad1d((kernel - 2 + length % 2, 0)))
             self.convs.extend([nn.Conv1d(depth, out_channels, kernel, stride=2), nn.ReLU()])
             depth, length = out_channels, (length + 1) // 2
-        self.size = depth * length
+        self.map_size = depth * length
 
     def forward(self, x: dict[str, Tensor]) -> Tensor:
         values = x[self.part.name]
         rows = values.shape[: -len(self.part.shape)]
         maps = self.convs(values.reshape(-1, self.length, self.width).mT)
         latest = values.reshape(*rows, self.length, self.width)[..., -1, :]
-        return join([maps.reshape(*rows, self.size), latest])
+        return join([maps.reshape(*rows, self.map_size), latest])
 
 
 KINDS: dict[str, type[nn.Module]] = {

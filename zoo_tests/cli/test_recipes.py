@@ -13,6 +13,8 @@ from zoo.cli.settings import make_config
 from zoo_tests.helpers import assert_trained, model_of, weights_of
 
 SHORT = ["--set", "train_batch_size=256", "--set", "minibatch_size=128", "--set", "num_epochs=1"]
+SHORT_SAC = ["--set", "num_steps_sampled_before_learning_starts=8"]
+SHORT_SAC += ["--set", "min_sample_timesteps_per_iteration=16"]
 
 
 def config_of(*flags):
@@ -23,14 +25,14 @@ def config_of(*flags):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_trains(build_algo, tmp_path, name):
-    flags = []
+    flags = SHORT_SAC if RECIPES[name].algo == "SAC" else SHORT
     if source := RECIPES[name].starts_from:
         build_algo(config_of("--recipe", source)).save(str(tmp_path))
-        flags = ["--weights", tmp_path]
-    algorithm = build_algo(config_of("--recipe", name, *SHORT, *flags))
+        flags = [*flags, "--weights", tmp_path]
+    algorithm = build_algo(config_of("--recipe", name, *flags))
     before = weights_of(algorithm)
     algorithm.train()
-    heads = {name: before[name] for name in ("policy_head.weight", "value_head.weight")}
+    heads = {name: before[name] for name in before if name.endswith("_head.weight")}
     assert_trained(heads if source else before, weights_of(algorithm))
     env = gymnasium.make(RECIPES[name].env)
     assert zoo.load(algorithm).act(env.reset(seed=0)[0]) in env.action_space

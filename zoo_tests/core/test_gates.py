@@ -45,7 +45,7 @@ def test_only_decisions_reach_the_actor(name, interface, training):
     decides = steps["obs"]["load"][..., 1] > 0
     chances = subject.run(steps, training=training).logits.softmax(-1)
     assert len(counts) > 1
-    rereading = {f"actor.attention.blocks.0.{layer}" for layer in ("norm", "key", "value")}
+    rereading = {f"actor.attention.blocks.0{layer}" for layer in ("", ".norm", ".key", ".value")}
     for layer, rows in counts.items():
         window = small(name)["attention_window"] if layer in rereading else 1
         assert rows == decides.sum() * window

@@ -62,9 +62,12 @@ class Shaping(RLlibCallback):
 
 
 def compare(record, distribution, logits, batch, live):
+    """Record how many rows differ."""
     old, new = distribution(batch["action_dist_inputs"]), distribution(logits)
     drift = new.logp(batch["actions"]) - batch["action_logp"]
-    record.append((drift[live].abs().max().item(), old.kl(new)[live].abs().max().item()))
+    is_same = torch.maximum(drift.abs(), old.kl(new).abs())[live] < 1e-4
+    assert len(is_same)
+    record.append(int((~is_same).sum()))
 
 
 class Comparing(PPOTorchLearner):
@@ -104,8 +107,11 @@ def replay(build_algo, stack, name, spaces, change=lambda config: config, **opti
     for parameter in trained_model_of(algorithm).parameters():
         torch.nn.init.normal_(parameter, std=0.5 / parameter[0].numel() ** 0.5)
     model_of(algorithm).load_state_dict(trained_model_of(algorithm).state_dict())
+    early_rows = 0
     if trained_model_of(algorithm).wiring.normalizer:
         if stack == "old":
+            # Its sampler takes each environment's first step of a batch before the update.
+            early_rows = 2 * (4 if algorithm.get_policy().is_recurrent() else 1)
             algorithm.get_policy().config["record"] = []
         algorithm.train()  # The first batch was sampled with no statistics.
     record = []
@@ -116,7 +122,7 @@ def replay(build_algo, stack, name, spaces, change=lambda config: config, **opti
     for _ in range(3):
         algorithm.train()
     assert len(record) >= 3
-    np.testing.assert_allclose(record, 0, atol=1e-4)
+    assert max(record) <= early_rows
 
 
 @pytest.mark.parametrize("gate", [{}, {"gate": GATE, "idle_action": (1, np.float32([0.5]))}])
