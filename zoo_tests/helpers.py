@@ -24,6 +24,8 @@ ROUTES = [*STACKS, "string"]
 # TensorFlow's eager and graph modes. These serve as routes too, through `zoo.configure`.
 MODES = ["tf2", "tf"]
 INTERFACES = ["rlmodule", "modelv2", "preprocessed"]
+# Where a test is slow and is mostly about shared code, the later models get fewer variations.
+FIRST_MODELS = ["zoo_fc", "zoo_lstm", "zoo_impala", "zoo_masked", "zoo_gated"]
 
 _SMALL = {
     "fcnet_hiddens": [16],
@@ -82,7 +84,7 @@ def base_config(route, env="CartPole-v1", algorithm=PPOConfig, **env_config):
         .env_runners(num_env_runners=0)
         .learners(num_learners=0)
         .resources(num_gpus=0)
-        .debugging(seed=0)
+        .debugging(seed=0, log_sys_usage=False)
         .reporting(min_time_s_per_iteration=0)
     )
     if algorithm is PPOConfig:

@@ -40,7 +40,8 @@ def record_episodes(env, choose, folder):
 
 
 def _write(rows, folder):
-    parquet.write_table(pyarrow.Table.from_pylist(rows), folder / "data.parquet")
+    # RLlib starts a new process for each pass over the file, so it is made long.
+    parquet.write_table(pyarrow.Table.from_pylist(rows * 16), folder / "data.parquet")
     return str(folder / "data.parquet")
 
 

@@ -1,9 +1,11 @@
 """Every registered model keeps the contract, on every interface and every kind of space."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zoo
@@ -13,7 +15,7 @@ from zoo.rllib.old_stack.catalog import model_class_for
 from zoo.spaces.actions import ActionLayout
 from zoo.spaces.masks import mask_entries
 from zoo_tests.cases import CASES, flags, floats, masked
-from zoo_tests.helpers import INTERFACES, small
+from zoo_tests.helpers import FIRST_MODELS, INTERFACES, small
 
 
 def assert_contract(interface, name, observation_space, action_space, **options):
@@ -34,27 +36,37 @@ def assert_contract(interface, name, observation_space, action_space, **options)
     assert (report.failures, report.unchecked, report.notes) == ([], {}, [])
 
 
-# A case's own model meets it on every interface. The other models take the interfaces in turn.
+@pytest.mark.parametrize("interface", INTERFACES)
+@pytest.mark.parametrize("case", CASES)
+def test_a_cases_own_model(case, interface):
+    assert_contract(interface, *CASES[case])
+
+
+# A large image takes seconds in a memory, and these two have the encoder of zoo_lstm.
+REPEATS = set(product(["football", "float image"], ["zoo_gru", "zoo_attention"]))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "interface", "case"),
     [
-        (name, interface, case)
+        (name, INTERFACES[(row + column) % 3], case)
         for row, case in enumerate(CASES)
         for column, name in enumerate(torch_models())
-        for interface in (
-            INTERFACES if name == CASES[case].model else [INTERFACES[(row + column) % 3]]
-        )
+        if name != CASES[case].model and (case, name) not in REPEATS
     ],
 )
-def test_every_model(name, interface, case):
+def test_the_other_models_take_the_interfaces_in_turn(name, interface, case):
     assert_contract(interface, name, CASES[case].observation_space, CASES[case].action_space)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_tensorflow_models(case):
     assert_contract("tf", *CASES[case])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interface", [*INTERFACES, "tf"])
 @pytest.mark.parametrize(
     ("name", "case", "options"),
@@ -96,7 +108,12 @@ observation_spaces = nested(
 action_spaces = nested(sizes.map(Discrete) | counts.map(MultiDiscrete) | sizes.map(floats))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", torch_models())
-@given(st.sampled_from(INTERFACES), observation_spaces, action_spaces)
-def test_any_nested_spaces(name, interface, observation_space, action_space):
-    assert_contract(interface, name, observation_space, action_space)
+def test_any_nested_spaces(name):
+    @settings(max_examples=25 if name in FIRST_MODELS else 8)
+    @given(st.sampled_from(INTERFACES), observation_spaces, action_spaces)
+    def check(interface, observation_space, action_space):
+        assert_contract(interface, name, observation_space, action_space)
+
+    check()

@@ -16,7 +16,7 @@ from ray.rllib.utils.spaces.space_utils import unbatch
 
 import zoo
 from zoo_tests.cases import floats, pixels
-from zoo_tests.helpers import STACKS, with_filter
+from zoo_tests.helpers import FIRST_MODELS, STACKS, with_filter
 from zoo_tests.runs import config_for, stock
 
 from .played import SETUPS, assert_replays, assert_same, play, played
@@ -81,12 +81,13 @@ def run(request, ray_cluster, tmp_path_factory):
     return run
 
 
-def test_one_observation(run, subtests):
-    agent = zoo.load(run.folder)
+def test_one_observation(run, request, subtests):
+    agent, (model, *_) = zoo.load(run.folder), request.node.callspec.params["run"]
+    few = run.episodes[:2] if model in FIRST_MODELS else [run.episodes[0][:3]]
     assert_replays(agent, run.episodes)
     for name, convert in HOLDERS.items():
         with subtests.test(name):
-            assert_replays(agent, run.episodes[:2], convert)
+            assert_replays(agent, few, convert)
     for convert in (int, np.int8, torch.tensor, lambda reward: [reward], Decimal):
         assert_replays(agent, run.episodes[:1], convert_reward=convert)
 

@@ -1,5 +1,7 @@
 """A checkpoint opens in a fresh process, and gives the same outputs there."""
 
+from itertools import cycle, product
+
 import pytest
 import torch
 import tree
@@ -8,6 +10,7 @@ import zoo
 from zoo.registry import torch_models
 from zoo_tests.cases import CASES
 from zoo_tests.helpers import (
+    FIRST_MODELS,
     ROUTES,
     STACKS,
     assert_trained,
@@ -49,7 +52,11 @@ for folder in map(Path, sys.argv[1:]):
 def test_opens_in_a_fresh_process(build_algo, own_registry, tmp_path):
     zoo.register("lopsided", Lopsided)
     runs = [(stack, "lopsided") for stack in STACKS]
-    runs += [(route, name) for route in ROUTES for name in torch_models() if name != "lopsided"]
+    later = [name for name in torch_models() if name not in [*FIRST_MODELS, "lopsided"]]
+    runs += sorted(
+        [*product(ROUTES, FIRST_MODELS), *zip(cycle(ROUTES), later)],
+        key=lambda run: run[0] == "string",
+    )
     expected = {}
     for route, name in runs:
         options = small(name) | ({"lstm_use_prev_action": True} if name == "zoo_lstm" else {})
