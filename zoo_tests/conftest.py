@@ -95,7 +95,10 @@ def trained(ray_cluster, tmp_path_factory):
         def run(name):
             algorithm = runs.CONFIGS[name]().build_algo()
             cleanup.callback(algorithm.stop)
-            return runs.train_and_save(algorithm, tmp_path_factory.mktemp("checkpoint"))
+            done = runs.train_and_save(algorithm, tmp_path_factory.mktemp("checkpoint"))
+            if algorithm.learner_group:  # APPO's thread would poll, and slow every later test.
+                algorithm.learner_group.foreach_learner(lambda learner: learner.shutdown())
+            return done
 
         yield run
 

@@ -79,7 +79,7 @@ def _wait_until_idle(owner: Any) -> None:
     """
     thread: threading.Thread | None = getattr(owner, "_learner_thread", None)
     deadline, earlier_call = time.monotonic() + _LEARNER_PATIENCE_S, None
-    while thread is not None and (top := sys._current_frames().get(thread.ident or 0)):
+    while thread and thread.is_alive() and (top := sys._current_frames().get(thread.ident or 0)):
         frames = (frame for frame, _ in traceback.walk_stack(top))
         call = next((frame for frame in frames if frame.f_code.co_name == "get"), None)
         if call is not None and call is earlier_call:
