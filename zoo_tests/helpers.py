@@ -44,6 +44,10 @@ def small(name):
     """Options that make a model quick to test."""
     known = lookup(name).Options.types()
     options = {option: value for option, value in _SMALL.items() if option in known}
+    if "memory" in known:  # It has none by default, and so refuses their sizes.
+        options = {
+            key: x for key, x in options.items() if not key.startswith(("lstm", "attention"))
+        }
     return options | ({"gate": always_open} if "gated" in name else {})
 
 

@@ -138,4 +138,5 @@ def greedy_episodes(algorithm):
 def remembering(name):
     """Options that give a model a memory and the previous step, as far as it can have them."""
     known = lookup(name).Options.types()
-    return {key: value for key, value in (PREVIOUS | {"memory": "gru"}).items() if key in known}
+    options = {key: value for key, value in PREVIOUS.items() if key in known}
+    return options | ({"memory": "gru", "lstm_cell_size": 8} if "memory" in known else {})

@@ -34,6 +34,8 @@ def configure(
     now, and loaded at build. `source_id` picks one of its policies.
     """
     network_class = lookup(name)
+    if getattr(config, "framework_str", "torch") != "torch":
+        require_tensorflow(name)  # First, since no other change to the config would help.
     require_supported(config, module_id)
     policy_ids = list(config.policies) if module_id is None else [module_id]
     if weights is None and source_id is not None:
@@ -42,7 +44,6 @@ def configure(
     if config.framework_str == "torch":
         require_torch(name, "config.api_stack(False, False).framework('tf2')")
     else:
-        require_tensorflow(name)
         require_extra()
     install(config, Choice(module_class_for(network_class), options, sources), module_id)
     return config

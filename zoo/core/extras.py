@@ -52,6 +52,11 @@ def _means(network: Network, method: str, steps: Steps) -> dict[str, Tensor]:
         if (given := getattr(values, "shape", type(values))) != shape:
             raise ValueError(
                 f"{where} must give one value for each step, {list(shape)}, but {name!r} is "
-                f"{given}. Take the mean over any other axis."
+                f"{given}. Keep the first axis, and take the mean over any other."
+            )
+        if torch.is_grad_enabled() and steps.features.requires_grad and not values.requires_grad:
+            raise ValueError(
+                f"{where} gives {name!r} with no gradient, so it would train nothing. Remove what "
+                "detaches it, or return it from extra_metrics."
             )
     return {name: values.float().mean() for name, values in found.items()}

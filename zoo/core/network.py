@@ -179,10 +179,10 @@ class Network(nn.Module):
 class NormalizedOptions(Network.Options):
     """The options of a network that normalises its observations by default."""
 
-    normalize_observations: bool | Sequence[str] = True
+    normalize_observations: bool | str | Sequence[str] = True
 
     def entries_to_normalize(self) -> bool | Sequence[str]:
-        return self.normalize_observations
+        return self._as_entries(self.normalize_observations)
 
 
 class Pass:

@@ -1,8 +1,10 @@
 """Standardises a network's inputs by running statistics, which are part of its weights."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
@@ -10,6 +12,8 @@ from ..layers.by_entry import ByEntry
 from ..layers.inputs import Inputs
 from ..spaces.images import images_in
 from ..spaces.parts import Part
+
+logger = logging.getLogger(__name__)
 
 LIMIT = 10.0
 """In standard deviations. A rare value then cannot swamp the others."""
@@ -115,20 +119,35 @@ class Normalizer(ByEntry):
 def parts_to_normalize(
     choice: bool | Sequence[str], inputs: Inputs, network: nn.Module
 ) -> list[Part]:
-    images = {image.part.name for image in images_in(network.modules())}
+    layers = [*network.modules()]
+    images = [image.part for image in images_in(layers)]
+    scaling = (layer for layer in layers if getattr(layer, "scales_any_image", False))
+    scaled = [part for part in images if part.space.dtype == np.uint8]
+    scaled += [image.part for image in images_in(scaling)]
+    amounts, _ = inputs.split(lambda x: x.is_amount and not x.is_previous and x not in scaled)
 
-    def holds_amounts(part: Part) -> bool:
-        return part.is_amount and not part.is_previous and part.name not in images
-
-    if isinstance(choice, bool):
-        return [part for part in inputs if choice and holds_amounts(part) and not part.is_image]
-    for entry in choice:
-        if not any(map(holds_amounts, inputs.entry(entry, "normalize_observations"))):
-            raise ValueError(
-                f"normalize_observations names {entry!r}, which holds flags, indices or an image. "
-                "Those are never normalised: take it out of the list."
+    if not isinstance(choice, bool):
+        for entry in choice:
+            if not any(part in amounts for part in inputs.entry(entry, "normalize_observations")):
+                raise ValueError(
+                    f"normalize_observations names {entry!r}, which holds flags, indices or an "
+                    "image that its encoder scales. Those are never normalised: take it out of "
+                    "the list."
+                )
+        return [part for part in amounts if any(map(part.is_in, choice))]
+    if not choice:
+        return []
+    spared, others = amounts.split(lambda x: x.is_image or (x in images and x.has_range_of_pixels))
+    for part in spared:
+        if (largest := part.space.high.max()) > LIMIT:  # type: ignore[attr-defined]
+            logger.warning(
+                "%r has the space of an image, so it is not normalised, and the network gets "
+                "values up to %g. To normalise it, name it and the other entries in a list as "
+                "normalize_observations.",
+                part.name,
+                largest,
             )
-    return [part for part in inputs if any(map(part.is_in, choice)) and holds_amounts(part)]
+    return [*others]
 
 
 def _over_learners(total: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class Options:
     gate: GateSpec | None = None
     idle_action: Any = None
     normalize_actions: bool = True
-    normalize_observations: bool | Sequence[str] = False
+    normalize_observations: bool | str | Sequence[str] = False
 
     def __post_init__(self) -> None:
         if self.gate is not None:
@@ -45,7 +45,11 @@ class Options:
         """A network that declares an option of this name itself keeps it as its own."""
         name, classes = "normalize_observations", type(self).__mro__
         declarer = next(cls for cls in classes if name in inspect.get_annotations(cls))
-        return self.normalize_observations if declarer is Options else False
+        return self._as_entries(self.normalize_observations) if declarer is Options else False
+
+    @staticmethod
+    def _as_entries(choice: bool | str | Sequence[str]) -> bool | Sequence[str]:
+        return [choice] if isinstance(choice, str) else choice
 
     def names_entries(self) -> bool:
         """If so, `configure` looks at the environment's spaces, to refuse a wrong name early."""

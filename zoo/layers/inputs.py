@@ -41,7 +41,8 @@ class Inputs:
         inside, _ = self.split(lambda part: part.is_in(key))
         if not inside:
             hint = suggest(key, [part.name for part in self if not part.is_previous])
-            raise ValueError(f"{option} names {key!r}, which is no input. {hint}")
+            aside = ", as a mask never is" if "mask" in key else ""
+            raise ValueError(f"{option} names {key!r}, which is no input{aside}. {hint}")
         return inside
 
     def without(self, keys: Iterable[str]) -> "Inputs":

@@ -22,6 +22,8 @@ class Pretrained(nn.Module):
     `description` from `describe`, and its weights from `fetch_weights` or from a checkpoint.
     """
 
+    scales_any_image = True
+
     def __init__(
         self,
         inputs: Inputs,

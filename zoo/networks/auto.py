@@ -35,7 +35,7 @@ class AutoNet(Network):
 
     @dataclass(kw_only=True)
     class Options(AttentionMemory.Options):
-        encoders: Mapping[str, str | type | Mapping[str, Any]] | None = None
+        encoders: Mapping[str, Any] | None = None
         memory: Literal["lstm", "gru", "attention"] | None = None
         lstm_cell_size: PositiveInt = 256
 
@@ -43,8 +43,9 @@ class AutoNet(Network):
             super().__post_init__()
             for entry, choice in (self.encoders or {}).items():
                 require_known_choice(entry, choice)
-            if not self.memory and (self.lstm_use_prev_action or self.lstm_use_prev_reward):
-                raise ValueError("The previous action and reward are for a memory: set `memory`.")
+            for name, value in vars(self).items() if not self.memory else ():
+                if name.startswith(("lstm_", "attention_")) and value != getattr(type(self), name):
+                    raise ValueError(f"The option {name} is for a memory: set `memory`.")
 
         def names_entries(self) -> bool:
             return bool(self.encoders) or super().names_entries()
@@ -257,9 +258,10 @@ def kind_name(kind: type) -> str:
 def require_known_choice(entry: str, choice: Any) -> None:
     kind, settings = read_choice(choice)
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        fault = "has no 'kind'" if kind is None else f"has the unknown kind {kind!r:.40}"
         raise ValueError(
-            f"The encoder of {entry!r} has the unknown kind {kind!r}. Give one of "
-            f"{', '.join(KINDS)}, a subclass of nn.Module, or a dict with that as its 'kind'."
+            f"The encoder of {entry!r} {fault}. Give one of {', '.join(KINDS)}, a subclass of "
+            "nn.Module and not an instance, or a dict with that as its 'kind'."
         )
     signature = inspect.signature(kind)
     try:

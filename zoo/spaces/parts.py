@@ -41,9 +41,9 @@ class Part:
 
     @property
     def is_amount(self) -> bool:
-        """Whether it holds measurements, and not flags, indices or the bytes of an image."""
+        """Whether it holds measurements, and not flags or indices."""
         space = self.space
-        if not isinstance(space, spaces.Box) or (space.dtype == np.uint8 and len(self.shape) > 1):
+        if not isinstance(space, spaces.Box):
             return False
         is_whole = not np.issubdtype(space.dtype, np.floating)
         return not (is_whole and (space.low >= 0).all() and (space.high <= 1).all())
@@ -51,10 +51,14 @@ class Part:
     @property
     def is_image(self) -> bool:
         """Whether its space says so: bytes on two axes or more, or the range of pixels on three."""
-        space = self.space
-        if len(self.shape) < 3 or not isinstance(space, spaces.Box):
-            return len(self.shape) > (1 if space.dtype == np.uint8 else 2)
-        return bool((space.low >= -1).all() and (space.high <= 255).all())
+        if len(self.shape) < 3 or not isinstance(self.space, spaces.Box):
+            return len(self.shape) > (1 if self.space.dtype == np.uint8 else 2)
+        return self.has_range_of_pixels
+
+    @property
+    def has_range_of_pixels(self) -> bool:
+        box = self.space
+        return isinstance(box, spaces.Box) and bool(((box.low >= -1) & (box.high <= 255)).all())
 
     def is_in(self, entry: str) -> bool:
         """Whether it is this entry of the observation, or lies inside it."""

@@ -124,8 +124,11 @@ def _zoo_notes(model: nn.Module) -> Iterator[str]:
         )
         moving = wiring.moving_statistics()
         for own in wiring.normalizer.statistics if wiring.normalizer else []:
-            status = "moving" if own in moving else "frozen"
-            yield f"Normalised: {own.entry!r}, by {status} statistics"
+            if own in moving or own.count:
+                status = "moving" if own in moving else "frozen"
+                yield f"Normalised: {own.entry!r}, by {status} statistics"
+            else:
+                yield f"Not normalised: {own.entry!r}, whose statistics are frozen and empty"
     for image in images_in(model.modules()):
         yield (
             f"Image {image.part.name!r} {list(image.part.shape)}: read as {image.layout}, "

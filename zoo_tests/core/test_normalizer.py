@@ -102,7 +102,37 @@ def test_a_list_picks_entries():
 )
 def test_a_list_cannot_name_anything_else(entry, message):
     with pytest.raises(ValueError, match=f"'{entry}'.*{message}"):
-        normalizing(MIXED, normalize_observations=[entry])
+        normalizing(MIXED, "zoo_cnn", normalize_observations=[entry])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("zoo_gru", {}), ("zoo_cnn", {}), ("zoo_auto", {"encoders": {"observation": "cnn"}})],
+)
+def test_large_numbers_are_no_image_to_a_convolution(name, options):
+    assert entries_of(normalizing(Box(0, 1e7, (10, 4, 3)), name, **options)) == ["observation"]
+
+
+@pytest.mark.parametrize(
+    ("name", "space", "options"),
+    [
+        ("zoo_simba", pixels(8, 8, 3), {}),
+        ("zoo_auto", pixels(30, 2), {"encoders": {"x": "series"}}),
+        ("zoo_auto", Box(0, 255, (5, 4, 3)), {}),
+    ],
+)
+def test_an_image_that_nothing_scales_is_warned_of_and_can_be_named(caplog, name, space, options):
+    assert normalizing(Dict(x=space), name, **options).wiring.normalizer is None
+    assert "'x' has the space of an image" in caplog.text
+    caplog.clear()
+    for choice in (["x"], "x"):
+        named = normalizing(Dict(x=space), name, normalize_observations=choice, **options)
+        assert entries_of(named) == ["x"]
+    assert "image" not in caplog.text
+
+
+def test_the_summary_tells_of_statistics_that_froze_empty():
+    assert "Not normalised: 'observation'" in str(zoo.summary(normalizing(freeze="normalizer")))
 
 
 def test_padding_does_not_count():

@@ -167,7 +167,7 @@ def test_any_key_can_name_an_entry():
         ({"encoders": {"camra": "cnn"}}, "'camra', which is no input. Did you mean 'camera'"),
         ({"encoders": {"action_mask": "flat"}}, "'action_mask', which is no input"),
         ({"encoders": {"map": "resnet"}}, "'map' has the unknown kind 'resnet'"),
-        ({"encoders": {"map": {"size": 3}}}, "'map' has the unknown kind None"),
+        ({"encoders": {"map": {"size": 3}}}, "'map' has no 'kind'"),
         ({"encoders": {"map": "embedding"}}, "needs a Discrete.* 'map' is Box"),
         ({"encoders": {"phase": "cnn"}}, "two or more axes.* 'phase' is Discrete"),
         ({"encoders": {"camera": "series"}}, r"\[time, features\].* 'camera' is Box"),
@@ -177,6 +177,9 @@ def test_any_key_can_name_an_entry():
         ({"encoders": {"map": nn.Identity}}, "'map' must return one vector"),
         ({"normalize_observations": ["mapp"]}, "Did you mean 'map'"),
         ({"memory": "rnn"}, "memory"),
+        ({"attention_window": 5}, "attention_window is for a memory"),
+        ({"lstm_cell_size": 5}, "lstm_cell_size is for a memory"),
+        ({"encoders": {"item": nn.Identity()}}, "'item'.* not an instance"),
         ({"lstm_use_prev_action": True}, "set `memory`"),
     ],
 )

@@ -128,6 +128,20 @@ def test_a_loss_of_the_wrong_shape_is_refused(build_algo):
         algorithm.train()
 
 
+class Detaches(Broadcasts):
+    def extra_losses(self, steps):
+        return {"length": steps.features.detach().norm(dim=-1)}
+
+
+class Reports(zoo.FreezableFC):
+    extra_metrics = Detaches.extra_losses
+
+
+def test_a_loss_without_a_gradient_is_refused():
+    assert "'length' with no gradient" in str(zoo.check(Detaches, *CASE[1:]))
+    assert not zoo.check(Reports, *CASE[1:]).failures
+
+
 def test_a_spec_alone_warns_that_it_is_left_out(caplog):
     zoo.testing.assert_contract("my_fc", *CASE[1:])
     caplog.clear()

@@ -20,7 +20,7 @@ MEMORIES = [
     ("zoo_lstm", {}),
     ("zoo_gru", {}),
     ("zoo_attention", {}),
-    ("zoo_auto", {"memory": "gru"}),
+    ("zoo_auto", {"memory": "gru", "lstm_cell_size": 8}),
 ]
 
 

@@ -29,7 +29,7 @@ IMITATING = ("BC", "MARWIL")
 WITHOUT_MEMORY = (
     "Use PPO, APPO or IMPALA, or give the model the last few observations: wrap the environment "
     "in gymnasium.wrappers.FrameStackObservation, before any mask is added, and use zoo_fc, or "
-    "zoo_impala if they are images."
+    "zoo_impala if they are images, or zoo_auto with no `memory`."
 )
 
 
