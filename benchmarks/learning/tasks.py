@@ -30,7 +30,16 @@ TASKS = {
             peers=[Peer("zoo_cnn", ["--recipe", "lava-gap-cnn"], is_stock=False), Peer()],
             stock_model=_CNN,
         ),
-        Task("taxi", "Taxi", 0, 50, peers=[Peer("stock, no mask", ["--env", "Taxi-v3"])]),
+        Task(
+            "taxi",
+            "Taxi",
+            0,
+            50,
+            peers=[
+                Peer("zoo_auto", ["--recipe", "taxi-auto"], is_stock=False),
+                Peer("stock, no mask", ["--env", "Taxi-v3"]),
+            ],
+        ),
         Task(
             "pendulum-tuning",
             "Pendulum with costly torque: frozen, or from scratch",

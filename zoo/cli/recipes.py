@@ -72,6 +72,17 @@ _LAVA_GAP = Recipe(
     needs=["minigrid"],
 )
 
+_TAXI = Recipe(
+    "Taxi, with its action mask",
+    "zoo.tasks:MaskedTaxi-v0",
+    "zoo_masked",
+    steps=120_000,
+    option={"fcnet_hiddens": [64]},
+    set=_PPO
+    | {"train_batch_size": 2048, "lr": 5e-3, "gamma": 0.95, "lambda_": 0.8}
+    | {"num_epochs": 4, "entropy_coeff": 0.01},
+)
+
 RECIPES = {
     "cartpole-memory": Recipe(
         "CartPole without its velocities",
@@ -85,16 +96,7 @@ RECIPES = {
     ),
     "repeat-previous": _REPEAT_PREVIOUS,
     "lava-gap": _LAVA_GAP,
-    "taxi": Recipe(
-        "Taxi, with its action mask",
-        "zoo.tasks:MaskedTaxi-v0",
-        "zoo_masked",
-        steps=120_000,
-        option={"fcnet_hiddens": [64]},
-        set=_PPO
-        | {"train_batch_size": 2048, "lr": 5e-3, "gamma": 0.95, "lambda_": 0.8}
-        | {"num_epochs": 4, "entropy_coeff": 0.01},
-    ),
+    "taxi": _TAXI,
     "pendulum": _PENDULUM,
     "pendulum-tuning": replace(
         _PENDULUM,
@@ -125,6 +127,7 @@ RECIPES = {
         steps=30_000,
         option=_SMALL_LSTM | {"max_seq_len": 52},
     ),
+    "taxi-auto": replace(_TAXI, model="zoo_auto"),
     "door-key": replace(
         _LAVA_GAP,
         summary="MiniGrid's DoorKey, from the numbers of its tiles",
