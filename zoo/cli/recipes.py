@@ -134,7 +134,7 @@ RECIPES = {
         env="zoo.tasks:DoorKey-v0",
         model="zoo_auto",
         steps=30_000,
-        option={"encoders": {"image": {"kind": "embedding", "size": 4}}},
+        option={"encoders": {"image": {"kind": "embedding", "size": 8}}},
     ),
 }
 

@@ -144,6 +144,7 @@ class Embedding(nn.Embedding):
         ranges, owners = np.unique([part.starts, part.counts], axis=1, return_inverse=True)
         counts = ranges[1]
         super().__init__(int(counts.sum()), size)
+        nn.init.normal_(self.weight, std=size**-0.5)  # As long as a one-hot: longer is slower.
         self.name, self.axes = part.name, len(part.shape)
         offsets = (counts.cumsum() - counts)[owners].reshape(part.shape)
         self.offsets: Tensor

@@ -186,3 +186,8 @@ def test_any_key_can_name_an_entry():
 def test_bad_options_are_refused_at_configure(stack, options, message):
     with pytest.raises(ValueError, match=message):
         zoo.configure(noise_config(stack, Case("", SPACE, Discrete(3))), "zoo_auto", **options)
+
+
+def test_an_embedding_starts_as_long_as_a_one_hot_vector():
+    table = zoo.build("zoo_auto", Discrete(500), Discrete(2)).actor.encoders["observation"].weight
+    assert table.norm(dim=-1).mean().item() == pytest.approx(1, abs=0.05)
