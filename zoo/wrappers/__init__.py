@@ -1,6 +1,7 @@
-"""Gymnasium wrappers that fit an environment to the zoo's models."""
+"""Wrappers that fit an environment to the zoo's models."""
 
+from .central_state import CentralState
 from .mask_from_env import MaskFromEnv
 from .skip_idle import SkipIdle
 
-__all__ = ["MaskFromEnv", "SkipIdle"]
+__all__ = ["CentralState", "MaskFromEnv", "SkipIdle"]
