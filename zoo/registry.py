@@ -3,11 +3,14 @@
 from .core.network import Network
 from .networks.attention import AttentionMemory
 from .networks.auto import AutoNet
+from .networks.board import BoardNet
 from .networks.cnn import PlainCNN
 from .networks.fc import ActionMasked, FreezableFC, Gated
+from .networks.graph import GraphNet
 from .networks.gru import SeparateGRU
 from .networks.impala import ImpalaCNN
 from .networks.lstm import SeparateLSTM
+from .networks.set import SetNet
 from .networks.simba import SimBa
 from .suggestions import suggest
 
@@ -27,6 +30,9 @@ _FURTHER: dict[str, type[Network]] = {
     "zoo_simba": SimBa,
     "zoo_gru": SeparateGRU,
     "zoo_attention": AttentionMemory,
+    "zoo_set": SetNet,
+    "zoo_graph": GraphNet,
+    "zoo_board": BoardNet,
     "zoo_auto": AutoNet,
 }
 networks = _CORE | _IN_TENSORFLOW | _FURTHER

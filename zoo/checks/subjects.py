@@ -75,7 +75,8 @@ class Subject(ABC):
 
     @cached_property
     def actions(self) -> ActionLayout:
-        return ActionLayout(self.model.action_space)
+        wiring = wiring_of(self.model)
+        return wiring.actions if wiring else ActionLayout(self.model.action_space)
 
     @cached_property
     def mask(self) -> Mask | None:

@@ -47,7 +47,11 @@ def _source_of(network_class: type[Network]) -> str:
     for _, other in inspect.getmembers(module, inspect.isclass):
         if issubclass(other, Network) and not issubclass(network_class, other):
             source = source.replace(f"\n\n{inspect.getsource(other)}", "")
-    return re.sub("(from zoo import .*)", r"\1, register", source)
+    return re.sub(
+        r"(from zoo import (?:\([^)]*,|.*\w))",
+        lambda found: f"{found[1].rstrip(',')}, register",
+        source,
+    )
 
 
 def _without_unused_imports(source: str) -> str:

@@ -1,6 +1,6 @@
 """All that lies between a policy head's outputs and an environment's action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self, cast
 
 import numpy as np
@@ -13,31 +13,49 @@ from torch.compiler import is_exporting
 from ..spaces.actions import ILLEGAL_LOGIT, LOG_STD_LIMIT, ActionLayout
 from ..spaces.masks import Mask, find_mask
 from ..spaces.parts import Space, nest
+from .beta import Bounds
 from .constants import constant
 from .distribution import ActionDistribution
 from .masks import illegal_outputs, is_in_range, lifted, read_mask
+from .options import Options
 
 
 class Actions(ActionLayout):
     """An action space's layout, with its mask, its distribution and its scaling."""
 
     mask: Mask | None = None
+    bounds: Mapping[int, Bounds] = {}
+    """Those of each Beta, by the index of its factor."""
 
     @classmethod
-    def masked(cls, space: Space, observation_space: Space, mask_key: str | None) -> Self:
+    def of_model(cls, space: Space, observation_space: Space, options: Options) -> Self:
         """With the observation's mask, if it has one."""
-        actions = cls(space)
-        actions.mask = find_mask(observation_space, mask_key, actions)
+        actions = cls(space, **options.action_settings())
+        actions.mask = find_mask(observation_space, options.mask_key, actions)
+        actions.bounds = {
+            index: Bounds(box, options.normalize_actions and _is_scaled(box))
+            for index, (factor, part) in enumerate(
+                zip(actions.factors, actions.owners, strict=True)
+            )
+            if factor.is_beta and isinstance(box := part.space, spaces.Box)
+        }
         return actions
 
-    def constrained(self, logits: Tensor, observation: Any, if_huge: Callable[[], None]) -> Tensor:
-        """With log-stds clamped, and illegal actions taken out."""
+    def constrained(
+        self,
+        logits: Tensor,
+        observation: Any,
+        present: Mapping[int, Tensor],
+        if_huge: Callable[[], None],
+    ) -> Tensor:
+        """With log-stds clamped, and illegal actions and those of absent tokens taken out."""
         if self.gaussians:
             limit = constant(self.limits, logits.device)
             logits = logits.clamp(-limit, limit)
-        if not self.mask:
+        if not (self.mask or present):
             return logits
-        illegal = illegal_outputs(read_mask(self.mask, observation, logits.dim() - 1), self)
+        flags = read_mask(self.mask, observation, logits.dim() - 1) if self.mask else None
+        illegal = illegal_outputs(flags, present, self)
         if is_exporting():
             logits = lifted(logits, illegal, self)
         elif not is_in_range(logits):
@@ -46,22 +64,37 @@ class Actions(ActionLayout):
         return logits.masked_fill(illegal, ILLEGAL_LOGIT)
 
     def distribution(self, logits: Tensor) -> ActionDistribution:
-        return ActionDistribution(self, logits)
+        return ActionDistribution(self, logits, self.bounds)
 
     def logits_for(self, action: Any, normalize: bool) -> NDArray[np.float32]:
         """Those of a policy that is sure to take this action, in the environment's units."""
-        pieces = []
+        values: list[Any] = []
         for part in self.parts:
-            value, box = np.ravel(part.pick(action)), cast(spaces.Box, part.space)
-            if part.is_categorical:
-                owners, values = part.one_hot_slots
-                pieces.append(np.where(value[owners] == values, 0, ILLEGAL_LOGIT))
-                continue
-            if normalize and _is_scaled(box):
-                width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
-                value = 2 * (value.astype(float) - box.low) / width - 1
-            pieces += [value, np.full(part.size, -LOG_STD_LIMIT)]
+            value = np.ravel(part.pick(action))
+            values += [*value] if part.is_categorical else [value]
+        pieces = []
+        for factor, part, value in zip(self.factors, self.owners, values, strict=True):
+            box = cast(spaces.Box, part.space)
+            if factor.is_choice:
+                row = np.where(np.arange(factor.width) == value, 0, ILLEGAL_LOGIT)
+            else:
+                if normalize and _is_scaled(box):
+                    width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
+                    value = 2 * (value.astype(float) - box.low) / width - 1
+                spread = ILLEGAL_LOGIT if factor.is_beta else -LOG_STD_LIMIT
+                row = np.concatenate([value, np.full(part.size, spread)])
+            pieces.append(np.tile(row, factor.rows))
         return np.concatenate(pieces).astype(np.float32)
+
+    def as_nested(self, flat: Any) -> Any:
+        """The old stack stores a batch of a Tuple's or a Dict's actions as flat vectors."""
+        pieces, start = [], 0
+        if not (hasattr(flat, "shape") and self.parts[0].path):
+            return flat
+        for part in self.parts:
+            pieces.append(flat[:, slice(start, start + part.raw_size) if part.raw_shape else start])
+            start += part.raw_size
+        return nest(self.space, pieces)
 
     def for_environment(self, drawn: Any, normalize: bool, clip: bool) -> Any:
         """A drawn action in the environment's units, under RLlib's settings of these names."""

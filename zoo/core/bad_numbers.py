@@ -179,6 +179,7 @@ def _stays_finite(network: Network, role: str, x: dict[str, Tensor]) -> bool:
     trial = copy.deepcopy(network).cpu().float().eval().requires_grad_()
     state = tree.map_structure(partial(torch.unsqueeze, dim=0), trial.initial_state())
     features = Pass(trial, tree.map_structure(torch.clone, x), state).features(role)
+    features = torch.cat([tensor.flatten() for tensor in tree.flatten(features)])
     trial.zero_grad()
     if features.requires_grad:
         features.sum().backward()  # type: ignore[no-untyped-call]

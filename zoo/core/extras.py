@@ -6,6 +6,7 @@ import torch
 import tree
 from torch import Tensor
 
+from ..layers.tokens import vector_of
 from .gates import tie
 from .network import Network, Pass, Steps
 
@@ -32,7 +33,7 @@ def extras_of(network: Network, run: Pass, actions: Any, rewards: Tensor, real: 
     places = real.nonzero(as_tuple=True)
     if not len(places[0]):
         return Extras(loss, {})
-    columns = run.features("actor"), run.x, actions, rewards.float()
+    columns = vector_of(run.features("actor")), run.x, actions, rewards.float()
     steps = Steps(*tree.map_structure(lambda values: values[places], columns))
     losses = _means(network, "extra_losses", steps)
     with torch.no_grad():

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch.compiler import is_exporting
 
 from ..spaces.gates import Gate
 from .constants import constant
-from .network import Network, Pass, State
+from .network import Network, Pass, State, read_by
 
 
 def read_gate(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
@@ -74,10 +75,11 @@ class GatedPass(Pass):
         if not self._decision_count:
             return tie(logits, chain(tower.parameters(), head.parameters()))
         if name in self._features or name in network.recurrent_towers:
-            features = self.features("actor")[self._decisions]
+            features = tree.map_structure(itemgetter(self._decisions), self.features("actor"))
         else:
             features = tower(self._rows_for(name, self._decisions))
-        return logits.index_put(self._decisions, head(features).float().flatten(0, -2))
+        scores = head(read_by(head, features))
+        return logits.index_put(self._decisions, scores.float().flatten(0, -2))
 
     @cached_property
     def _decisions(self) -> tuple[Tensor, ...]:
@@ -98,23 +100,23 @@ class GatedPass(Pass):
             {key: tensor[:, None] for key, tensor in x.items()} if self._network.is_recurrent else x
         )
 
-    def _run_recurrent(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+    def _run_recurrent(self, name: str) -> tuple[Any, dict[str, Tensor]]:
         if is_exporting():
             return self._run_every_step(name)
         if self._decision_count == self.decides.numel():
             return super()._run_recurrent(name)
         return self._run_decisions(name) if name == "actor" else self._run_every_step(name)
 
-    def _run_every_step(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+    def _run_every_step(self, name: str) -> tuple[Any, dict[str, Tensor]]:
         """The critic values an idle step too, but forgets it."""
         tower, state, steps = getattr(self._network, name), self._state[name], []
         for time, decides in enumerate(self.decides.unbind(1)):
             features, stepped = tower(self._rows_for(name, (slice(None), time)), state)
             state = {key: _where(decides, stepped[key], x) for key, x in state.items()}
             steps.append(features)
-        return torch.cat(steps, dim=1), state
+        return tree.map_structure(lambda *pieces: torch.cat(pieces, dim=1), *steps), state
 
-    def _run_decisions(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+    def _run_decisions(self, name: str) -> tuple[Any, dict[str, Tensor]]:
         tower, state, steps = getattr(self._network, name), self._state[name], []
         by_time = torch.split(self._decisions[0], self.decides.sum(dim=0).tolist())
         for time, rows in enumerate(by_time):
@@ -122,10 +124,14 @@ class GatedPass(Pass):
                 own = {key: x[rows] for key, x in state.items()}
                 features, stepped = tower(self._rows_for(name, (rows, time)), own)
                 state = {key: x.index_put((rows,), stepped[key]) for key, x in state.items()}
-                steps.append(features[:, 0])
-        found = torch.cat(steps) if steps else self.decides.new_zeros(0, 0, dtype=torch.float32)
-        features = found.new_zeros(*self.decides.shape, found.shape[1])
-        return features.index_put(self._decisions, found), state
+                steps.append(features)
+        steps = steps or [self.decides.new_zeros(0, 1, 0, dtype=torch.float32)]
+        return tree.map_structure(self._at_decisions, *steps), state
+
+    def _at_decisions(self, *pieces: Tensor) -> Tensor:
+        found = torch.cat(pieces)[:, 0]
+        zeros = found.new_zeros(*self.decides.shape, *found.shape[1:])
+        return zeros.index_put(self._decisions, found)
 
 
 def tie(tensor: Tensor, unused: Iterable[Tensor]) -> Tensor:

@@ -1,5 +1,6 @@
 """Takes illegal actions out of the logits."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -7,7 +8,9 @@ from torch import Tensor
 
 from ..layers.inputs import as_vector, join
 from ..spaces.actions import HIGHEST_LOGIT, LOWEST_LOGIT, SUNKEN_LOGIT, ActionLayout
-from ..spaces.masks import Mask
+from ..spaces.masks import Mask, legal_tables
+from .constants import constant
+from .distribution import table_of
 from .encoding import encode
 
 
@@ -23,21 +26,31 @@ def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
     # An exported graph has no way to raise.
     if not torch.compiler.is_exporting() and not torch.equal(values, flags.float()):
         raise ValueError(mask.complaint(f"{values[values != flags][0].item():g}"))
-    return flags
+    return flags if mask.places is None else flags[..., constant(mask.places, flags.device)]
 
 
-def illegal_outputs(flags: Tensor, actions: ActionLayout) -> Tensor:
-    """Which logits the mask forbids. A choice with no legal action keeps them all.
+def illegal_outputs(
+    flags: Tensor | None, present: Mapping[int, Tensor], actions: ActionLayout
+) -> Tensor:
+    """Which logits the mask forbids, or belong to absent tokens. `present` goes by factor.
 
-    Empty masks come from padding, terminal observations and RLlib's dummy batch, and have to
-    give finite numbers. The connectors report one from a live step.
+    A choice with no legal action keeps them all. Empty masks come from padding, terminal
+    observations and RLlib's dummy batch, and have to give finite numbers. The connectors report
+    one from a live step. A mask that allows only absent tokens has the last word.
     """
-    choices = iter(torch.split(flags, actions.choice_sizes, dim=-1))
+    if flags is None:
+        some = next(iter(present.values()))
+        flags = some.new_ones(*some.shape[:-1], sum(actions.choice_sizes))
+    allowed = legal_tables(flags, actions)
+    preferred = legal_tables(flags, actions, present) if present else {}
     illegal = []
-    for factor in actions.factors:
+    for index, factor in enumerate(actions.factors):
         if factor.is_choice:
-            legal = next(choices)
-            illegal.append(~legal & legal.any(dim=-1, keepdim=True))
+            legal = allowed[index]
+            if present:
+                has_any = preferred[index].any(dim=-1, keepdim=True)
+                legal = preferred[index] | (legal & ~has_any)
+            illegal.append((~legal & legal.any(dim=-1, keepdim=True)).flatten(-2))
         else:
             illegal.append(flags.new_zeros(*flags.shape[:-1], factor.size))
     return join(illegal)
@@ -52,11 +65,11 @@ def lifted(logits: Tensor, illegal: Tensor, actions: ActionLayout) -> Tensor:
     """The same choices, with every logit finite and above an illegal action's."""
     pieces = []
     for factor in actions.factors:
-        piece = logits[..., factor.outputs]
+        piece = table_of(factor, logits)
         if factor.is_choice:
-            is_void = illegal[..., factor.outputs] | piece.isnan()
+            is_void = table_of(factor, illegal) | piece.isnan()
             piece = piece.masked_fill(is_void, -HIGHEST_LOGIT).clamp(-HIGHEST_LOGIT, HIGHEST_LOGIT)
             best = piece.detach().amax(dim=-1, keepdim=True)
             piece = torch.where(best < SUNKEN_LOGIT, piece - best, piece).clamp(min=LOWEST_LOGIT)
-        pieces.append(piece)
+        pieces.append(piece.flatten(-2))
     return join(pieces)

@@ -1,8 +1,9 @@
 """The interface between an architecture and everything else."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -12,8 +13,12 @@ from torch import Tensor, nn
 from ..layers.dense import Dense
 from ..layers.heads import FreeLogStdHead
 from ..layers.inputs import Inputs
+from ..layers.tokens import Features, vector_of
+from ..spaces.actions import ActionLayout
 from ..spaces.parts import Part
 from .options import Options as CommonOptions
+from .options import PerToken, PointsTo
+from .pointers import MakeHead, PointerHead, find_spans
 from .randomness import random_state_kept
 from .repeatable import try_layer
 
@@ -42,6 +47,8 @@ class Network(nn.Module):
     - with memory, `initial_state()` returns a dict of tensors without a batch axis, and
       `forward(x, state)` returns the features and the next state.
 
+    For actions that point, the features are `Features`: that vector, and tokens by entry.
+
     The towers become `actor` and `critic`, or `shared`. The heads are sized to fit them.
     """
 
@@ -68,13 +75,13 @@ class Network(nn.Module):
         ]
 
         if options.vf_share_layers:
-            actor_size = critic_size = self._measure("actor", self.shared, inputs)
+            actor = critic = self._try_tower("actor", self.shared, inputs)
         else:
-            actor_size = self._measure("actor", self.actor, self.actor_inputs)
-            critic_size = self._measure("critic", self.critic, inputs)
-        self.policy_head = self._make_head(self.make_policy_head, actor_size, num_outputs)
-        self.value_head = self._make_head(self.make_value_head, critic_size, 1)
-        if (extra_head := self.make_extra_head(actor_size)) is not None:
+            actor = self._try_tower("actor", self.actor, self.actor_inputs)
+            critic = self._try_tower("critic", self.critic, inputs)
+        self.policy_head = self._make_scores(self.make_policy_head, actor)
+        self.value_head = self._make_head(self.make_value_head, _size(critic), 1)
+        if (extra_head := self.make_extra_head(_size(actor))) is not None:
             self.extra_head = extra_head
 
     def make_actor(self, inputs: Inputs) -> nn.Module:
@@ -140,13 +147,26 @@ class Network(nn.Module):
         run = Pass(self, x, state)
         return run.logits(), run.values(), run.next_state()
 
-    def another_critic(self, inputs: Inputs, outputs: int) -> tuple[nn.Module, nn.Module]:
-        """A new tower and its head."""
+    def another_critic(self, inputs: Inputs, by_action: bool) -> tuple[nn.Module, nn.Module]:
+        """A new tower and its head, which gives one value, or one for each action."""
         tower, self._critic_inputs = self.make_critic(inputs), inputs
-        size = self._measure("critic", tower, inputs)
-        return tower, self._make_head(self.make_value_head, size, outputs)
+        trial = self._try_tower("critic", tower, inputs)
+        if by_action:
+            return tower, self._make_scores(self.make_value_head, trial)
+        return tower, self._make_head(self.make_value_head, _size(trial), 1)
 
-    def _make_head(self, make: Callable[..., nn.Module], size: int, outputs: int) -> nn.Module:
+    def _make_scores(self, make: MakeHead, trial: Tensor | Features) -> nn.Module:
+        """A head with all the outputs of the action."""
+        pointing, space = self.options.pointing(), self.inputs.action_space
+        if not (pointing and space):
+            return self._make_head(make, _size(trial), self.num_outputs)
+        trial = trial if isinstance(trial, Features) else Features(trial, {})
+        layout = ActionLayout(space, **self.options.action_settings())
+        counts = {entry: tokens.shape[-2] for entry, tokens in trial.tokens.items()}
+        spans = find_spans(layout, *pointing, counts)
+        return PointerHead(layout, spans, trial, partial(self._make_head, make))
+
+    def _make_head(self, make: MakeHead, size: int, outputs: int) -> nn.Module:
         head, name = make(size, outputs), f"{type(self).__name__}.{make.__name__}"
         given = try_layer(head, name, torch.zeros(2, size))
         if getattr(given, "shape", None) != (2, outputs):
@@ -156,8 +176,8 @@ class Network(nn.Module):
             )
         return head
 
-    def _measure(self, role: str, tower: Any, inputs: Inputs) -> int:
-        """How many features the tower gives."""
+    def _try_tower(self, role: str, tower: Any, inputs: Inputs) -> Tensor | Features:
+        """The features that it gives for zeros."""
         rows = (2, 3) if self.is_recurrent else (2,)
         x = inputs.zeros(*rows)
         name = f"{role} tower of {type(self).__name__}"
@@ -166,13 +186,20 @@ class Network(nn.Module):
             features, _ = try_layer(tower, f"the {name}", x, state)
         else:
             features = try_layer(tower, f"the {name}", x)
-        if not isinstance(features, Tensor) or features.shape[:-1] != rows:
+        vector = vector_of(features)
+        if not isinstance(vector, Tensor) or vector.shape[:-1] != rows:
             raise ValueError(
                 f"The {name} must give one vector a row: for inputs with the leading axes "
-                f"{list(rows)} it gave {_shape(features)}. A tower that also returns a state "
+                f"{list(rows)} it gave {_shape(vector)}. A tower that also returns a state "
                 "needs an initial_state() method."
             )
-        return features.shape[-1]
+        for entry, tokens in features.tokens.items() if isinstance(features, Features) else ():
+            if tokens.shape[:-2] != rows:
+                raise ValueError(
+                    f"The {name} gave tokens of the shape {_shape(tokens)} for {entry!r}. Give "
+                    f"them the leading axes {list(rows)}, one for the tokens, and one for features."
+                )
+        return features
 
 
 @dataclass(kw_only=True)
@@ -183,6 +210,25 @@ class NormalizedOptions(Network.Options):
 
     def entries_to_normalize(self) -> bool | Sequence[str]:
         return self._as_entries(self.normalize_observations)
+
+
+@dataclass(kw_only=True)
+class PointingOptions(NormalizedOptions):
+    """The options of a network whose towers give `Features`, so that its actions can point."""
+
+    points_to: PointsTo | None = None
+    actions_per_token: PerToken = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.points_to and self.actions_per_token != 1:
+            raise ValueError("actions_per_token is for actions that point: give `points_to` too.")
+
+    def pointing(self) -> tuple[PointsTo, PerToken] | None:
+        return (self.points_to, self.actions_per_token) if self.points_to else None
+
+    def names_entries(self) -> bool:
+        return bool(self.points_to) or super().names_entries()
 
 
 class Pass:
@@ -197,18 +243,18 @@ class Pass:
         self._network = network
         self.x = x
         self._state = state
-        self._features: dict[str, Tensor] = {}
+        self._features: dict[str, Any] = {}
         self._next_state: State = {}
 
-    def reuse(self, features: dict[str, Tensor]) -> None:
+    def reuse(self, features: dict[str, Any]) -> None:
         """Take these towers' features, which an earlier pass over the same rows found."""
         self._features |= features
 
     def logits(self) -> Tensor:
-        return self._network.policy_head(self.features("actor"))
+        return self._network.policy_head(read_by(self._network.policy_head, self.features("actor")))
 
     def values(self) -> Tensor:
-        return self._network.value_head(self.features("critic")).squeeze(-1)
+        return self._network.value_head(vector_of(self.features("critic"))).squeeze(-1)
 
     def next_state(self) -> State:
         """Advances the critic too: else each training chunk would start from a stale state."""
@@ -216,7 +262,7 @@ class Pass:
             self.features(name)
         return {name: self._next_state[name] for name in self._network.recurrent_towers}
 
-    def features(self, role: str) -> Tensor:
+    def features(self, role: str) -> Tensor | Features:
         name = self._tower_name(role)
         if name not in self._features:
             if name in self._network.recurrent_towers:
@@ -233,8 +279,17 @@ class Pass:
             return {part.name: self.x[part.name] for part in self._network.actor_inputs}
         return self.x
 
-    def _run_recurrent(self, name: str) -> tuple[Tensor, dict[str, Tensor]]:
+    def _run_recurrent(self, name: str) -> tuple[Any, dict[str, Tensor]]:
         return getattr(self._network, name)(self._inputs_for(name), self._state[name])
+
+
+def read_by(head: nn.Module, features: Tensor | Features) -> Tensor | Features:
+    """Only a head that points gets the tokens."""
+    return features if isinstance(head, PointerHead) else vector_of(features)
+
+
+def _size(features: Tensor | Features) -> int:
+    return vector_of(features).shape[-1]
 
 
 def _shape(output: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,8 +11,10 @@ from torch import Tensor, distributed, nn
 
 from ..layers.by_entry import ByEntry
 from ..layers.inputs import Inputs
+from ..layers.tokens import as_tokens
 from ..spaces.images import images_in
 from ..spaces.parts import Part
+from ..spaces.tables import Table, tables_in
 
 logger = logging.getLogger(__name__)
 
@@ -40,11 +43,14 @@ class RunningStatistics(nn.Module):
     running_std: Tensor
     count: Tensor
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Part, table: Table | None = None) -> None:
+        """The tokens of a table share their statistics, so that their order and number are free."""
         super().__init__()
         self.entry, self.is_frozen = part.name, False
-        self.register_buffer("running_mean", torch.zeros(part.shape))
-        self.register_buffer("running_std", torch.zeros(part.shape))
+        self._part, self._table = part, table
+        shape = table.token_shape(part) if table else part.shape
+        self.register_buffer("running_mean", torch.zeros(shape))
+        self.register_buffer("running_std", torch.zeros(shape))
         self.register_buffer("count", torch.zeros(()))
         self.totals: Totals | None = None
         self.is_ahead = False
@@ -57,8 +63,12 @@ class RunningStatistics(nn.Module):
         return ((values - self.running_mean) / scale).clamp(-LIMIT, LIMIT)
 
     @torch.no_grad()
-    def observe(self, values: Tensor, is_real: Tensor, at_once: bool) -> None:
+    def observe(self, x: dict[str, Tensor], is_real: Tensor, at_once: bool) -> None:
         """Count the rows that are real, and those of any other learners."""
+        values = x[self.entry]
+        if self._table:
+            values, present = as_tokens(replace(self._table, parts=(self._part,)), x)
+            is_real = is_real[..., None] & present
         is_first = self.totals is None and not self.count
         before = self.totals or self._published_totals()
         values = values.reshape(-1, *before.mean.shape).double()
@@ -99,10 +109,11 @@ class RunningStatistics(nn.Module):
 class Normalizer(ByEntry):
     is_repeatable = True
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[Part], tables: Sequence[Table]) -> None:
         super().__init__()
         for part in parts:
-            self.add(part.name, RunningStatistics(part))
+            table = next((table for table in tables if part in table.parts), None)
+            self.add(part.name, RunningStatistics(part, table))
 
     @property
     def statistics(self) -> list[RunningStatistics]:
@@ -119,27 +130,42 @@ class Normalizer(ByEntry):
 def parts_to_normalize(
     choice: bool | Sequence[str], inputs: Inputs, network: nn.Module
 ) -> list[Part]:
-    layers = [*network.modules()]
-    images = [image.part for image in images_in(layers)]
-    scaling = (layer for layer in layers if getattr(layer, "scales_any_image", False))
-    scaled = [part for part in images if part.space.dtype == np.uint8]
-    scaled += [image.part for image in images_in(scaling)]
-    amounts, _ = inputs.split(lambda x: x.is_amount and not x.is_previous and x not in scaled)
-
-    if not isinstance(choice, bool):
-        for entry in choice:
-            if not any(part in amounts for part in inputs.entry(entry, "normalize_observations")):
-                raise ValueError(
-                    f"normalize_observations names {entry!r}, which holds flags, indices or an "
-                    "image that its encoder scales. Those are never normalised: take it out of "
-                    "the list."
-                )
-        return [part for part in amounts if any(map(part.is_in, choice))]
     if not choice:
         return []
-    spared, others = amounts.split(lambda x: x.is_image or (x in images and x.has_range_of_pixels))
-    for part in spared:
-        if (largest := part.space.high.max()) > LIMIT:  # type: ignore[attr-defined]
+    layers = [*network.modules()]
+    amounts = _amounts(inputs, layers)
+    if isinstance(choice, bool):
+        return _without_images(amounts, layers)
+    for entry in choice:
+        if not any(part in amounts for part in inputs.entry(entry, "normalize_observations")):
+            raise ValueError(
+                f"normalize_observations names {entry!r}, which holds flags, indices or an "
+                "image that its encoder scales. Those are never normalised: take it out of "
+                "the list."
+            )
+    return [part for part in amounts if any(map(part.is_in, choice))]
+
+
+def _amounts(inputs: Inputs, layers: list[nn.Module]) -> Inputs:
+    scaling = (layer for layer in layers if getattr(layer, "scales_any_image", False))
+    spared = [image.part for image in images_in(layers) if image.part.space.dtype == np.uint8]
+    spared += [image.part for image in images_in(scaling)]
+    for table in tables_in(layers):
+        spared += [part for part in table.reads if table.holds_links or part is table.present]
+    return inputs.split(lambda x: x.is_amount and not x.is_previous and x not in spared)[0]
+
+
+def _without_images(amounts: Inputs, layers: list[nn.Module]) -> list[Part]:
+    images = [image.part for image in images_in(layers)]
+    in_tables = [part for table in tables_in(layers) for part in table.parts]
+    kept = []
+    for part in amounts:
+        if not (part.is_image or (part in images and part.has_range_of_pixels)):
+            kept.append(part)
+        elif (largest := part.space.high.max()) > LIMIT:  # type: ignore[attr-defined]
+            if part in in_tables:  # Its bytes are counts, and no pixels.
+                kept.append(part)
+                continue
             logger.warning(
                 "%r has the space of an image, so it is not normalised, and the network gets "
                 "values up to %g. To normalise it, name it and the other entries in a list as "
@@ -147,7 +173,7 @@ def parts_to_normalize(
                 part.name,
                 largest,
             )
-    return [*others]
+    return kept
 
 
 def _over_learners(total: Tensor) -> Tensor:

@@ -8,10 +8,14 @@ from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 import numpy as np
 from pydantic import ConfigDict, PositiveInt, TypeAdapter, ValidationError
 
+from ..spaces.actions import DependsOn
 from ..spaces.gates import GateSpec, require_gate_form
 from ..suggestions import suggest
 
 _STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
+
+PointsTo = str | Mapping[str | int, str]
+PerToken = PositiveInt | Mapping[str | int, PositiveInt]
 
 
 @dataclass(kw_only=True)
@@ -28,6 +32,8 @@ class Options:
     idle_action: Any = None
     normalize_actions: bool = True
     normalize_observations: bool | str | Sequence[str] = False
+    action_distribution: Literal["gaussian", "beta"] = "gaussian"
+    depends_on: DependsOn | None = None
 
     def __post_init__(self) -> None:
         if self.gate is not None:
@@ -42,10 +48,25 @@ class Options:
             raise ValueError("critic_keys needs a separate critic: remove vf_share_layers=True.")
 
     def entries_to_normalize(self) -> bool | Sequence[str]:
+        return self._as_entries(self._unless_redeclared("normalize_observations"))
+
+    def action_settings(self) -> dict[str, Any]:
+        """The keywords of an `ActionLayout`."""
+        return {
+            "depends_on": self._unless_redeclared("depends_on"),
+            "beta": self._unless_redeclared("action_distribution") == "beta",
+        }
+
+    def needs_own_distribution(self) -> bool:
+        return any(self.action_settings().values())
+
+    def pointing(self) -> tuple[PointsTo, PerToken] | None:
+        return None
+
+    def _unless_redeclared(self, name: str) -> Any:
         """A network that declares an option of this name itself keeps it as its own."""
-        name, classes = "normalize_observations", type(self).__mro__
-        declarer = next(cls for cls in classes if name in inspect.get_annotations(cls))
-        return self._as_entries(self.normalize_observations) if declarer is Options else False
+        declarer = next(cls for cls in type(self).__mro__ if name in inspect.get_annotations(cls))
+        return getattr(self if declarer is Options else Options, name)
 
     @staticmethod
     def _as_entries(choice: bool | str | Sequence[str]) -> bool | Sequence[str]:
@@ -53,7 +74,7 @@ class Options:
 
     def names_entries(self) -> bool:
         """If so, `configure` looks at the environment's spaces, to refuse a wrong name early."""
-        return not isinstance(self.entries_to_normalize(), bool)
+        return not isinstance(self.entries_to_normalize(), bool) or self.needs_own_distribution()
 
     @classmethod
     def types(cls) -> dict[str, Any]:

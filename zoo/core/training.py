@@ -35,7 +35,7 @@ def learn_from(
         moving = wiring.moving_statistics()
         for own in wiring.normalizer.statistics:
             if own in moving:
-                own.observe(run.raw[own.entry], real, at_once=not waits)
+                own.observe(run.raw, real, at_once=not waits)
             elif not own.count:
                 wiring.screen.warn_once(
                     f"The statistics of {own.entry!r} are frozen before they have seen a step, so "

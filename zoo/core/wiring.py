@@ -1,7 +1,7 @@
 """A network wired to its spaces: all that the adapters for RLlib's interfaces have in common."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -14,10 +14,13 @@ from torch import Tensor, nn
 from torch.compiler import is_exporting
 
 from ..layers.inputs import Inputs
+from ..layers.tokens import presence
 from ..spaces.gates import Gate, idle_action_in
 from ..spaces.masks import Mask
 from ..spaces.parts import IntegerPart, Part, Space, observation_parts
 from ..spaces.previous import previous_columns, previous_parts
+from ..spaces.tables import Table, tables_in
+from .absence import without_absent
 from .actions import Actions
 from .bad_numbers import BAD_REWARD, Screen, all_finite
 from .build_warnings import warn_of_blank_batch_norms, warn_of_unused_methods, warn_of_wide_parts
@@ -28,6 +31,7 @@ from .gates import GatedPass, needs_decision, read_gate
 from .network import Network, Pass, State
 from .normalizer import Normalizer, RunningStatistics, parts_to_normalize
 from .options import Options
+from .pointers import PointerHead
 
 
 class Wiring:
@@ -35,6 +39,7 @@ class Wiring:
 
     normalizer: Normalizer | None = None
     """It serves a target network too, whose own copy RLlib averages as if it were weights."""
+    tables: Sequence[Table] = ()
 
     def __init__(
         self,
@@ -46,7 +51,7 @@ class Wiring:
     ) -> None:
         """`extend` may change the network's layers, before any are frozen."""
         parts = observation_parts(observation_space)
-        self.actions = Actions.masked(action_space, observation_space, options.mask_key)
+        self.actions = Actions.of_model(action_space, observation_space, options)
         self.previous_columns = previous_columns(options, action_space)
         if mask := self.actions.mask:
             parts = [part for part in parts if not mask.holds(part.path)]
@@ -68,9 +73,10 @@ class Wiring:
         self.network = network_class(inputs, self.actions.num_outputs, options)
         extend(self.network)
         _require_layers_in_towers(self.network)
+        self.tables = tables_in(self.network.modules())
         if amounts := parts_to_normalize(options.entries_to_normalize(), inputs, self.network):
             _require_no_own_normalizer(self.network)
-            self.normalizer = self.network.normalizer = Normalizer(amounts)
+            self.normalizer = self.network.normalizer = Normalizer(amounts, self.tables)
         self.gate = None
         if options.gate is not None:
             self.gate = Gate(options.gate, observation_space, options.critic_keys)
@@ -112,18 +118,28 @@ class Wiring:
         A bad number that the actor reads is an error, unless `may_go_on()`.
         """
         batch_axes = 2 if network.is_recurrent else 1
-        x = encode_all(network.inputs, observation, previous, batch_axes)
+        x = self.encode(network.inputs, observation, previous, batch_axes)
         decides = read_gate(self.gate, observation, batch_axes) if self.gate else None
         if not is_exporting() and not all_finite(x[part.name] for part in self.float_parts):
             self.screen.require_sure_gate(observation, batch_axes, may_go_on)
             x = self.screen.cleaned(self.network, x, decides, ["actor"], may_go_on)
         return self.pass_over(network, x, state, decides)
 
+    def encode(
+        self, parts: Iterable[Part], observation: Any, previous: Mapping[str, Any], batch_axes: int
+    ) -> dict[str, Tensor]:
+        flags = [table.present for table in self.tables if table.present]
+        x = encode_all([*parts, *flags], observation, previous, batch_axes)
+        return without_absent(self.tables, x)
+
     def pass_over(
         self, network: Network, raw: dict[str, Tensor], state: State, decides: Tensor | None = None
     ) -> Pass:
         x = raw if self.normalizer is None else self.normalizer(raw)
         x, state = self.in_own_precision((x, state))
+        for table in self.tables:
+            if table.holds_links:  # Half precision cannot count nodes.
+                x = x | {part.name: raw[part.name] for part in table.parts}
         run = Pass(network, x, state) if decides is None else GatedPass(network, x, state, decides)
         run.raw = raw
         return run
@@ -151,10 +167,10 @@ class Wiring:
 
         `returns` are the rewards, and what has been worked out from them.
         """
-        floats = encode_all(self.float_parts, observation, previous, batch_axes)
+        floats = self.encode(self.float_parts, observation, previous, batch_axes)
         if is_exporting() or all_finite([*floats.values(), *returns]):
             return
-        x = encode_all(self.network.inputs, observation, previous, batch_axes)
+        x = self.encode(self.network.inputs, observation, previous, batch_axes)
         decides = read_gate(self.gate, observation, batch_axes) if self.gate else None
         self.screen.cleaned(self.network, x, decides, ["actor", "critic"], may_go_on)
         if not all(values.isfinite().all() for values in returns):
@@ -166,11 +182,31 @@ class Wiring:
     def finish(self, run: Pass, observation: Any) -> Tensor:
         """The logits, with log-stds clamped and the mask applied. The idle action overrides it."""
         # Half precision cannot hold an illegal action's logit.
-        logits = self.actions.constrained(run.logits().float(), observation, self._report_huge)
+        logits, present = run.logits().float(), self._present_actions(run.raw)
+        logits = self.actions.constrained(logits, observation, present, self._report_huge)
         if run.decides is not None:
             idle_logits = constant(self.idle_logits, logits.device)
             logits = torch.where(run.decides[..., None], logits, idle_logits)
         return logits
+
+    @cached_property
+    def flagged_choices(self) -> dict[int, tuple[Part, int]]:
+        """By factor that points to tokens with flags: those, and its values for each token."""
+        head = self.network.policy_head
+        flags = {table.entry: table.present for table in self.tables}
+        return {
+            index: (present, first.each)
+            for index, (first, *_) in enumerate(head.spans if isinstance(head, PointerHead) else ())
+            if first.entry and (present := flags.get(first.entry))
+        }
+
+    def _present_actions(self, x: dict[str, Tensor]) -> dict[int, Tensor]:
+        found = {}
+        for index, (flags, each) in self.flagged_choices.items():
+            own = presence(flags, x).repeat_interleave(each, dim=-1)
+            rest = self.actions.factors[index].width - own.shape[-1]
+            found[index] = nn.functional.pad(own, (0, rest), value=True)
+        return found
 
     def _report_huge(self) -> None:
         if not all(parameter.isfinite().all() for parameter in self.network.parameters()):

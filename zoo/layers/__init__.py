@@ -3,10 +3,13 @@
 from ..spaces.images import Layouts
 from .by_entry import ByEntry
 from .dense import MLP, Activation, Dense, activation_class
+from .encoders import Embedding, Flat, Series
+from .graphs import Edges, find_graphs, read_graph
 from .heads import FreeLogStdHead
 from .inputs import as_frames, join
 from .pretrained import Pretrained
 from .recurrent import GRU, LSTM
+from .tokens import TokenEncoder, TokenTower, as_tokens, gather
 
 __all__ = [
     "GRU",
@@ -15,10 +18,20 @@ __all__ = [
     "Activation",
     "ByEntry",
     "Dense",
+    "Edges",
+    "Embedding",
+    "Flat",
     "FreeLogStdHead",
     "Layouts",
     "Pretrained",
+    "Series",
+    "TokenEncoder",
+    "TokenTower",
     "activation_class",
     "as_frames",
+    "as_tokens",
+    "find_graphs",
+    "gather",
     "join",
+    "read_graph",
 ]

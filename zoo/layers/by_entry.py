@@ -8,8 +8,9 @@ class ByEntry(nn.ModuleDict):
 
     is_repeatable = True
 
-    def add(self, entry: str, layer: nn.Module) -> None:
+    def add(self, entry: str, layer: nn.Module) -> str:
         name = entry.replace(".", "_") or "_"
         while hasattr(self, name):  # An entry may well be called "items" or "cpu".
             name += "_"
         self[name] = layer
+        return name

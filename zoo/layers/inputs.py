@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from ..spaces.images import Image, Layouts, as_images
+from ..spaces.padding import PRESENT
 from ..spaces.parts import IntegerPart, Part, Space
+from ..spaces.tables import Table, padded_entries
 from ..suggestions import suggest
 
 
@@ -57,6 +59,23 @@ class Inputs:
     def images(self, layout: Layouts = None) -> list[Image]:
         """These parts, each of two or more axes, as images."""
         return as_images(self, layout)
+
+    def has(self, key: str) -> bool:
+        return any(part.is_in(key) for part in self)
+
+    def padded(self) -> dict[str, str]:
+        """The entries that `Pad` made, each as "set" or "graph"."""
+        return padded_entries(self)
+
+    def table(self, key: str, present: str | None = None, axes: int = 1) -> Table:
+        """This entry, whose leading axes list like things. The entry `present` flags them."""
+        if self.padded().get(key) == "set":
+            present = present or f"{key}/{PRESENT}"
+        flags, *others = self.entry(present, "present") if present else [None]
+        parts, _ = self.entry(key, "A table's option").split(lambda part: part is not flags)
+        if others or not parts:
+            raise ValueError(f"present={present!r} must name one array of flags, beside the rows.")
+        return Table(key, tuple(parts), flags, axes)
 
     def flatten(self, x: dict[str, Tensor]) -> Tensor:
         """These parts of `x`, joined into one vector of `size` numbers a row."""

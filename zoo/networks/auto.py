@@ -1,28 +1,42 @@
 """An encoder for each entry of the observation, then dense layers, then any memory."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import numpy as np
 import torch
 from gymnasium.spaces import Box
-from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
+from pydantic import PositiveInt, TypeAdapter, ValidationError
 from torch import Tensor, nn
 
-from zoo import AttentionMemory, ConvEncoder, ImpalaEncoder, Inputs, Network, Part, Transformer
+from zoo import (
+    AttentionMemory,
+    BoardEncoder,
+    ConvEncoder,
+    Features,
+    GraphEncoder,
+    ImpalaEncoder,
+    Inputs,
+    Network,
+    Part,
+    PointingOptions,
+    SetEncoder,
+    Transformer,
+)
 from zoo.layers import (
     GRU,
     LSTM,
-    MLP,
-    Activation,
     ByEntry,
     Dense,
+    Embedding,
+    Flat,
     Pretrained,
+    Series,
+    TokenEncoder,
     activation_class,
-    join,
+    gather,
 )
 
 # One-hot, such a component would be twice as wide as its embedding.
@@ -34,7 +48,7 @@ class AutoNet(Network):
     """Encodes each entry as its space suggests, or as `encoders` says."""
 
     @dataclass(kw_only=True)
-    class Options(AttentionMemory.Options):
+    class Options(PointingOptions, AttentionMemory.Options):
         encoders: Mapping[str, Any] | None = None
         memory: Literal["lstm", "gru", "attention"] | None = None
         lstm_cell_size: PositiveInt = 256
@@ -75,30 +89,44 @@ class AutoNet(Network):
 
 
 class AutoTower(nn.Module):
+    """The encoders that give tokens run last, with what the others found as their context."""
+
     is_repeatable = True
 
     def __init__(self, inputs: Inputs, options: AutoNet.Options) -> None:
         super().__init__()
         self.previous, observation = inputs.split(lambda part: part.is_previous)
-        self.encoders, size, kinds = ByEntry(), self.previous.size, []
-        for entry, kind, settings, parts in entries_of(observation, options):
+        tables = [*token_encoders(observation, options)]
+        _, others = observation.split(lambda part: any(own.reads(part) for own in tables))
+        self.encoders, size, kinds = ByEntry(), self.previous.size, {}
+        for entry, kind, settings, parts in entries_of(others, options):
             encoder = make_encoder(entry, kind, parts, defaults_for(kind, options) | settings)
             self.encoders.add(entry, encoder)
-            size += measure(entry, encoder, parts)
-            kinds.append(f"Encoder of {entry!r}: {kind_name(kind)}")
-        self.summary_note = "\n".join(kinds)
+            size, kinds[entry] = size + measure(entry, encoder, parts), kind
+        for own in tables:
+            own.inform(others, size)
+            self.encoders.add(own.table.entry, own)
+            kinds[own.table.entry] = type(own)
+        size += sum(own.size for own in tables)
+        notes = (f"Encoder of {entry!r}: {kind_name(kind)}" for entry, kind in kinds.items())
+        self.summary_note = "\n".join(notes)
         self.layers = nn.ModuleList()
         for width in options.fcnet_hiddens:
             self.layers.append(Dense(size, width))
             size = width
         self.size, self.activation = size, activation_class(options.fcnet_activation)()
 
-    def forward(self, x: dict[str, Tensor]) -> Tensor:
-        encoded = [encoder(x) for encoder in self.encoders.values()]
-        features = join([*encoded, self.previous.flatten(x)] if self.previous else encoded)
+    def forward(self, x: dict[str, Tensor]) -> Features:
+        encoders = self.encoders.values()
+        plain = [encoder(x) for encoder in encoders if not isinstance(encoder, TokenEncoder)]
+        plain += [self.previous.flatten(x)] if self.previous else []
+        known = gather(plain) if plain else None
+        context = known and known.vector
+        tables = [encoder(x, context) for encoder in encoders if isinstance(encoder, TokenEncoder)]
+        vector, tokens = gather([known, *tables])
         for layer in self.layers:
-            features = self.activation(layer(features))
-        return features
+            vector = self.activation(layer(vector))
+        return Features(vector, tokens)
 
 
 class RecurrentTower(AutoTower):
@@ -119,70 +147,10 @@ class RecurrentTower(AutoTower):
 
     def forward(  # type: ignore[override]
         self, x: dict[str, Tensor], state: dict[str, Tensor]
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        return self.memory(super().forward(x), state)
-
-
-class Flat(MLP):
-    """The entry as one vector, through dense layers of its own if it is given any."""
-
-    is_repeatable = True
-
-    def __init__(
-        self, inputs: Inputs, hiddens: Sequence[PositiveInt] = (), activation: Activation = "tanh"
-    ) -> None:
-        super().__init__(inputs, hiddens, activation)
-
-
-class Embedding(nn.Embedding):
-    """A vector for each value. Components with the same range of values share their vectors."""
-
-    is_repeatable = True
-
-    def __init__(self, inputs: Inputs, size: PositiveInt = 32) -> None:
-        [part] = inputs
-        ranges, owners = np.unique([part.starts, part.counts], axis=1, return_inverse=True)
-        counts = ranges[1]
-        super().__init__(int(counts.sum()), size)
-        nn.init.normal_(self.weight, std=size**-0.5)  # As long as a one-hot: longer is slower.
-        self.name, self.axes = part.name, len(part.shape)
-        offsets = (counts.cumsum() - counts)[owners].reshape(part.shape)
-        self.offsets: Tensor
-        self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
-
-    def forward(self, x: dict[str, Tensor]) -> Tensor:  # type: ignore[override]
-        return super().forward(x[self.name] + self.offsets).flatten(-1 - self.axes)
-
-
-class Series(nn.Module):
-    """Convolutions along the first axis of `[time, features]`. Each halves the length."""
-
-    is_repeatable = True
-
-    def __init__(
-        self,
-        inputs: Inputs,
-        channels: Annotated[Sequence[PositiveInt], Field(min_length=1)] = (32, 32, 32),
-        kernel: Annotated[int, Field(ge=2)] = 4,
-    ) -> None:
-        super().__init__()
-        [self.part] = inputs
-        self.length, self.width = self.part.shape[0], self.part.size // self.part.shape[0]
-        self.convs = nn.Sequential()
-        depth, length = self.width, self.length
-        for out_channels in channels:
-            # Only the oldest end is padded, so that the last window ends at the latest step.
-            self.convs.append(nn.ZeroPad1d((kernel - 2 + length % 2, 0)))
-            self.convs.extend([nn.Conv1d(depth, out_channels, kernel, stride=2), nn.ReLU()])
-            depth, length = out_channels, (length + 1) // 2
-        self.map_size = depth * length
-
-    def forward(self, x: dict[str, Tensor]) -> Tensor:
-        values = x[self.part.name]
-        rows = values.shape[: -len(self.part.shape)]
-        maps = self.convs(values.reshape(-1, self.length, self.width).mT)
-        latest = values.reshape(*rows, self.length, self.width)[..., -1, :]
-        return join([maps.reshape(*rows, self.map_size), latest])
+    ) -> tuple[Features, dict[str, Tensor]]:
+        vector, tokens = super().forward(x)
+        vector, state = self.memory(vector, state)
+        return Features(vector, tokens), state
 
 
 KINDS: dict[str, type[nn.Module]] = {
@@ -192,6 +160,9 @@ KINDS: dict[str, type[nn.Module]] = {
     "cnn": ConvEncoder,
     "impala": ImpalaEncoder,
     "pretrained": Pretrained,
+    "set": SetEncoder,
+    "graph": GraphEncoder,
+    "board": BoardEncoder,
 }
 _NEEDS = {
     Embedding: f"a Discrete, a MultiDiscrete or a Box of at most {_LARGEST_TABLE:,} integers",
@@ -213,6 +184,20 @@ def fits(kind: type, part: Part) -> bool:
     if kind is Pretrained:
         return Pretrained.reads(part)
     return len(part.shape) >= 2
+
+
+def token_encoders(inputs: Inputs, options: AutoNet.Options) -> Iterator[TokenEncoder]:
+    """Each gets all inputs, since its flags or its edges may lie beside its entry."""
+    named = options.encoders or {}
+    guessed = {
+        entry: kind
+        for entry, kind in inputs.padded().items()
+        if not any(part.is_in(key) for part in inputs.entry(entry, "encoders") for key in named)
+    }
+    for entry, choice in sorted({**guessed, **named}.items()):
+        kind, settings = read_choice(choice)
+        if issubclass(kind, TokenEncoder) and inputs.has(entry):
+            yield kind(inputs, entry, **defaults_for(kind, options) | settings)
 
 
 def entries_of(
@@ -247,6 +232,8 @@ def read_choice(choice: Any) -> tuple[Any, dict[str, Any]]:
 
 def defaults_for(kind: type, options: AutoNet.Options) -> dict[str, Any]:
     """The network's own options of these names serve each encoder that takes them."""
+    if kind is BoardEncoder:
+        return {"layout": options.layout, "flatten": not options.points_to}
     shared = ["channels", "pooling"] if kind is ImpalaEncoder else []
     shared += ["layout"] if kind in (ImpalaEncoder, ConvEncoder, Pretrained) else []
     return {name: getattr(options, name) for name in shared}
@@ -265,12 +252,14 @@ def require_known_choice(entry: str, choice: Any) -> None:
             "nn.Module and not an instance, or a dict with that as its 'kind'."
         )
     signature = inspect.signature(kind)
+    given = ["inputs", "entry"] if issubclass(kind, TokenEncoder) else ["inputs"]
     try:
-        signature.bind("inputs", **settings)
+        signature.bind(*given, **settings)
     except TypeError as error:
+        known = [*signature.parameters][len(given) :]
         raise ValueError(
             f"The encoder of {entry!r} does not fit {kind_name(kind)}: {error}. That takes the "
-            f"inputs, and then these options: {', '.join([*signature.parameters][1:]) or 'none'}."
+            f"inputs, and then these options: {', '.join(known) or 'none'}."
         ) from None
     for name, value in settings.items() if kind in KINDS.values() else ():
         try:
@@ -298,6 +287,7 @@ def make_encoder(entry: str, kind: type, parts: Inputs, settings: dict[str, Any]
 def measure(entry: str, encoder: nn.Module, parts: Inputs) -> int:
     features = encoder.eval()(parts.zeros(2))
     encoder.train()
+    features = features.vector if isinstance(features, Features) else features
     if not isinstance(features, Tensor) or features.shape[:-1] != (2,):
         raise ValueError(f"The encoder of {entry!r} must return one vector of features a row.")
     return features.shape[-1]

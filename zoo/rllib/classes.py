@@ -5,11 +5,14 @@ from typing import Any
 from ..core.network import Network
 from ..networks.attention import AttentionMemory
 from ..networks.auto import AutoNet
+from ..networks.board import BoardNet
 from ..networks.cnn import PlainCNN
 from ..networks.fc import ActionMasked, FreezableFC, Gated
+from ..networks.graph import GraphNet
 from ..networks.gru import SeparateGRU
 from ..networks.impala import ImpalaCNN
 from ..networks.lstm import SeparateLSTM
+from ..networks.set import SetNet
 from ..networks.simba import SimBa
 from ..spaces.parts import Space
 from .common.adapter import class_for
@@ -69,6 +72,24 @@ class AttentionMemoryModule(ZooModule):
     """`zoo_attention` as an RLModule."""
 
     network_class = AttentionMemory
+
+
+class SetNetModule(ZooModule):
+    """`zoo_set` as an RLModule."""
+
+    network_class = SetNet
+
+
+class GraphNetModule(ZooModule):
+    """`zoo_graph` as an RLModule."""
+
+    network_class = GraphNet
+
+
+class BoardNetModule(ZooModule):
+    """`zoo_board` as an RLModule."""
+
+    network_class = BoardNet
 
 
 class AutoNetModule(ZooModule):

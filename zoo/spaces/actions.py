@@ -1,11 +1,16 @@
 """Where each piece of an action lies among a policy's outputs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from .parts import MOST_VALUES, Part, Space, parts_of
+from ..suggestions import suggest
+from .parts import MOST_VALUES, Part, Space, parts_of, path_name
 
 LOG_STD_LIMIT = 20.0
 
@@ -17,46 +22,166 @@ LOWEST_LOGIT = -9.5e8
 SUNKEN_LOGIT = -9e8
 HIGHEST_LOGIT = 1e38
 
+# RLlib stores every output of every step: at this size, a batch of 4,000 holds 1 GiB of them.
+LARGEST_TABLE = 2**16
+
 FEWER_OUTPUTS = (
     "With gymnasium.wrappers.TransformAction, offer a MultiDiscrete of a few smaller choices."
 )
 
 
+DependsOn = Mapping[str | int, str | int]
+
+
 @dataclass(frozen=True)
 class Factor:
-    """One independent draw: a choice among `size` logits, or a Gaussian's means and log-stds."""
+    """One draw: a choice among logits, or a Box's centres and then its spreads.
+
+    One that depends on a choice has a table of outputs, with a row for each value of that choice.
+    """
 
     start: int
     size: int
     is_choice: bool
+    is_beta: bool = False
+    parent: int | None = None
+    """The index of the factor that it depends on."""
+    rows: int = 1
 
     @property
     def outputs(self) -> slice:
         return slice(self.start, self.start + self.size)
 
+    @property
+    def width(self) -> int:
+        return self.size // self.rows
+
 
 class ActionLayout:
-    """The layout that RLlib's action distributions expect, on both stacks."""
+    """With no `depends_on`, the layout that RLlib's action distributions expect, on both stacks."""
 
-    def __init__(self, space: Space, check: bool = True) -> None:
+    def __init__(
+        self,
+        space: Space,
+        check: bool = True,
+        depends_on: DependsOn | None = None,
+        beta: bool = False,
+    ) -> None:
         self.space = space
         self.parts = parts_of(space)
+        for part in self.parts if check else ():
+            _require_samplable(part)
+            _require_buildable(part)
+        widths = [width for part in self.parts for width in _widths(part)]
+        parents = self._parents(depends_on or {})
         self.factors: list[Factor] = []
         self.num_outputs = 0
-        for part in self.parts:
-            if check:
-                _require_samplable(part)
-                _require_buildable(part)
-            for size in part.counts.tolist() if part.is_categorical else [2 * part.size]:
-                self.factors.append(Factor(self.num_outputs, size, part.is_categorical))
-                self.num_outputs += size
+        for index, (part, width) in enumerate(zip(self.owners, widths, strict=True)):
+            rows = widths[parents[index]] if index in parents else 1
+            is_beta = beta and isinstance(part.space, spaces.Box) and part.space.is_bounded()
+            kind = part.is_categorical, is_beta
+            self.factors.append(
+                Factor(self.num_outputs, rows * width, *kind, parents.get(index), rows)
+            )
+            self.num_outputs += rows * width
+        self._require_usable(beta)
         self.choices = [factor for factor in self.factors if factor.is_choice]
         self.choice_sizes = [choice.size for choice in self.choices]
         self.gaussians = [factor for factor in self.factors if not factor.is_choice]
+        """With any Betas, which are limited and scaled alike."""
         self.limits = np.full(self.num_outputs, np.inf, np.float32)
         """How far from zero each output may be."""
-        for gaussian in self.gaussians:
-            self.limits[gaussian.outputs][gaussian.size // 2 :] = LOG_STD_LIMIT
+        for factor in self.gaussians:
+            table = self.limits[factor.outputs].reshape(factor.rows, -1)
+            table[:, 0 if factor.is_beta else factor.width // 2 :] = LOG_STD_LIMIT
+
+    @cached_property
+    def owners(self) -> list[Part]:
+        """Each factor's part."""
+        return [part for part in self.parts for _ in _widths(part)]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each factor's. A component of a MultiDiscrete goes by its index."""
+        paths = [
+            (*part.path, index) if isinstance(part.space, spaces.MultiDiscrete) else part.path
+            for part in self.parts
+            for index in range(len(_widths(part)))
+        ]
+        return [path_name(path) if path else "action" for path in paths]
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The factors' indices, each after the one that it depends on."""
+        if not self.has_tables:
+            return [*range(len(self.factors))]
+        earlier = {index: {f.parent} - {None} for index, f in enumerate(self.factors)}
+        return [*TopologicalSorter[Any](earlier).static_order()]
+
+    @cached_property
+    def has_tables(self) -> bool:
+        return any(factor.parent is not None for factor in self.factors)
+
+    @cached_property
+    def is_rllibs(self) -> bool:
+        """Whether RLlib's own distributions read its outputs rightly."""
+        return not (self.has_tables or any(factor.is_beta for factor in self.factors))
+
+    def named(self, name: str | int, option: str) -> list[int]:
+        """The indices of the factors in this part of the action, which that option has named."""
+        found = [i for i, own in enumerate(self.names) if f"{own}/".startswith(f"{name}/")]
+        if not found:
+            raise ValueError(
+                f"{option} names {name!r}, which is no part of the action {self.space}. "
+                f"{suggest(str(name), self.names)}"
+            )
+        return found
+
+    def one_choice(self, name: str | int, option: str) -> int:
+        index, *others = self.named(name, option)
+        if others or not self.owners[index].is_categorical:
+            choices = [
+                own
+                for own, part in zip(self.names, self.owners, strict=True)
+                if part.is_categorical
+            ]
+            raise ValueError(
+                f"{option} needs {name!r} to be one discrete choice. Those of the action "
+                f"{self.space} are: {', '.join(choices) or 'none'}."
+            )
+        return index
+
+    def _parents(self, depends_on: DependsOn) -> dict[int, int]:
+        return {
+            index: self.one_choice(earlier, "depends_on")
+            for later, earlier in depends_on.items()
+            for index in self.named(later, "depends_on")
+        }
+
+    def _require_usable(self, beta: bool) -> None:
+        if beta and not any(factor.is_beta for factor in self.factors):
+            raise ValueError(
+                f"action_distribution='beta' needs a Box with finite bounds, and the action "
+                f"{self.space} has none. Give it bounds, or remove that option."
+            )
+        try:
+            tables = [index for index in self.order if self.factors[index].parent is not None]
+        except CycleError as error:
+            circle = " -> ".join(self.names[index] for index in error.args[1])
+            raise ValueError(
+                f"depends_on goes in a circle, {circle}: let one of them be drawn first."
+            ) from None
+        for index in tables:
+            if (factor := self.factors[index]).size > LARGEST_TABLE:
+                raise ValueError(
+                    f"depends_on would give {self.names[index]!r} a table of {factor.rows:,} by "
+                    f"{factor.width:,} outputs, and the limit is {LARGEST_TABLE:,} in all. Have "
+                    "the environment ask for the two parts in two steps."
+                )
+
+
+def _widths(part: Part) -> list[int]:
+    return part.counts.tolist() if part.is_categorical else [2 * part.size]
 
 
 def _require_buildable(part: Part) -> None:

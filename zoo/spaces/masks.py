@@ -1,9 +1,11 @@
 """Where the action mask lies in an observation, and whether it fits the actions."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .actions import ActionLayout
 from .parts import Path, Space, parts_of, path_name, unsorted_keys, walk
@@ -21,6 +23,9 @@ FILTER_ADVICE = (
 class Mask:
     """One flag for each logit of a discrete choice, in the order of the logits."""
 
+    places: NDArray[np.int64] | None = None
+    """Under `depends_on`, each logit's flag: one row of flags may serve a whole table."""
+
     def __init__(self, path: Path, space: Space, actions: ActionLayout) -> None:
         self.path = path
         self.name = path_name(path)
@@ -28,7 +33,10 @@ class Mask:
         self.choice_sizes = actions.choice_sizes
         self._choice_starts = np.cumsum([0, *actions.choice_sizes[:-1]])
         self._require_flags()
-        self._require_fit(actions)
+        if actions.has_tables:
+            self._actions, self.places = actions, self._find_places(actions)
+        else:
+            self._require_fit(actions)
 
     def holds(self, path: Path) -> bool:
         """Whether the observation's part at this path belongs to the mask."""
@@ -37,7 +45,11 @@ class Mask:
     def require_legal_action(self, observation: Any) -> None:
         """Raise unless one observation, on which the agent must act, leaves it an action."""
         flags = np.concatenate([np.ravel(part.pick(observation)) for part in self.parts])
-        has_action = np.logical_or.reduceat(flags, self._choice_starts)
+        if self.places is None:
+            has_action = np.logical_or.reduceat(flags, self._choice_starts)
+        else:
+            tables = legal_tables(flags[self.places] != 0, self._actions).values()
+            has_action = np.array([all(table.any() for table in tables)])
         if not has_action.all():
             where = f" for action component {has_action.argmin()}" if len(has_action) > 1 else ""
             raise ValueError(
@@ -59,6 +71,36 @@ class Mask:
                     f"The mask {part.name!r} is {part.space}, but must be one flag, 0 or 1, for "
                     "each action. Declare it as a MultiBinary or a Box."
                 )
+
+    def _find_places(self, actions: ActionLayout) -> NDArray[np.int64]:
+        if not any(factor.parent is not None for factor in actions.choices):
+            self._require_fit(actions)
+            return np.arange(sum(self.choice_sizes))
+        sizes = [part.raw_size for part in self.parts]
+        runs = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+        flags = [run.reshape(part.raw_shape) for part, run in zip(self.parts, runs, strict=True)]
+        by_name = {
+            path_name(part.path[len(self.path) :]): own
+            for part, own in zip(self.parts, flags, strict=True)
+        }
+        places, wanted = [], {}
+        for name, factor in zip(actions.names, actions.factors, strict=True):
+            if factor.is_choice:
+                table = factor.rows, factor.width
+                shapes = [(factor.width,), *[table] * (factor.parent is not None)]
+                wanted[name] = " or ".join(str(list(shape)) for shape in shapes)
+                if name in by_name and by_name[name].shape in [*shapes, (factor.size,)]:
+                    own = by_name.pop(name).reshape(-1, factor.width)
+                    places.append(np.broadcast_to(own, table).ravel())
+        if by_name or len(places) < len(wanted):
+            given = {part.name: list(part.raw_shape) for part in self.parts}
+            raise ValueError(
+                f"With depends_on, the mask {self.name!r} must be a Dict or a Tuple with an entry "
+                f"for each choice, of these shapes: {wanted}. A table has a row for each value of "
+                f"the earlier choice. It holds {given}."
+            )
+        self.choice_sizes = [len(row) for own in flags for row in own.reshape(-1, own.shape[-1])]
+        return np.concatenate(places)
 
     def _require_fit(self, actions: ActionLayout) -> None:
         if not actions.choices:
@@ -94,6 +136,27 @@ class Mask:
                     f"{actions.space}: {path_name(path)!r} should hold {action.size} flags for "
                     f"{action.space}, but holds {given or 'none'}."
                 )
+
+
+def legal_tables(
+    flags: Any, actions: ActionLayout, present: Mapping[int, Any] | None = None
+) -> dict[int, Any]:
+    """An array or a tensor with a flag for each logit, as a table for each choice, by its index.
+
+    A value is no longer legal if `present` rules it out, or if it leaves a later choice none.
+    """
+    tables, start = {}, 0
+    for index, factor in enumerate(actions.factors):
+        if factor.is_choice:
+            own = flags[..., start : start + factor.size]
+            tables[index] = own.reshape(*flags.shape[:-1], factor.rows, factor.width)
+            start += factor.size
+    for index, own in (present or {}).items():
+        tables[index] = tables[index] & own[..., None, :]
+    for index in reversed(actions.order):
+        if index in tables and (parent := actions.factors[index].parent) is not None:
+            tables[parent] = tables[parent] & tables[index].any(-1)[..., None, :]
+    return tables
 
 
 def mask_entries(space: Space, key: str | None) -> dict[Path, Space]:

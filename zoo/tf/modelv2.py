@@ -11,7 +11,7 @@ from ray.rllib.models.tf.tf_modelv2 import TFModelV2, tf, tf1
 from ..core.freezing import frozen_in
 from ..core.randomness import random_state_kept
 from ..rllib.common.adapter import returns_in
-from ..rllib.common.tf_runtime import refuse_normalizer, refuse_stock_policy, require_extra
+from ..rllib.common.tf_runtime import refuse_stock_policy, refuse_torch_options, require_extra
 from ..rllib.common.tf_variables import read_variables, write_variables
 from ..rllib.old_stack.adapter import OldStackAdapter
 from ..rllib.old_stack.catalog import other_framework_advice
@@ -31,7 +31,7 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         with random_state_kept():
             torch.default_generator.manual_seed(seed)
             super().__init__(*arguments, **keywords)
-        refuse_normalizer(self.wiring.network.options)
+        refuse_torch_options(self.wiring.network.options)
         refuse_stock_policy(is_frozen=bool(frozen_in(self.wiring.network)))
         self._session = tf1.get_default_session()
         built = KerasNetwork(self.wiring.network)

@@ -20,6 +20,7 @@ from .stock import WHAT_IS_READ, first_layers
 # `zoo_lstm` keeps the layers of `zoo_fc` and `zoo_impala` one level further down.
 _ENCODER_LEVEL = re.compile(r"^(\w+)\.(?:mlp|cnn)\.")
 _BY_ENTRY = re.compile(r"(^normalizer|\.encoders)\.(?!\d+\.)[^.]+\.")
+_OF_OUTPUTS = {"action_distribution": "gaussian", "depends_on": None}
 _STAND_INS = {"actor": "shared", "critic": "shared", "shared": "actor", "twin_critic": "critic"}
 
 
@@ -96,7 +97,13 @@ def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
     head = name.partition(".")[0]
     if head == "value_head" and _has(source, "critic") and _has(target, "shared"):
         return "the source's reads a separate critic, and the target shares its layers"
-    if head == "policy_head" and source.action_space != target.action_space:
+    for option, default in _OF_OUTPUTS.items() if head == "policy_head" else ():
+        theirs, ours = (x.options.get(option) or default for x in (source, target))
+        if theirs != ours:
+            return f"the source has {option}={theirs!r}, and the target {ours!r}"
+    # The layers of a head that points are each for one part of the action, at any size.
+    points = source.options.get("points_to") and target.options.get("points_to")
+    if head == "policy_head" and source.action_space != target.action_space and not points:
         with suppress(ValueError):  # The source's may be a space that no zoo model has.
             theirs, ours = (ActionLayout(x.action_space).factors for x in (source, target))
             if theirs == ours:

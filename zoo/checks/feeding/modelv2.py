@@ -15,6 +15,7 @@ from ray.rllib.utils.spaces.space_utils import get_dummy_batch_for_space, unbatc
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
+from ...rllib.old_stack.catalog import DISTRIBUTION
 from ...spaces.previous import PREV_ACTIONS
 from ..samples import Steps, with_lists
 from ..source import algorithm_classes
@@ -105,7 +106,7 @@ class ModelV2Subject(Subject):
 
     @property
     def has_own_distribution(self) -> bool:
-        return bool(self.model.model_config.get("custom_action_dist"))
+        return self.model.model_config.get("custom_action_dist") not in (None, "", DISTRIBUTION)
 
     def num_outputs(self) -> int:
         return int(self._distribution_and_size[1])

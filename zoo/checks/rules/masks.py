@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from ...core.distribution import table_of
 from ..report import NotCheckedError
 from ..samples import read_flags, write_flags
 from ..subjects import Choices, Outputs, Subject, has_logits
@@ -23,7 +24,9 @@ def illegal_actions_have_no_probability(subject: Subject) -> Mismatch:
     if subject.mask is None:
         return None
     steps = subject.sample()
-    masks = torch.split(read_flags(subject.mask, steps), subject.actions.choice_sizes, dim=-1)
+    flags, places = read_flags(subject.mask, steps), subject.mask.places
+    flags = flags if places is None else flags[..., places]
+    masks = torch.split(flags, subject.actions.choice_sizes, dim=-1)
     passes: list[Callable[[], Outputs]] = [
         lambda: subject.step_through(steps),
         lambda: subject.step_through(steps, None, True),
@@ -70,7 +73,8 @@ def _chances(subject: Subject, outputs: Outputs) -> Iterator[Tensor]:
     elif has_logits(outputs):
         require_usable_logits(subject, outputs)
         if not subject.has_own_distribution:
-            yield from (logits[..., choice.outputs].detach().softmax(-1) for choice in choices)
+            for choice in choices:
+                yield table_of(choice, logits.detach()).softmax(-1).flatten(-2)
         elif isinstance(subject.model.action_space, spaces.Discrete) and not subject.is_stateful:
             rows = logits.detach().flatten(0, 1).clone()
             distribution = subject.distribution(subject.native(rows))

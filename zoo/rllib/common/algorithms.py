@@ -65,6 +65,11 @@ def require_off_policy_fit(algorithm: str, options: Options, settings: Mapping[s
             "APPO or IMPALA, or move the gate to the wrapper zoo.wrappers.SkipIdle(env, gate), and "
             "use zoo_fc with no gate."
         )
+    if algorithm == "SAC" and options.action_settings()["beta"]:
+        raise ValueError(
+            "SAC keeps its actions within their bounds by itself, with tanh: remove "
+            "action_distribution='beta'."
+        )
     if algorithm == "DQN" and options.critic_keys:
         raise ValueError("DQN acts on its critic, so it cannot have critic_keys. PPO and SAC can.")
     if algorithm == "DQN" and (settings["num_atoms"] > 1 or settings.get("noisy")):

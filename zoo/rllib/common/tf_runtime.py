@@ -1,11 +1,9 @@
 """Whether TensorFlow is there, and in a state that can serve a model."""
 
-import inspect
 from importlib import import_module
-from typing import Any
 
 from ...core.options import Options
-from .kinds import is_policy
+from .kinds import calling_policy
 
 
 def require_extra() -> None:
@@ -37,7 +35,7 @@ def run_eagerly() -> None:
 
 def refuse_stock_policy(is_frozen: bool) -> None:
     """Stop a policy that is building a model now, and would fail or go wrong with it."""
-    policy = _calling_policy()
+    policy = calling_policy()
     if policy is None or getattr(policy, "serves_zoo_models", False):
         return
     fix = "Set the model with zoo.configure(config, name), and not as a custom_model"
@@ -56,17 +54,14 @@ def refuse_stock_policy(is_frozen: bool) -> None:
         raise ValueError(f"RLlib leaves frozen layers out of APPO's target network. {fix}.")
 
 
-def _calling_policy() -> Any:
-    """RLlib tells a model nothing of its policy."""
-    frame = inspect.currentframe()
-    while frame and not is_policy(frame.f_locals.get("self")):
-        frame = frame.f_back
-    return frame and frame.f_locals["self"]
-
-
-def refuse_normalizer(options: Options) -> None:
+def refuse_torch_options(options: Options) -> None:
     if options.entries_to_normalize():
         raise ValueError(
             "normalize_observations is for torch models only. Use torch, or remove the option, and "
             "normalise in an environment wrapper."
+        )
+    if options.needs_own_distribution():
+        raise ValueError(
+            "depends_on and action_distribution are for torch models only. Use torch, or remove "
+            "the option."
         )

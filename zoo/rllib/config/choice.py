@@ -30,6 +30,7 @@ class Choice:
     algorithm: str = ""
     trial: dict[str, Any] | None = None
     draws_sequences: bool = False
+    needs_own_distribution: bool = False
     fetches: bool = False
     """Whether it has a pretrained encoder, whose weights are to be fetched at build."""
 
@@ -89,4 +90,6 @@ def with_given_options(
         trial["gate"] = True  # In some trial.
     checked = {name: getattr(parsed, name) for name in keywords}
     asks = SHARE_LAYERS in seen
-    return replace(choice, options=checked, asks_for_sharing=asks, trial=trial), parsed
+    own_kind = parsed.needs_own_distribution() or "action_distribution" in searched(asked)
+    choice = replace(choice, options=checked, asks_for_sharing=asks, trial=trial)
+    return replace(choice, needs_own_distribution=own_kind), parsed

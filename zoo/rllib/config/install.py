@@ -11,7 +11,7 @@ from ...core.extras import has_extras
 from ...core.options import Options
 from ..common.algorithms import ON_POLICY, algorithm_of, require_off_policy_fit
 from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, refuse_memory_wrappers
-from ..common.tf_runtime import refuse_normalizer
+from ..common.tf_runtime import refuse_torch_options
 from ..default_stack.learner import extended, with_extra_losses
 from ..policies.live import read_live
 from . import default_stack
@@ -32,7 +32,7 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
     kept = stack.kept_settings(as_the_user_left(config), choice, module_id)
     choice, parsed = with_given_options(config, choice, module_id, kept)
     if config.framework_str != "torch":
-        refuse_normalizer(parsed)
+        refuse_torch_options(parsed)
     fetched = choice.network_class.with_fetched(choice.options)
     choice = replace(choice, options=fetched, fetches=fetched is not choice.options)
     if algorithm not in ON_POLICY:

@@ -8,10 +8,11 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.policy.policy import PolicySpec
 
 from ..common.model_config import ASKS_FOR_SHARING, KEYWORD_NAMES, ZOO_OPTIONS
-from ..old_stack.catalog import model_class_for, model_class_of
+from ..old_stack.catalog import DISTRIBUTION, model_class_for, model_class_of, tell_ray
 from ..policies.saved import Saved
 from . import given
 from .choice import Choice
+from .guard import record_of
 from .old_stack_callbacks import Callbacks
 from .record import Record
 
@@ -63,7 +64,13 @@ def _model_settings(
         given.warn_of_dropped(theirs, model.get("custom_model"))
     marks = {KEYWORD_NAMES: list(choice.options), ASKS_FOR_SHARING: choice.asks_for_sharing}
     model_class = model_class_for(choice.network_class, config.framework_str != "torch")
-    return {"custom_model": model_class, ZOO_OPTIONS: kept | choice.options | marks}
+    settings = {"custom_model": model_class, ZOO_OPTIONS: kept | choice.options | marks}
+    # One policy's would else be handed down to another's. The model refuses a user's own.
+    if any(own.needs_own_distribution for own in record_of(config).choices.values()):
+        tell_ray([])
+        if model.get("custom_action_dist") in (None, DISTRIBUTION):
+            settings["custom_action_dist"] = DISTRIBUTION if choice.needs_own_distribution else None
+    return settings
 
 
 def _own_model_settings(config: AlgorithmConfig, policy_id: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ..common.made_classes import remade
 def distribution_class(actions: Actions) -> type[Distribution]:
     if isinstance(actions.space, spaces.Discrete):
         return TorchCategorical
-    if isinstance(actions.space, spaces.Box):
+    if isinstance(actions.space, spaces.Box) and actions.is_rllibs:
         return TorchDiagGaussian
     return _joint_for(actions)
 
@@ -27,7 +27,7 @@ def _joint_for(actions: Actions) -> type[Distribution]:
 
 
 class Joint(Distribution):
-    """The zoo's own distribution in RLlib's terms, for a MultiDiscrete, a Tuple or a Dict.
+    """The zoo's own distribution in RLlib's terms, for a Beta or an action of several parts.
 
     RLlib's class for Tuples and Dicts cannot act greedily on parts of different sizes, and
     takes a time axis of length 1 for part of the action.
@@ -43,9 +43,9 @@ class Joint(Distribution):
     def from_logits(cls, logits: Tensor, **kwargs: Any) -> Self:
         return cls(cls.actions.distribution(logits))
 
-    @staticmethod
-    def required_input_dim(space: Space, **kwargs: Any) -> int:
-        return Actions(space).num_outputs
+    @classmethod
+    def required_input_dim(cls, space: Space, **kwargs: Any) -> int:
+        return cls.actions.num_outputs
 
     def to_deterministic(self) -> Self:
         return type(self)(self._own, greedy=True)
@@ -54,7 +54,7 @@ class Joint(Distribution):
         return self._own.likeliest() if self._greedy else self._own.sample()
 
     def rsample(self, **kwargs: Any) -> Any:
-        raise NotImplementedError("A composite action cannot be sampled with a gradient.")
+        raise NotImplementedError("This action cannot be sampled with a gradient.")
 
     def logp(self, value: Any, **kwargs: Any) -> Tensor:
         return self._own.log_prob(value)

@@ -122,7 +122,7 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
         return act(batch, **kwargs)
 
     @torch.no_grad()
-    def frozen_features(self, batch: Batch) -> dict[str, Tensor]:
+    def frozen_features(self, batch: Batch) -> dict[str, Any]:
         """Those of each tower that no update can change, to go into the batch as FROZEN."""
         network = self.wiring.network
         if network.is_recurrent or not self.is_repeatable:
@@ -227,7 +227,7 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
 
     @torch.no_grad()
     def _require_allowed_actions(self, batch: Batch, run: Pass, logits: Tensor) -> None:
-        if not (self.wiring.actions.mask or self.wiring.gate):
+        if not (self.wiring.actions.mask or self.wiring.flagged_choices or self.wiring.gate):
             return
         # Only where it is forced can a Gaussian forbid an action, however narrow it has become.
         widest = constant(self.wiring.actions.limits, logits.device)

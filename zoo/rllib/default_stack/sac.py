@@ -14,9 +14,8 @@ from ray.rllib.core.distribution.torch.torch_distribution import (
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from ...core.encoding import encode_all
 from ...core.gates import tie
-from ...core.network import Network, Pass
+from ...core.network import Network, Pass, read_by
 from ...core.options import Options
 from ...layers.inputs import Inputs
 from ...spaces.actions import ILLEGAL_LOGIT
@@ -112,7 +111,8 @@ class ForSAC(OffPolicy):
 
     def _pass(self, observation: Any) -> Pass:
         network = self.wiring.network
-        return self.wiring.pass_over(network, encode_all(network.inputs, observation, {}, 1), {})
+        x = self.wiring.encode(network.inputs, observation, {}, 1)
+        return self.wiring.pass_over(network, x, {})
 
     def _policy_heads(self) -> list[nn.Module]:
         return [layer for name, layer in self.named_children() if name in _POLICY_HEADS]
@@ -123,9 +123,8 @@ class ForSAC(OffPolicy):
     def _extend(self, network: Network) -> None:
         parts = [*network.inputs, *[self._action_part] * (not self._is_discrete)]
         inputs = Inputs(parts, self.action_space)
-        outputs = network.num_outputs if self._is_discrete else 1
         for prefix in self._prefixes():
-            tower, head = network.another_critic(inputs, outputs)
+            tower, head = network.another_critic(inputs, by_action=self._is_discrete)
             network.add_module(f"{prefix}critic", tower)
             network.add_module(f"{prefix}value_head", head)
 
@@ -144,7 +143,10 @@ class ForSAC(OffPolicy):
 
         if not self._is_discrete:
             x = x | {self._action_part.name: self.wiring.in_own_precision(actions.float())}
-        found = [call(f"{p}value_head", call(f"{p}critic", x)) for p in self._prefixes()]
+        found = []
+        for prefix in self._prefixes():
+            head, features = f"{prefix}value_head", call(f"{prefix}critic", x)
+            found.append(call(head, read_by(getattr(network, head), features)))
         return found if self._is_discrete else [q_values[:, 0] for q_values in found]
 
 

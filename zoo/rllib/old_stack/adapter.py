@@ -4,16 +4,19 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from gymnasium.spaces import MultiDiscrete
 from ray.rllib.evaluation.rollout_worker import get_global_worker
 from ray.rllib.models.modelv2 import restore_original_dimensions
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.policy.view_requirement import ViewRequirement
 
 from ...core.wiring import Wiring
-from ...spaces.parts import Space, nest
+from ...spaces.parts import Space
 from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from ..common.adapter import Adapter
+from ..common.kinds import calling_policy
 from ..common.model_config import modelv2_options
+from .catalog import DISTRIBUTION
 from .offsets import record_offsets, with_offsets
 from .preprocessor import Preprocessing
 
@@ -59,7 +62,9 @@ class OldStackAdapter(Adapter):
         self.wiring = Wiring(
             self.network_class, self.preprocessing.original_space, action_space, options
         )
-        if num_outputs != self.wiring.actions.num_outputs:
+        if not self.wiring.actions.is_rllibs:
+            self._take_own_distribution(model_config)
+        elif num_outputs != self.wiring.actions.num_outputs:
             raise ValueError(
                 f"RLlib asks for {num_outputs} outputs, but a policy over {action_space} has "
                 f"{self.wiring.actions.num_outputs}. On the old stack, zoo models work with PPO, "
@@ -81,6 +86,23 @@ class OldStackAdapter(Adapter):
         ]
         self._last = _LastBatch()
 
+    def _take_own_distribution(self, model_config: dict[str, Any]) -> None:
+        self.num_outputs = self.wiring.actions.num_outputs
+        policy = calling_policy()
+        if policy is None or self.framework != "torch":
+            model_config["custom_action_dist"] = DISTRIBUTION
+        elif "vtrace" in policy.config and isinstance(policy.action_space, MultiDiscrete):
+            raise ValueError(
+                "On the old stack, APPO and IMPALA split a MultiDiscrete's logits themselves, and "
+                "so cannot follow depends_on. Make the action space a Tuple of Discretes."
+            )
+        elif model_config.get("custom_action_dist") != DISTRIBUTION:
+            raise ValueError(
+                "depends_on and action_distribution need the zoo's own distribution. Set the "
+                "model with zoo.configure(config, name), with no custom_action_dist of yours, or "
+                f"put 'custom_action_dist': {DISTRIBUTION!r} beside 'custom_model'."
+            )
+
     def _observation(self, input_dict: Mapping[str, Any]) -> Any:
         return self.preprocessing.undo(input_dict[SampleBatch.OBS], self.wiring.actions.mask)
 
@@ -100,18 +122,8 @@ class OldStackAdapter(Adapter):
                 )
             previous[column] = input_dict[column]
         if PREV_ACTIONS in previous:
-            previous[PREV_ACTIONS] = self._as_nested(previous[PREV_ACTIONS])
+            previous[PREV_ACTIONS] = self.wiring.actions.as_nested(previous[PREV_ACTIONS])
         return previous
-
-    def _as_nested(self, flat: Any) -> Any:
-        """RLlib stores a Tuple's or a Dict's action as one flat vector."""
-        actions, pieces, start = self.wiring.actions, [], 0
-        if not (hasattr(flat, "shape") and actions.parts[0].path):
-            return flat
-        for part in actions.parts:
-            pieces.append(flat[:, slice(start, start + part.raw_size) if part.raw_shape else start])
-            start += part.raw_size
-        return nest(actions.space, pieces)
 
     def _as_list(self, state: Mapping[str, Mapping[str, Any]]) -> list[Any]:
         return [state[tower][key] for tower, key in self._state_keys]

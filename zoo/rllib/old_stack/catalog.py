@@ -15,20 +15,30 @@ from ...core.network import Network
 from ...registry import TF_SUFFIX, gives_way, is_tensorflow, lookup
 from ..common.made_classes import Recipe
 
+DISTRIBUTION = "zoo_actions"
+"""The `custom_action_dist` string. Checkpoints store it."""
+
 
 def tell_ray(names: list[str]) -> None:
-    """Register these models now, or else as soon as Ray is imported."""
+    """Register these models and our distribution now, or else as soon as Ray is imported."""
     wrapt.register_post_import_hook(lambda _: _register(names), "ray")
 
 
 def _register(names: list[str]) -> None:
-    from ray.tune.registry import RLLIB_MODEL, _global_registry
+    from ray.tune.registry import RLLIB_ACTION_DIST, RLLIB_MODEL, _global_registry
 
+    _global_registry.register(RLLIB_ACTION_DIST, DISTRIBUTION, Recipe(distribution_class, ()))
     for name in names:
         if gives_way(name) and _global_registry.contains(RLLIB_MODEL, name):
             continue  # That is ours already, or else the user's.
         recipe = Recipe(model_class_for, (lookup(name), is_tensorflow(name)))
         _global_registry.register(RLLIB_MODEL, name, recipe)
+
+
+def distribution_class() -> Any:
+    from .distribution import Joint
+
+    return Joint
 
 
 def model_class_for(network_class: type[Network], in_tensorflow: bool) -> Any:

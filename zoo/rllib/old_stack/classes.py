@@ -3,11 +3,14 @@
 from ...core.network import Network
 from ...networks.attention import AttentionMemory
 from ...networks.auto import AutoNet
+from ...networks.board import BoardNet
 from ...networks.cnn import PlainCNN
 from ...networks.fc import ActionMasked, FreezableFC, Gated
+from ...networks.graph import GraphNet
 from ...networks.gru import SeparateGRU
 from ...networks.impala import ImpalaCNN
 from ...networks.lstm import SeparateLSTM
+from ...networks.set import SetNet
 from ...networks.simba import SimBa
 from ..common.adapter import class_for
 from .modelv2 import ZooModel
@@ -65,6 +68,24 @@ class AttentionMemoryModel(ZooModel):
     """`zoo_attention` as a torch ModelV2."""
 
     network_class = AttentionMemory
+
+
+class SetNetModel(ZooModel):
+    """`zoo_set` as a torch ModelV2."""
+
+    network_class = SetNet
+
+
+class GraphNetModel(ZooModel):
+    """`zoo_graph` as a torch ModelV2."""
+
+    network_class = GraphNet
+
+
+class BoardNetModel(ZooModel):
+    """`zoo_board` as a torch ModelV2."""
+
+    network_class = BoardNet
 
 
 class AutoNetModel(ZooModel):

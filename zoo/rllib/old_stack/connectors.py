@@ -10,7 +10,7 @@ from ray.rllib.utils.spaces.space_utils import get_original_space
 
 from ...core.bad_numbers import Screen
 from ...core.wiring import require_legal_action
-from ...spaces.actions import ActionLayout
+from ...spaces.actions import ActionLayout, DependsOn
 from ...spaces.gates import Gate, GateSpec
 from ...spaces.masks import find_mask
 
@@ -20,12 +20,20 @@ class RequireLegalAction(AgentConnector):
 
     NAME = "zoo.RequireLegalAction"
 
-    def __init__(self, ctx: ConnectorContext, mask_key: str, gate: GateSpec | None) -> None:
+    def __init__(
+        self,
+        ctx: ConnectorContext,
+        mask_key: str,
+        gate: GateSpec | None,
+        depends_on: DependsOn | None = None,
+    ) -> None:
         super().__init__(ctx)
         space = get_original_space(ctx.observation_space)
-        self._settings = mask_key, gate
+        self._settings = mask_key, gate, depends_on
         self._gate = None if gate is None else Gate(gate, space)
-        self._mask = find_mask(space, mask_key, ActionLayout(ctx.action_space))
+        self._mask = find_mask(
+            space, mask_key, ActionLayout(ctx.action_space, depends_on=depends_on)
+        )
 
     def transform(self, ac_data: Any) -> Any:
         step = ac_data.data

@@ -73,7 +73,8 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
     def _learn_from(self, batch: Mapping[str, Any]) -> Extras | None:
         if not takes_from_batches(self.wiring):
             return None
-        columns = {"actions": self._as_nested(batch["actions"]), "rewards": batch["rewards"]}
+        actions = self.wiring.actions.as_nested(batch["actions"])
+        columns = {"actions": actions, "rewards": batch["rewards"]}
         is_real, lengths = None, torch.as_tensor(batch.get(SampleBatch.SEQ_LENS, []))
         if len(lengths):  # APPO and IMPALA may pad without a memory too.
             times = torch.arange(len(columns["rewards"]) // len(lengths), device=lengths.device)

@@ -28,7 +28,8 @@ def prepare_policy(policy: Any) -> None:
         # RLlib calls this again for every policy when one is added.
         if model.wiring.actions.mask and not policy.agent_connectors[RequireLegalAction]:
             context = ConnectorContext.from_policy(policy)
-            settings = model.wiring.actions.mask.name, model.wiring.network.options.gate
+            mask, options = model.wiring.actions.mask, model.wiring.network.options
+            settings = mask.name, options.gate, options.action_settings()["depends_on"]
             policy.agent_connectors.prepend(RequireLegalAction(context, *settings))
 
 

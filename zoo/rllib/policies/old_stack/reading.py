@@ -18,7 +18,7 @@ from ...common.adapter import Adapter
 from ...common.kinds import has_network, model_of
 from ...common.model_config import ZOO_OPTIONS
 from ...common.tf_variables import read_variables, session_of
-from ...old_stack.catalog import model_class_of
+from ...old_stack.catalog import DISTRIBUTION, model_class_of
 from ...old_stack.connectors import CopyStep, RequireLegalAction
 from ...old_stack.offsets import with_offsets
 from ..filters import read_filter
@@ -108,7 +108,7 @@ def _handling(
         if name in steps:
             filters[None] = read_filter(steps.pop(name), "demean", "destd", "clip")
     other_steps = [name for name in steps if name not in _KNOWN_STEPS]
-    if config["model"].get("custom_action_dist"):
+    if config["model"].get("custom_action_dist") not in (None, DISTRIBUTION):
         other_steps.append("custom_action_dist")
     clipping = steps.get("ClipRewardAgentConnector", {})
     return Handling(

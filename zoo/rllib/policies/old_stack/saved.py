@@ -14,6 +14,7 @@ from ....weights.keras import from_keras, keras_names, stock_fc_names
 from ....weights.snapshot import Filter, Handling, Snapshot
 from ...classes import FreezableFCModule, module_class_for
 from ...common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS, modelv2_options
+from ...old_stack.catalog import tell_ray
 from ...old_stack.preprocessor import ram_parts
 from ..pickles import require_imported
 from ..saved import Saved
@@ -70,6 +71,7 @@ class SavedModelV2(Saved):
         )
 
     def untrained_model(self) -> Any:
+        tell_ray([])
         config = self.model_config | {"custom_model": self.model_class}
         _, outputs = ModelCatalog.get_action_dist(self.action_space, config, framework="torch")
         spaces = self.observation_space, self.action_space

@@ -1,0 +1,78 @@
+"""A Beta distribution between a Box's bounds."""
+
+from typing import Self
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, distributions
+
+from ..spaces.actions import ILLEGAL_LOGIT
+from .constants import constant
+
+# Any narrower, and float32 could no longer tell its log-probabilities apart.
+_LOWEST_SPREAD = -4.0
+
+
+class Bounds:
+    """Where a Box's draws lie. With `is_rescaled` that is -1 to 1, which RLlib maps to the Box."""
+
+    def __init__(self, box: spaces.Box, is_rescaled: bool) -> None:
+        low, high = box.low.astype(float), box.high.astype(float)
+        coarsest = np.float16 if box.dtype == np.float16 else np.float32
+        rounding = 4 * np.finfo(coarsest).eps * np.maximum(abs(low), abs(high))
+        if (4 * rounding >= high - low).any() or (high - low > np.finfo(np.float32).max).any():
+            raise ValueError(
+                f"action_distribution='beta' draws strictly between the bounds of {box}, which "
+                "are too close or too far apart for float32. Mend them, or remove that option."
+            )
+        self.margin = (rounding / (high - low)).astype(np.float32)
+        """The share at each end that is never drawn, lest it be rounded onto the bound."""
+        self.low = np.where(is_rescaled, -1, low).astype(np.float32)
+        self.width = np.where(is_rescaled, 2, high - low).astype(np.float32)
+
+
+class BoundedBeta:
+    """The outputs are the logits of its peak's place, and then spreads, which act as log-stds do.
+
+    A spread of `ILLEGAL_LOGIT` forces the action that stands in place of the peak, for a gate.
+    """
+
+    def __init__(self, outputs: Tensor, bounds: Bounds) -> None:
+        self._low, self._width, self._margin = (
+            constant(array, outputs.device) for array in (bounds.low, bounds.width, bounds.margin)
+        )
+        self._peaks, spreads = outputs.chunk(2, dim=-1)
+        self._is_forced = spreads == ILLEGAL_LOGIT
+        weight = 2 * (-2 * spreads.clamp(min=_LOWEST_SPREAD)).exp()
+        # Both are at least 1, so that the density is finite at the bounds.
+        self._shapes = 1 + weight * self._peaks.sigmoid(), 1 + weight * (-self._peaks).sigmoid()
+
+    @property
+    def mean(self) -> Tensor:
+        alpha, beta = self._shapes
+        return self._as_action(alpha / (alpha + beta))
+
+    def sample(self) -> Tensor:
+        return self._as_action(self._unit.sample())
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        shares = self._inside((action.float() - self._low) / self._width)
+        return (self._unit.log_prob(shares) - self._width.log()).sum(-1)  # type: ignore[no-untyped-call]
+
+    def entropy(self) -> Tensor:
+        return (self._unit.entropy() + self._width.log()).sum(-1)  # type: ignore[no-untyped-call]
+
+    def kl(self, other: Self) -> Tensor:
+        return distributions.kl_divergence(self._unit, other._unit).sum(-1)
+
+    @property
+    def _unit(self) -> distributions.Beta:
+        return distributions.Beta(*self._shapes, validate_args=False)
+
+    def _inside(self, shares: Tensor) -> Tensor:
+        return shares.maximum(self._margin).minimum(1 - self._margin)
+
+    def _as_action(self, shares: Tensor) -> Tensor:
+        drawn = self._low + self._width * self._inside(shares)
+        return torch.where(self._is_forced, self._peaks, drawn)

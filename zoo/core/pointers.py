@@ -1,0 +1,146 @@
+"""Takes a choice's logits from the tokens that it chooses among."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..layers.by_entry import ByEntry
+from ..layers.dense import Dense
+from ..layers.inputs import join
+from ..layers.tokens import Features
+from ..spaces.actions import ActionLayout
+from ..suggestions import suggest
+from .options import PerToken, PointsTo
+
+MakeHead = Callable[[int, int], nn.Module]
+
+
+class Span(NamedTuple):
+    """A run of a factor's values: `each` for each of an entry's tokens, or for no token."""
+
+    entry: str | None
+    each: int
+    tokens: int = 1
+
+
+def find_spans(
+    layout: ActionLayout, points_to: PointsTo, per_token: PerToken, counts: Mapping[str, int]
+) -> list[list[Span]]:
+    """Each factor's spans. `counts` has the number of tokens, by entry."""
+    entries = _by_factor(layout, points_to, "points_to")
+    if isinstance(per_token, int):
+        each = dict.fromkeys(entries, per_token)
+    else:
+        each = dict.fromkeys(entries, 1) | _by_factor(layout, per_token, "actions_per_token")
+    spans = [[Span(None, factor.width)] for factor in layout.factors]
+    for index, k in each.items():
+        name, width = layout.names[index], layout.factors[index].width
+        if (entry := entries.get(index)) is None:
+            raise ValueError(f"actions_per_token names {name!r}: name it in points_to too.")
+        if entry not in counts:
+            advice = "Under zoo_auto, make it a set, a graph or a board in `encoders`."
+            raise ValueError(
+                f"points_to names {entry!r}, for which the network has no tokens. "
+                f"{suggest(entry, counts) if counts else 'It has none at all.'} {advice}"
+            )
+        if (rest := width - k * counts[entry]) < 0:
+            raise ValueError(
+                f"{name!r} has {width} values, too few for {k} for each of the {counts[entry]} "
+                f"tokens of {entry!r}. Give it at least {k * counts[entry]}, or mend points_to "
+                "or actions_per_token."
+            )
+        spans[index] = [Span(entry, k, counts[entry]), *[Span(None, rest)] * (rest > 0)]
+    return spans
+
+
+def _by_factor(layout: ActionLayout, given: PointsTo | PerToken, option: str) -> dict[int, Any]:
+    if isinstance(given, Mapping):
+        return {layout.one_choice(name, option): value for name, value in given.items()}
+    choices = [index for index, factor in enumerate(layout.factors) if factor.is_choice]
+    if len(choices) != 1:
+        names = [layout.names[index] for index in choices]
+        fix = f"Give a dict by action part, with keys from {names}." if names else "Remove it."
+        raise ValueError(
+            f"{option}={given!r} is for one discrete choice, and the action {layout.space} has "
+            f"{len(choices)}. {fix}"
+        )
+    return {choices[0]: given}
+
+
+class PointerHead(ByEntry):
+    """Makes each factor's table of blocks: a span of the earlier choice by one of its own.
+
+    No weight's shape depends on the number of tokens.
+    """
+
+    is_repeatable = True
+
+    def __init__(
+        self, layout: ActionLayout, spans: list[list[Span]], trial: Features, make: MakeHead
+    ) -> None:
+        super().__init__()
+        self.spans = spans
+        self._tables: list[list[list[str]]] = []
+        notes = []
+        for name, factor, own in zip(layout.names, layout.factors, spans, strict=True):
+            table = []
+            for row in [None] if factor.parent is None else spans[factor.parent]:
+                labels = [name, *([f"after_{_label(row)}"] if row else [])]
+                table.append(
+                    [
+                        self.add(
+                            "_".join([*labels, _label(column)]),
+                            Block(row or Span(None, 1), column, trial, make),
+                        )
+                        for column in own
+                    ]
+                )
+            self._tables.append(table)
+            first, *rest = own
+            if first.entry:
+                notes.append(
+                    f"{name!r} points to {first.entry!r}: {first.each} for each of {first.tokens} "
+                    f"tokens, and {sum(span.each for span in rest)} more"
+                )
+        self.summary_note = "\n".join(notes)
+
+    def forward(self, features: Features) -> Tensor:
+        tables = [
+            torch.cat([join([self[key](features) for key in row]) for row in table], dim=-2)
+            for table in self._tables
+        ]
+        return join([table.flatten(-2) for table in tables])
+
+
+def _label(span: Span) -> str:
+    return "tokens" if span.entry else "rest"
+
+
+class Block(nn.Module):
+    """Scores each pair of a row's token and a column's, given the vector. Either may have none."""
+
+    is_repeatable = True
+
+    def __init__(self, row: Span, column: Span, trial: Features, make: MakeHead) -> None:
+        super().__init__()
+        self.row, self.column = row, column
+        sizes = [trial.tokens[span.entry].shape[-1] if span.entry else 0 for span in (row, column)]
+        width, vector_size = max(sizes), trial.vector.shape[-1]
+        self.query = Dense(vector_size, width, gain=0.5) if width else None
+        self.row_key, self.column_key = (Dense(size, width) if size else None for size in sizes)
+        self.score = make(width or vector_size, row.each * column.each)
+
+    def forward(self, features: Features) -> Tensor:
+        hidden = features.vector[..., None, None, :]
+        if self.query is not None:
+            hidden = self.query(hidden)
+            if self.row_key is not None:
+                hidden = hidden + self.row_key(features.tokens[str(self.row.entry)]).unsqueeze(-2)
+            if self.column_key is not None:
+                tokens = features.tokens[str(self.column.entry)]
+                hidden = hidden + self.column_key(tokens).unsqueeze(-3)
+            hidden = hidden.relu()
+        scores = self.score(hidden).unflatten(-1, (self.row.each, self.column.each))
+        return scores.transpose(-3, -2).flatten(-4, -3).flatten(-2)

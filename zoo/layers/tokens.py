@@ -1,0 +1,145 @@
+"""What the networks for sets, graphs and boards share: they give a token for each thing."""
+
+import logging
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..spaces.parts import IntegerPart, Part
+from ..spaces.tables import Table, tables_in
+from .by_entry import ByEntry
+from .dense import Dense, activation_class
+from .inputs import Inputs, join
+
+logger = logging.getLogger(__name__)
+
+# Below this, another entry may well be as long as a table by chance.
+_TELLING_COUNT = 8
+
+
+class Features(NamedTuple):
+    """What a tower or an encoder may return in place of a tensor, so that actions can point."""
+
+    vector: Tensor
+    tokens: dict[str, Tensor]
+    """By entry: the vector's leading axes, then one for the tokens, then their features."""
+
+
+def vector_of(features: Tensor | Features) -> Tensor:
+    return features.vector if isinstance(features, Features) else features
+
+
+def as_tokens(table: Table, x: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """The table as `[..., count, size]`, with zeros for absent tokens, and which are present."""
+    values = join([by_token(table, part, x[part.name]) for part in table.parts])
+    if table.present is None:
+        return values, torch.ones_like(values[..., 0], dtype=torch.bool)
+    present = presence(table.present, x)
+    return torch.where(present[..., None], values, 0), present
+
+
+def by_token(table: Table, part: Part, values: Tensor) -> Tensor:
+    rows = values.shape[: -len(part.shape)]
+    if isinstance(part, IntegerPart):
+        owners, slots = (values.new_tensor(array) for array in part.one_hot.one_hot_slots)
+        values = values.reshape(*rows, part.size) + values.new_tensor(part.starts)
+        values = (values[..., owners] == slots).float()
+    elif table.first_axis:
+        before = math.prod(part.shape[: table.first_axis])
+        values = values.reshape(*rows, before, table.count, table.size_in(part) // before)
+        values = values.transpose(-3, -2)
+    return values.reshape(*rows, table.count, table.size_in(part))
+
+
+def presence(flags: Part, x: dict[str, Tensor]) -> Tensor:
+    values = x[flags.name].flatten(-len(flags.shape))
+    is_one_hot = flags.is_categorical and not isinstance(flags, IntegerPart)
+    return (values[..., 1::2] if is_one_hot else values) > 0.5
+
+
+class TokenEncoder(nn.Module):
+    """The base of a table's encoder. Its `forward(x, context)` goes from `embed` to `finish`."""
+
+    def __init__(self, table: Table, width: int) -> None:
+        super().__init__()
+        self.table, self.size = table, 2 * width + 1
+        self.own = Dense(table.size, width, gain=2**0.5)
+        self.context: nn.Linear | None = None
+        self.mix = Dense(width, width)
+        self.norm = nn.LayerNorm(width)
+
+    def reads(self, part: Part) -> bool:
+        return any(part in table.reads for table in tables_in(self.modules()))
+
+    def inform(self, others: Inputs, size: int) -> None:
+        """Make room for a context: `size` numbers, which stand for the other inputs."""
+        if size:
+            self.context = nn.Linear(size, self.own.out_features, bias=False)
+        for part in others if self.table.count >= _TELLING_COUNT else ():
+            if part.raw_shape == (self.table.count,) and not part.is_previous:
+                logger.warning(
+                    "%r has a value for each of the %d things in %r, but is read as a fact about "
+                    "them all. If its values belong to them, make it a column of that entry. If "
+                    "it flags those that exist, name it in the option `present`.",
+                    part.name,
+                    self.table.count,
+                    self.table.entry,
+                )
+
+    def embed(self, x: dict[str, Tensor], context: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The first tokens, from their own numbers and the context. And which are present."""
+        values, present = as_tokens(self.table, x)
+        hidden = self.own(values)
+        if self.context is not None:
+            hidden = hidden + self.context(context)[..., None, :]
+        return self.mix(hidden.relu()), present
+
+    def finish(self, tokens: Tensor, present: Tensor) -> Features:
+        """The vector is the present tokens' mean and maximum, and the log of their number."""
+        tokens, flags = self.norm(tokens), present[..., None]
+        count = flags.sum(-2).to(tokens.dtype)
+        mean = (tokens * flags).sum(-2) / count.clamp(min=1)
+        most = torch.where(count > 0, tokens.masked_fill(~flags, -torch.inf).amax(-2), 0)
+        return Features(join([mean, most, count.log1p()]), {self.table.entry: tokens})
+
+
+class TokenTower(nn.Module):
+    """Runs the encoders, with the inputs that none of them reads as context. Then dense layers."""
+
+    is_repeatable = True
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        encoders: Sequence[TokenEncoder],
+        hiddens: Sequence[int],
+        activation: str | None,
+    ) -> None:
+        super().__init__()
+        _, self.others = inputs.split(lambda part: any(own.reads(part) for own in encoders))
+        self.encoders = ByEntry()
+        for encoder in encoders:
+            encoder.inform(self.others, self.others.size)
+            self.encoders.add(encoder.table.entry, encoder)
+        size = self.others.size + sum(encoder.size for encoder in encoders)
+        self.layers = nn.ModuleList(Dense(*pair) for pair in pairwise([size, *hiddens]))
+        self.activation = activation_class(activation)()
+
+    def forward(self, x: dict[str, Tensor]) -> Features:
+        context = self.others.flatten(x) if self.others else None
+        encoded = [encoder(x, context) for encoder in self.encoders.values()]
+        vector, tokens = gather([*encoded, context])
+        for layer in self.layers:
+            vector = self.activation(layer(vector))
+        return Features(vector, tokens)
+
+
+def gather(encoded: Sequence[Tensor | Features | None]) -> Features:
+    """The vectors side by side, and all the tokens."""
+    vector = join([vector_of(own) for own in encoded if own is not None])
+    with_tokens = [own for own in encoded if isinstance(own, Features)]
+    return Features(vector, {key: x for own in with_tokens for key, x in own.tokens.items()})
