@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 RUN := $(BIN)/python scripts/loopback.py
+INSTALL_BENCH := $(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 IN_PARALLEL := --numprocesses 2 --dist worksteal
 OLDEST_RAY := $(shell sed -n 's/.*"ray\[rllib\]>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 
@@ -29,10 +30,11 @@ notebooks: $(INSTALLED)
 	$(RUN) $(BIN)/python scripts/run_notebooks.py $(ONLY)
 
 bench: $(INSTALLED)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
+	$(INSTALL_BENCH)
 	$(RUN) $(BIN)/python -m benchmarks $(ONLY)
 
 learning: $(INSTALLED)
+	$(INSTALL_BENCH)
 	$(RUN) $(BIN)/python -m benchmarks.learning $(ONLY)
 
 lint: $(INSTALLED)

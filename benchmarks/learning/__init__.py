@@ -1,1 +1,1 @@
-"""The recipes' learning curves on three seeds, beside stock RLlib's. Run `make learning`."""
+"""How well the models learn, beside stock RLlib, flat networks and rules. Run `make learning`."""
