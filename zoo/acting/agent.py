@@ -8,6 +8,7 @@ import torch
 import tree
 from numpy.typing import ArrayLike, NDArray
 
+from ..spaces.padder import Padder
 from ..spaces.parts import Space, nest
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from .actor import Actor
@@ -23,6 +24,7 @@ class Agent:
         self._actor = actor
         self.observation_space: Space = actor.observation_space
         self.action_space: Space = actor.action_space
+        self._padder = Padder(self.observation_space, to_array=as_numbers)
         self._remembers = bool(actor.initial_state(1) or actor.previous_columns)
         self.reset()
 
@@ -43,10 +45,13 @@ class Agent:
         """The action for one observation, or the actions for a batch, in the environment's units.
 
         It is the likeliest action, or with `explore` a sampled one. `reward` is what the
-        previous action earned, and only a model that reads it needs it.
+        previous action earned, and only a model that reads it needs it. A list or a graph may
+        come as `Pad` gives it, or as it was before.
         """
         actor = self._actor
-        batch, is_single = read_observations(observation, self.observation_space, actor.unread)
+        batch, is_single = read_observations(
+            observation, self.observation_space, actor.unread, self._padder
+        )
         rows = len(tree.flatten(batch)[0])
         state, previous_actions = self._recall(rows)
         previous = {PREV_ACTIONS: previous_actions} if previous_actions is not None else {}

@@ -1,7 +1,7 @@
 """Batches of tensors, nested like their space."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from ..spaces.padder import Padder
 from ..spaces.parts import Part, Path, Space, nest, parts_of, path_name
 from .arrays import as_numbers, cast, is_sequence
 
@@ -26,13 +27,18 @@ def zeros(space: Space, rows: int) -> Any:
     return nest(space, map(torch.from_numpy, arrays))
 
 
-def read_observations(given: Any, space: Space, unread: Collection[Path] = ()) -> tuple[Any, bool]:
+def read_observations(
+    given: Any, space: Space, unread: Collection[Path] = (), padder: Padder | None = None
+) -> tuple[Any, bool]:
     """One observation, a list of them or a stacked batch, as a batch. And whether it was one.
 
-    The parts at the `unread` paths may be missing, and may hold any numbers.
+    The parts at the `unread` paths may be missing, and may hold any numbers. The lists and
+    graphs that the `padder` knows may come as the environment gives them.
     """
     parts = parts_of(space)
-    reader = _Reader(parts, unread)
+    reader = _Reader(parts, unread, padder)
+    if padder and padder.has_lone_entry and not _has_keys_of(given, space):
+        given = {path_name(()): given}
     found = reader.read(given, space, (), may_be_batch=True)
     [rows] = {reader.rows(path, array) for path, array in found.items()}
     arrays = []
@@ -51,7 +57,8 @@ class _AmbiguityError(ValueError):
 class _Reader:
     """A Dict or a Tuple comes entry by entry, or as a sequence of whole rows."""
 
-    def __init__(self, parts: list[Part], unread: Collection[Path]) -> None:
+    def __init__(self, parts: list[Part], unread: Collection[Path], padder: Padder | None) -> None:
+        self._padder = padder
         self._parts = {part.path: part for part in parts}
         self._needed = [part.path for part in parts if part.path not in unread]
 
@@ -64,6 +71,8 @@ class _Reader:
             )
         if path in self._parts:
             return {path: self._numbers(value, self._parts[path], may_be_batch)}
+        if self._padder and path in self._padder.outermost and not _has_keys_of(value, space):
+            value = _padded(value, self._padder, path, may_be_batch)
         if not (may_be_batch and is_sequence(value) and len(value)):
             return self._by_entry(value, space, path, may_be_batch)
         if isinstance(space, spaces.Dict):
@@ -151,6 +160,25 @@ class _Reader:
             raise _AmbiguityError(doubt)
         _warn_once(f"{doubt} It is read as the {'second' if rows_first else 'first'}.")
         return readings[0]
+
+
+def _has_keys_of(value: Any, space: Any) -> bool:
+    """Whether it is in the form of this Dict, or is a batch of such."""
+    first = value[0] if is_sequence(value) and len(value) else value
+    return isinstance(first, Mapping) and first.keys() <= space.keys()
+
+
+def _padded(value: Any, padder: Padder, path: Path, may_be_batch: bool) -> Any:
+    """One list or graph if the value can be that, and else a batch of them."""
+    try:
+        return padder.pad_entry(value, path)
+    except ValueError as as_one:
+        if not (may_be_batch and is_sequence(value) and len(value)) or hasattr(value, "nodes"):
+            raise
+        try:
+            return [padder.pad_entry(row, path) for row in value]
+        except ValueError as as_batch:
+            raise ValueError(f"Read as one observation: {as_one} As a batch: {as_batch}") from None
 
 
 def _are_equal(first: Arrays, second: Arrays) -> bool:

@@ -10,6 +10,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from .padding import needs_padding
+
 Space = spaces.Space[Any]
 Path = tuple[Any, ...]
 
@@ -201,11 +203,15 @@ def observation_parts(space: Space) -> list[Part]:
     parts = parts_of(space)
     for part in parts:
         if not (part.is_categorical or isinstance(part.space, spaces.Box | spaces.MultiBinary)):
+            fix = (
+                "Wrap the environment in zoo.wrappers.Pad, which gives it one."
+                if needs_padding(part.space)
+                else "Encode it as a Box, with gymnasium.wrappers.TransformObservation."
+            )
             raise ValueError(
                 f"The observation entry {part.name!r} is a {type(part.space).__name__} space, "
-                "which has no fixed size. Pad it, encode it as a Box or drop it, with "
-                "gymnasium.wrappers.TransformObservation. FilterObservation drops a top-level "
-                "entry."
+                f"which has no fixed size. {fix} To drop a top-level entry, use "
+                "gymnasium.wrappers.FilterObservation."
             )
         if part.is_categorical and part.size > MOST_VALUES:
             raise ValueError(

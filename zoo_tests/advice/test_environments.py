@@ -7,6 +7,7 @@ from gymnasium import wrappers
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text
 from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 
+from zoo.wrappers import Pad
 from zoo_tests.cases import flags, floats, masked, pixels
 from zoo_tests.envs import Alarm, Noise
 from zoo_tests.helpers import STACKS, with_filter
@@ -50,11 +51,15 @@ def with_list():
     return noise(Dict({"list": Sequence(Discrete(2)), "x": floats(2)}))
 
 
-def padded():
-    def pad(observation):
-        return observation | {"list": np.float32([*observation["list"], 0, 0, 0][:3])}
+def with_text():
+    return noise(Dict({"text": Text(3), "x": floats(2)}))
 
-    return wrappers.TransformObservation(with_list(), pad, Dict(list=floats(3), x=floats(2)))
+
+def encoded():
+    def encode(observation):
+        return observation | {"text": np.float32([len(observation["text"]) / 3])}
+
+    return wrappers.TransformObservation(with_text(), encode, Dict(text=floats(1), x=floats(2)))
 
 
 def keyed(mask, **actions):
@@ -65,12 +70,13 @@ def entries(stack):
     yield advice(
         train,
         {
-            "TransformObservation": {"env": padded},
+            "zoo.wrappers.Pad": {"env": lambda: Pad(with_list(), rows=64)},
             "FilterObservation": {"env": lambda: wrappers.FilterObservation(with_list(), ["x"])},
         },
         route=stack,
         env=with_list,
     )
+    yield advice(train, {"TransformObservation": {"env": encoded}}, route=stack, env=with_text)
     yield advice(
         train,
         {
