@@ -1,6 +1,7 @@
 """A trained policy that remembers its episode."""
 
 from collections.abc import Set
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,6 @@ class Agent:
         self._actor = actor
         self.observation_space: Space = actor.observation_space
         self.action_space: Space = actor.action_space
-        self._padder = Padder(self.observation_space, to_array=as_numbers)
         self._remembers = bool(actor.initial_state(1) or actor.previous_columns)
         self.reset()
 
@@ -71,6 +71,10 @@ class Agent:
             part.pick(action).numpy().astype(part.space.dtype) for part in actor.actions.parts
         )
         return nest(self.action_space, (array[0] if is_single else array for array in arrays))
+
+    @cached_property
+    def _padder(self) -> Padder:
+        return Padder(self.observation_space, to_array=as_numbers)
 
     def _recall(self, rows: int) -> Any:
         """The state and the previous actions, which start anew in rows that were reset."""
