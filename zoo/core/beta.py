@@ -54,7 +54,7 @@ class BoundedBeta:
         return self._as_action(alpha / (alpha + beta))
 
     def sample(self) -> Tensor:
-        return self._as_action(self._unit.sample())
+        return self._as_action(self._unit.sample()).detach()
 
     def log_prob(self, action: Tensor) -> Tensor:
         shares = self._inside((action.float() - self._low) / self._width)

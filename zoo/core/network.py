@@ -163,7 +163,8 @@ class Network(nn.Module):
         trial = trial if isinstance(trial, Features) else Features(trial, {})
         layout = ActionLayout(space, **self.options.action_settings())
         counts = {entry: tokens.shape[-2] for entry, tokens in trial.tokens.items()}
-        spans = find_spans(layout, *pointing, counts)
+        points_to, per_token = pointing
+        spans = find_spans(layout, points_to, per_token, counts)
         return PointerHead(layout, spans, trial, partial(self._make_head, make))
 
     def _make_head(self, make: MakeHead, size: int, outputs: int) -> nn.Module:

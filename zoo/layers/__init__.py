@@ -9,7 +9,7 @@ from .heads import FreeLogStdHead
 from .inputs import as_frames, join
 from .pretrained import Pretrained
 from .recurrent import GRU, LSTM
-from .tokens import TokenEncoder, TokenTower, as_tokens, gather
+from .tokens import TokenEncoder, TokenTower, gather
 
 __all__ = [
     "GRU",
@@ -29,7 +29,6 @@ __all__ = [
     "TokenTower",
     "activation_class",
     "as_frames",
-    "as_tokens",
     "find_graphs",
     "gather",
     "join",

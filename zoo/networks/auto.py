@@ -218,7 +218,9 @@ def choice_for(part: Part, options: AutoNet.Options) -> tuple[str, type, dict[st
     """The entry that the part is encoded in, the encoder's class, and its options."""
     if named := [entry for entry in options.encoders or {} if part.is_in(entry)]:
         entry = max(named, key=len)
-        return entry, *read_choice((options.encoders or {})[entry])
+        kind, settings = read_choice((options.encoders or {})[entry])
+        if not issubclass(kind, TokenEncoder):  # A graph's Dict may hold other things too.
+            return entry, kind, settings
     if part.is_categorical and part.counts.mean() > _MANY_VALUES:
         return part.name, Embedding, {}
     return part.name, ConvEncoder if part.is_image else Flat, {}

@@ -95,6 +95,9 @@ class SetEncoder(TokenEncoder):
             raise ValueError(f"The heads share width={width}: make it a multiple of heads={heads}.")
         super().__init__(inputs.table(entry, present), width)
         self.blocks = nn.ModuleList(Block(width, heads) for _ in range(depth))
+        flags = self.table.present
+        self.summary_note = f"Set {entry!r}: {self.table.count} rows of {self.table.size} numbers"
+        self.summary_note += f", flagged by {flags.name!r}" if flags else ""
 
     def forward(self, x: dict[str, Tensor], context: Tensor | None) -> Features:
         tokens, present = self.embed(x, context)

@@ -70,7 +70,7 @@ def _apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parse
     )
     for key in config.model.keys() & read:
         record.keep(config, f"model.{key}")
-    if parsed.gate is not None:
+    if parsed.gate is not None or parsed.action_settings()["beta"]:
         record.keep(config, "normalize_actions")
     if algorithm == "DQN":
         record.keep(config, "noisy")  # RLlib never tells a module of it.

@@ -102,6 +102,14 @@ class OldStackAdapter(Adapter):
                 "model with zoo.configure(config, name), with no custom_action_dist of yours, or "
                 f"put 'custom_action_dist': {DISTRIBUTION!r} beside 'custom_model'."
             )
+        elif self.wiring.actions.bounds and (
+            (rllibs := policy.config["normalize_actions"])
+            != self.wiring.network.options.normalize_actions
+        ):
+            raise ValueError(
+                f"A Beta's draws would be scaled wrongly. Give the model normalize_actions={rllibs}"
+                ", as RLlib has it, or set the model with zoo.configure(config, name)."
+            )
 
     def _observation(self, input_dict: Mapping[str, Any]) -> Any:
         return self.preprocessing.undo(input_dict[SampleBatch.OBS], self.wiring.actions.mask)

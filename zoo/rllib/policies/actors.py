@@ -29,11 +29,17 @@ def open_actor(source: Any, module_id: str | None, agent_id: Any) -> Actor:
             "RLlib can run, and would act wrongly without. Use Algorithm.from_checkpoint, or "
             "do that work in an environment wrapper."
         )
-    actor = Actor(decider_for(saved.build()), handling, saved.action_space, agent_id)
+    decider = decider_for(saved.build())
+    if not handling.is_known and decider.wiring and decider.wiring.actions.bounds:
+        # A Beta's draws are right under one setting only.
+        normalize = decider.wiring.network.options.normalize_actions
+        handling = replace(handling, normalize_actions=normalize)
+    actor = Actor(decider, handling, saved.action_space, agent_id)
     if not handling.is_known:
         logger.warning(
             "A model on its own does not say how it was run. This assumes RLlib's defaults: no "
-            "observation filter, and normalize_actions=True. Its Algorithm's checkpoint would say."
+            "observation filter, and normalize_actions=%s. Its Algorithm's checkpoint would say.",
+            handling.normalize_actions,
         )
     return actor
 
