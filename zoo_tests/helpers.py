@@ -37,6 +37,8 @@ _SMALL = {
     "critic_blocks": 1,
     "attention_dim": 8,
     "attention_window": 6,
+    "width": 8,
+    "depth": 1,
 }
 
 

@@ -31,6 +31,7 @@ def test_list_models():
     names = ["zoo_fc", "zoo_gated", "zoo_impala", "zoo_lstm", "zoo_masked"]
     names += [name + "_tf" for name in names]
     names += ["zoo_attention", "zoo_auto", "zoo_cnn", "zoo_gru", "zoo_simba"]
+    names += ["zoo_board", "zoo_graph", "zoo_set"]
     assert zoo.list_models() == sorted(names)
 
 

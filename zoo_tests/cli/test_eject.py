@@ -63,6 +63,7 @@ EDITS = {
         "64\n        attention_num_heads: PositiveInt = 4",
         "11\n        attention_num_heads: int = 1",
     ),
+    **{f"zoo_{kind}": ("(128,)", "(11,)") for kind in ("set", "graph", "board")},
     "zoo_auto": ("in options.fcnet_hiddens", "in [11]"),
 }
 # One policy for each file, so that each stack starts one remote runner.

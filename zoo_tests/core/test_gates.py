@@ -45,10 +45,12 @@ def test_only_decisions_reach_the_actor(name, interface, training):
     decides = steps["obs"]["load"][..., 1] > 0
     chances = subject.run(steps, training=training).logits.softmax(-1)
     assert len(counts) > 1
-    rereading = {f"actor.attention.blocks.0{layer}" for layer in ("", ".norm", ".key", ".value")}
-    for layer, rows in counts.items():
-        window = small(name)["attention_window"] if layer in rereading else 1
-        assert rows == decides.sum() * window
+    in_the_batch = dict(counts)
+    # A layer may have a row for each token, or for each step of its window.
+    counts.clear()
+    subject.hold_gate_open()
+    subject.run(subject.sample(1, 1), training=training)
+    assert in_the_batch == {layer: rows * decides.sum() for layer, rows in counts.items()}
     assert (chances[~decides] == torch.tensor([0, 0, 1, 0])).all()
     assert ((chances > 0) == steps["obs"]["action_mask"])[decides].all()
 

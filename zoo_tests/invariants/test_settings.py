@@ -56,6 +56,14 @@ VALUES = {
     "attention_num_transformer_units": [2, 1],
     "encoders": [{"observation": "flat"}, {"observation": "impala"}],
     "memory": ["gru", "attention"],
+    "width": [4, 6],
+    "depth": [2, 0],
+    "heads": [2, 3],
+    # These need spaces of their own, and so have tests of their own.
+    "action_distribution": ["gaussian", "gaussian"],
+    "actions_per_token": [1, 1],
+    **{key: [None, None] for key in ("depends_on", "points_to", "present", "edge_present")},
+    **{key: [None, None] for key in ("nodes", "edge_links", "adjacency", "edges")},
 }
 
 

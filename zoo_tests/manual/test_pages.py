@@ -40,6 +40,8 @@ def test_a_models_options_and_their_defaults(name):
     page, documented = name.removeprefix("zoo_"), {}
     for borrowed in BORROWED.get(page, []):
         documented |= documented_defaults(f"models/{borrowed}")
+    if issubclass(lookup(name).Options, zoo.PointingOptions):
+        documented |= documented_defaults("actions")
     documented |= documented_defaults("options") | documented_defaults(f"models/{page}")
     defaults = {field.name: field.default for field in fields(lookup(name).Options)}
     assert documented == {k: list(x) if isinstance(x, tuple) else x for k, x in defaults.items()}

@@ -113,7 +113,7 @@ def test_a_series_sees_every_step(length):
     encoders = {"observation": {"kind": "series", "channels": [64, 64, 64]}}
     module = zoo.build("zoo_auto", floats(length, 2), Discrete(2), encoders=encoders)
     values = torch.randn(4, length, 2, requires_grad=True)
-    module.actor({"observation": values}).sum().backward()
+    module.actor({"observation": values}).vector.sum().backward()
     assert values.grad.all()
 
 

@@ -51,6 +51,7 @@ def assert_resumes(algorithm, expected):
 def test_this_version_has_stored_every_model():
     models = {label.partition("-")[0] for label in labels_in(ARCHIVES[version("rllib-zoo")])}
     unreleased = {"zoo_attention", "zoo_auto", "zoo_cnn", "zoo_gru", "zoo_simba"}
+    unreleased |= {"zoo_board", "zoo_graph", "zoo_set"}
     assert models == {name.removesuffix("_tf") for name in zoo.list_models()} - unreleased
 
 
