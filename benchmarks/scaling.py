@@ -26,6 +26,11 @@ def run() -> Iterator[Ratio]:
         ("the window, `zoo_attention`", _window, 50),
         ("the batch, `zoo_auto`", partial(_entries, "zoo_auto", entries=4), 256),
         ("the number of entries, `zoo_auto`", partial(_entries, "zoo_auto", 256), 4),
+        ("the rows, `zoo_set`", _set, 20),
+        ("the rows, `zoo_set` with `depth=0`", partial(_set, depth=0), 20),
+        ("the edges, `zoo_graph`", partial(_graph, 50), 200),
+        ("the nodes and edges, `zoo_graph`", lambda nodes: _graph(nodes, 4 * nodes), 50),
+        ("the cells, `zoo_board`", _board, 40),
     ]:
         large, small = make(10 * size), make(size)
         against = f"the size {size}"
@@ -66,3 +71,26 @@ def _entries(name: str, rows: int, entries: int) -> Work:
     ]
     spaces, values = ({f"x{n}": kinds[n % 2][side] for n in range(entries)} for side in (0, 1))
     return partial(backward, zoo.build(name, Dict(spaces), Discrete(5)), {"obs": values})
+
+
+def _pointing(name: str, observation: dict[str, torch.Tensor], tokens: int, **options) -> Work:
+    """The action chooses among the tokens of the first entry."""
+    space = Dict(
+        {key: Box(-1, 1000, x.shape[1:], x.numpy().dtype) for key, x in observation.items()}
+    )
+    module = zoo.build(name, space, Discrete(tokens), points_to=next(iter(observation)), **options)
+    return partial(backward, module, {"obs": observation})
+
+
+def _set(rows: int, **options) -> Work:
+    return _pointing("zoo_set", {"jobs": torch.rand(64, rows, 4)}, rows, **options)
+
+
+def _graph(nodes: int, edges: int) -> Work:
+    links = torch.randint(nodes, (64, edges, 2))
+    return _pointing("zoo_graph", {"nodes": torch.rand(64, nodes, 4), "edge_links": links}, nodes)
+
+
+def _board(cells: int) -> Work:
+    height = round(cells**0.5 / 5) * 5
+    return _pointing("zoo_board", {"board": torch.rand(64, height, cells // height, 4)}, cells)

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from .runner import FLAT, Exam, Model, Task, falling, random_legal
 
-STEPS = 100_000
+STEPS = 50_000
 TIME_UNIT = 100  # The longest operation takes 99.
 DURATION, WORK_LEFT = 0, 1  # The first columns of a job's row.
 

@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from .runner import FLAT, Exam, Model, Task, falling, random_legal
 
-STEPS = 60_000
+STEPS = 30_000
 NODES = 16
 MEAN_DEGREE = 3
 IS_HERE, IS_GOAL = 0, 1  # The columns of a node's row.

@@ -7,7 +7,7 @@ import zoo
 
 from .runner import FIRST_UNSEEN_SEED, FLAT, Exam, Model, Player, Task, falling
 
-STEPS = 100_000
+STEPS = 80_000
 PUSHES = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])  # By action.
 
 
