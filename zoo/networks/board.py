@@ -28,7 +28,7 @@ class BoardNet(Network):
 
     def make_actor(self, inputs: Inputs) -> nn.Module:
         options = self.options
-        boards, _ = self.inputs.split(lambda part: len(part.raw_shape) > 1)
+        boards, _ = self.inputs.split(lambda part: part.is_table(axes=2))
         boards.images(options.layout)  # Refuses a layout for an unknown entry.
         settings = options.layout, options.width, options.depth, not options.points_to
         encoders = [BoardEncoder(inputs, part.name, *settings) for part in boards if part in inputs]

@@ -64,7 +64,7 @@ def find_sets(inputs: Inputs, options: SetNet.Options) -> dict[str, str | None]:
             raise ValueError(f"{entry!r} is part of a list from Pad: name that, {outer!r}.")
     named += padded
     for part in inputs:
-        if len(part.raw_shape) > 1 and not any(map(part.is_in, [*named, *flags])):
+        if part.is_table() and not any(map(part.is_in, [*named, *flags])):
             named.append(part.name)
     sets = sorted({*named})
     if isinstance(present, str):

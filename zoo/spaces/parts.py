@@ -62,6 +62,12 @@ class Part:
         box = self.space
         return isinstance(box, spaces.Box) and bool(((box.low >= -1) & (box.high <= 255)).all())
 
+    def is_table(self, axes: int = 1) -> bool:
+        """Whether it has two axes or more, and the same kind of thing along the first `axes`."""
+        rows = math.prod(self.raw_shape[:axes])
+        counts = self.counts.reshape(rows, -1) if self.is_categorical else self.counts
+        return len(self.raw_shape) > 1 and bool((counts == counts[:1]).all())
+
     def is_in(self, entry: str) -> bool:
         """Whether it is this entry of the observation, or lies inside it."""
         return f"{self.name}/".startswith(f"{entry}/")
