@@ -29,7 +29,7 @@ class Actor(nn.Module):
         self.decider, self.wiring, self.handling = decider.eval(), decider.wiring, handling
         self.observation_space, self.action_space = handling.observation_space, action_space
         self.observation_parts = observation_parts(self.observation_space)
-        self.previous_columns = self.wiring.previous_columns if self.wiring else {}
+        self.previous_columns = decider.previous_columns
         # Other people's models may act in spaces that the zoo's refuse.
         self.actions = self.wiring.actions if self.wiring else Actions(action_space, check=False)
         self._filter = _choose_filter(handling.filters, agent_id)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from ..core.wiring import Wiring
+from ..spaces.parts import Space
 
 
 class Decision(NamedTuple):
@@ -22,6 +23,10 @@ class Decider(nn.Module):
         super().__init__()
         self.model: Any = model
         self.wiring = wiring
+
+    @property
+    def previous_columns(self) -> dict[str, Space]:
+        return getattr(self.wiring or self.model, "previous_columns", {})
 
     def initial_state(self) -> Any:
         return self.model.initial_state()

@@ -9,6 +9,7 @@ from ..rllib.classes import module_class_for
 from ..rllib.common.tf_runtime import require_extra
 from ..rllib.config.choice import Choice
 from ..rllib.config.install import install
+from ..rllib.config.naming import named_in, options_for, resolve
 from ..rllib.config.supported import require_supported
 from ..rllib.policies.opening import open_snapshots
 
@@ -17,7 +18,7 @@ Config = TypeVar("Config", bound=AlgorithmConfig)
 
 def configure(
     config: Config,
-    name: str,
+    name: str | type | None = None,
     *,
     module_id: str | None = None,
     weights: Any = None,
@@ -26,6 +27,9 @@ def configure(
 ) -> Config:
     """Make the config use the model `name`, on its stack and framework. Call this last.
 
+    `name` is a zoo model's, or a ModelV2 of your own, as a class or a registered string. Without
+    it, the model is the config's `custom_model`.
+
     The config changes in place, and is returned. It keeps its callbacks and connectors. In a
     multi-agent config the model serves every policy, or only `module_id`. A second call for
     the same policies replaces the first.
@@ -33,17 +37,28 @@ def configure(
     `weights` is a checkpoint or a live object to start from, as for `zoo.transfer`. It is read
     now, and loaded at build. `source_id` picks one of its policies.
     """
-    network_class = lookup(name)
-    if getattr(config, "framework_str", "torch") != "torch":
-        require_tensorflow(name)  # First, since no other change to the config would help.
+    model = None if name is None else resolve(name)
+    if isinstance(model, str) and getattr(config, "framework_str", "torch") != "torch":
+        require_tensorflow(model)  # First, since no other change to the config would help.
     require_supported(config, module_id)
+    if model is None:
+        for key, own in named_in(config, module_id).items():
+            configure(config, own, module_id=key, weights=weights, source_id=source_id, **options)
+        return config
     policy_ids = list(config.policies) if module_id is None else [module_id]
     if weights is None and source_id is not None:
         raise ValueError("source_id picks a policy out of `weights`: give that too.")
     sources = {} if weights is None else open_snapshots(policy_ids, weights, source_id)
+    if isinstance(model, type):
+        from ..rllib.config.own_model import install_modelv2
+
+        install_modelv2(config, model, options, sources, module_id)
+        return config
     if config.framework_str == "torch":
-        require_torch(name, "config.api_stack(False, False).framework('tf2')")
+        require_torch(model, "config.api_stack(False, False).framework('tf2')")
     else:
         require_extra()
-    install(config, Choice(module_class_for(network_class), options, sources), module_id)
+    if config.enable_rl_module_and_learner:  # The old stack reads these where they are.
+        options = options_for(model, config, module_id) | options
+    install(config, Choice(module_class_for(lookup(model)), options, sources), module_id)
     return config

@@ -5,25 +5,33 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 
-from ..core.freezing import Layers, frozen_with, select
+from ..core.freezing import Layers, frozen_with, require_globs, select
 from ..rllib.config.install import record_freeze
+from ..rllib.default_stack.base import holds_modelv2
+from ..rllib.policies.live import map_models
 from ..rllib.policies.updating import freeze_in, zoo_parameters
 
 
 def freeze(target: Any, layers: Layers, *, module_id: str | None = None) -> None:
     """Stop these layers from training, in every zoo model of the target or in `module_id`'s."""
-    _change(target, module_id, lambda names, frozen: frozen_with(names, frozen, layers))
+    _change(target, module_id, layers, lambda names, frozen: frozen_with(names, frozen, layers))
 
 
 def unfreeze(target: Any, layers: Layers = "*", *, module_id: str | None = None) -> None:
     """Let these layers train again, in every zoo model of the target or in `module_id`'s."""
-    _change(target, module_id, lambda names, frozen: frozen - select(names, layers))
+    _change(target, module_id, layers, lambda names, frozen: frozen - select(names, layers))
 
 
 def _change(
-    target: Any, module_id: str | None, choose: Callable[[list[str], set[str]], set[str]]
+    target: Any,
+    module_id: str | None,
+    layers: Layers,
+    choose: Callable[[list[str], set[str]], set[str]],
 ) -> None:
     models = zoo_parameters(target, module_id)
+    for policy_id, is_held in map_models(target, holds_modelv2).items():
+        if is_held and policy_id in models:
+            require_globs(models[policy_id][0], layers)
     # Every model's globs are checked before any model changes.
     for policy_id, frozen in {key: choose(*names) for key, names in models.items()}.items():
         freeze_in(target, policy_id, frozen)

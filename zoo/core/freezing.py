@@ -36,6 +36,15 @@ def select(parameters: Collection[str], layers: Layers) -> set[str]:
     return selected
 
 
+def require_globs(parameters: Collection[str], layers: Layers) -> None:
+    """For a model whose heads may have any names."""
+    if "hidden" in (layers if isinstance(layers, list | tuple) else [layers]):
+        raise ValueError(
+            "The zoo cannot tell which layers of a ModelV2 of your own are 'hidden'. Give globs "
+            f"over: {_layer_names(parameters)}. For a layer of that name, write 'hidden.*'."
+        )
+
+
 def frozen_with(parameters: Collection[str], frozen: Collection[str], layers: Layers) -> set[str]:
     """The frozen parameters, once these layers have joined them."""
     frozen = select(parameters, layers).union(frozen)

@@ -12,14 +12,15 @@ PREV_ACTIONS = "prev_actions"
 PREV_REWARDS = "prev_rewards"
 
 
+def previous_spaces(action_space: Space) -> dict[str, Space]:
+    return {PREV_ACTIONS: action_space, PREV_REWARDS: spaces.Box(-np.inf, np.inf, ())}
+
+
 def previous_columns(options: object, action_space: Space) -> dict[str, Space]:
     """The columns that a network asks for, by having RLlib's options of these names."""
-    columns = {}
-    if getattr(options, "lstm_use_prev_action", False):
-        columns[PREV_ACTIONS] = action_space
-    if getattr(options, "lstm_use_prev_reward", False):
-        columns[PREV_REWARDS] = spaces.Box(-np.inf, np.inf, ())
-    return columns
+    asked = {PREV_ACTIONS: "lstm_use_prev_action", PREV_REWARDS: "lstm_use_prev_reward"}
+    columns = previous_spaces(action_space).items()
+    return {column: space for column, space in columns if getattr(options, asked[column], False)}
 
 
 def previous_parts(columns: dict[str, Space]) -> list[Part]:

@@ -22,6 +22,7 @@ from ..core.randomness import random_state_kept
 from ..rllib.classes import build_module
 from ..rllib.common.adapter import wiring_of
 from ..rllib.common.kinds import has_network, is_modelv2_class
+from ..rllib.default_stack.base import holds_modelv2
 from ..spaces.images import images_in
 from ..weights.keras import keras_names
 from .keras import describe_keras
@@ -34,6 +35,8 @@ _ROWS, _TIME = 3, 7
 @random_state_kept()
 def describe(model: Any, as_keras: bool = False) -> Section:
     """`as_keras` counts only the parameters that the model's Keras version has."""
+    if holds_modelv2(model):
+        return describe(model.model)
     if (wiring := wiring_of(model)) and not isinstance(model, nn.Module):
         spaces = model.preprocessing.original_space, model.action_space
         in_torch = build_module(model.network_class, *spaces, vars(wiring.network.options))

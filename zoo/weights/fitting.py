@@ -41,19 +41,25 @@ def fit(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Fit:
                 f"The source's {name} is not finite: its training had diverged. Use an earlier "
                 "checkpoint."
             )
-    source = _with_the_targets_key(_without_mask_input(source, target), target)
+    if target.keeps_its_names:
+        source, target = _as_named(source), _as_named(target)
+    else:
+        source = _with_the_targets_key(_without_mask_input(source, target), target)
     theirs, ours = by_layer(source.weights), by_layer(target.weights)
     weights = dict(target.weights)
     used, skipped = {}, {}
+    offered = {name: _counterpart(name, theirs, target.keeps_its_names) for name in ours}
     for name, layer in ours.items():
-        other = _counterpart(name, theirs)
+        other = offered[name]
         if other is None:
             skipped[name] = "the source has no such layer"
         elif reason := _misfit(theirs[other], layer) or _other_meaning(name, source, target):
             skipped[name] = reason
         else:
             used[name] = other
-            weights |= {f"{name}.{key}": array for key, array in theirs[other].items()}
+            weights |= {
+                f"{name}.{key}".removeprefix("."): array for key, array in theirs[other].items()
+            }
 
     advice = "".join([option_advice(source, target), *(f" {note}" for note in source.notes)])
     if not used:
@@ -70,16 +76,23 @@ def fit(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Fit:
             f"Freeze only layers that are loaded: {', '.join(used)}.{advice}"
         )
     notes = [*source.notes, *differences(source, target)]
-    offered = {_counterpart(name, theirs) for name in ours}
-    if unused := [name for name in theirs if name not in offered]:
+    if unused := [name for name in theirs if name not in offered.values()]:
         notes.append(f"The target has no place for the source's {', '.join(unused)}.")
     return Fit(weights, filters_to_carry(source, target), TransferReport([*used], skipped, notes))
 
 
-def _counterpart(name: str, theirs: Collection[str]) -> str | None:
+def _as_named(snapshot: Snapshot) -> Snapshot:
+    return (
+        replace(snapshot, notes=(), **snapshot.as_named._asdict())
+        if snapshot.as_named
+        else snapshot
+    )
+
+
+def _counterpart(name: str, theirs: Collection[str], is_exact: bool) -> str | None:
     """The source's layer for one of the target's. A shared tower stands in for either other."""
-    if name in theirs:
-        return name
+    if name in theirs or is_exact:
+        return name if name in theirs else None
     by_plain_name = {_ENCODER_LEVEL.sub(r"\1.", other): other for other in theirs}
     tower, dot, rest = _ENCODER_LEVEL.sub(r"\1.", name).partition(".")
     stand_in = _STAND_INS.get(tower, tower)

@@ -1,7 +1,7 @@
 """A policy as plain data, in the zoo's terms, whichever stack and model it came from."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +52,14 @@ class Handling:
     """If not, the observation still had its space's dtype by then."""
 
 
+class Named(NamedTuple):
+    """A model under its own names, and not in the zoo's terms."""
+
+    architecture: str
+    weights: Weights
+    options: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Snapshot:
     architecture: str
@@ -63,6 +71,10 @@ class Snapshot:
     handling: Handling
     notes: tuple[str, ...] = ()
     """How the source computes something other than what its weights give in a zoo model."""
+    as_named: Named | None = None
+    """A torch ModelV2's."""
+    keeps_its_names: bool = False
+    """Whether, as a target, it takes weights by those names alone."""
 
 
 def by_layer(weights: Weights) -> dict[str, Weights]:

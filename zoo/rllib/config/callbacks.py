@@ -4,7 +4,7 @@ from typing import Any
 
 from ..common.adapter import Adapter
 from ..common.restoring import refuse
-from ..default_stack.module import ZooModule
+from ..default_stack.base import BaseModule
 from ..policies.live import map_models
 
 
@@ -39,7 +39,7 @@ def _take_fault(model: Any) -> str | None:
 
 
 def _take_restored_mark(module: Any) -> bool | None:
-    if not isinstance(module, ZooModule):
+    if not isinstance(module, BaseModule):
         return None
     mark, module.was_restored = module.was_restored, False
     return mark

@@ -7,10 +7,12 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
+from ...core.extras import has_extras
 from ...core.network import Network
 from ...core.options import Options
 from ...weights.snapshot import Snapshot
 from ..common.model_config import SHARE_LAYERS, ZOO_OPTIONS
+from ..default_stack.learner import AddsExtraLosses
 from ..default_stack.module import ZooModule
 from . import given
 from .record import as_the_user_left
@@ -42,6 +44,14 @@ class Choice:
     @property
     def network_class(self) -> type[Network]:
         return self.module_class.network_class
+
+    @property
+    def learner_mixin(self) -> type | None:
+        return AddsExtraLosses if has_extras(self.network_class) else None
+
+    @property
+    def reads_next_observations(self) -> bool:
+        return False
 
     def misreads_sharing(self, config: AlgorithmConfig) -> bool:
         """Whether a later call has left a False in RLlib's place that is not what it seems."""

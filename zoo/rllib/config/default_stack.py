@@ -8,7 +8,15 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.utils import force_list
 
-from ..common.model_config import ALGORITHM, ASKS_FOR_SHARING, KEYWORDS, SEQUENCES, ZOO_OPTIONS
+from ..common.model_config import (
+    ALGORITHM,
+    ASKS_FOR_SHARING,
+    KEYWORDS,
+    MODELV2_DEFAULTS,
+    SEQUENCES,
+    ZOO_OPTIONS,
+)
+from ..default_stack.base import holds_modelv2
 from ..default_stack.connectors import EnvToModuleConnectors, LearnerConnectors
 from ..default_stack.env_runner import ZooEnvRunner
 from ..policies.saved import Saved
@@ -38,6 +46,7 @@ def record_options(config: AlgorithmConfig, policy_id: str, saved: Saved) -> Non
 
 
 def install(config: AlgorithmConfig, record: Record) -> None:
+    _clear_old_model(config, record)
     given.warn_of_old_stack_settings(config)
     _fit_replay_buffer(config)
     spec = config._rl_module_spec
@@ -58,9 +67,21 @@ def install(config: AlgorithmConfig, record: Record) -> None:
     has_gate = any(choice.all_options.get("gate") for choice in record.choices.values())
     connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys, has_gate)
     record.set(config, "_env_to_module_connector", connectors)
-    record.set(config, "_learner_connector", LearnerConnectors(config._learner_connector))
+    needs_next = any(choice.reads_next_observations for choice in record.choices.values())
+    record.set(
+        config, "_learner_connector", LearnerConnectors(config._learner_connector, needs_next)
+    )
     on_loaded = [require_restored, *force_list(config.callbacks_on_checkpoint_loaded)]
     record.set(config, "callbacks_on_checkpoint_loaded", on_loaded)
+
+
+def _clear_old_model(config: AlgorithmConfig, record: Record) -> None:
+    """The module has taken what it needs from `model`, where RLlib refuses a `custom_model`."""
+    keys = ["custom_model", ZOO_OPTIONS]
+    if any(holds_modelv2(choice.module_class) for choice in record.choices.values()):
+        keys = [key for key in MODELV2_DEFAULTS if not key.startswith("_")]
+    for key in keys:
+        record.set(config, f"model.{key}", copy.deepcopy(MODELV2_DEFAULTS[key]))
 
 
 def _fit_replay_buffer(config: AlgorithmConfig) -> None:

@@ -20,6 +20,19 @@ def in_model(config: AlgorithmConfig) -> dict[str, Any]:
     return changed(config.model, config.algo_class.get_default_config().model)
 
 
+def own_model_settings(config: AlgorithmConfig, policy_id: str | None) -> dict[str, Any]:
+    """Those by which one policy departs from the config. Its spec may be a plain tuple."""
+    spec = config.policies.get(policy_id) if isinstance(config.policies, dict) else None
+    overrides = (
+        next(iter(spec[3:]), None) if isinstance(spec, tuple | list) else spec and spec.config
+    )
+    return overrides.get("model", {}) if isinstance(overrides, dict) else {}
+
+
+def model_of_policy(config: AlgorithmConfig, policy_id: str | None) -> dict[str, Any]:
+    return config.model | own_model_settings(config, policy_id)
+
+
 def seen_by_the_model(config: AlgorithmConfig) -> dict[str, Any]:
     """What the user set in the place that RLlib hands to a model on this stack."""
     if not config.enable_rl_module_and_learner:

@@ -7,20 +7,20 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils import force_list
 
-from ...core.extras import has_extras
 from ...core.options import Options
+from ...core.wiring import Wiring
 from ..common.algorithms import ON_POLICY, algorithm_of, require_off_policy_fit
 from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, refuse_memory_wrappers
 from ..common.tf_runtime import refuse_torch_options
-from ..default_stack.learner import extended, with_extra_losses
+from ..default_stack.learner import extended, with_mixin
 from ..policies.live import read_live
 from . import default_stack
 from .choice import Choice, with_given_options
-from .entries import require_entries_fit
 from .guard import record_of
 from .record import Record, as_the_user_left
 from .sequences import draw_sequences, require_source_of_sequences
 from .start_weights import PENDING, LoadWeights, Pending
+from .trial import trial_models
 
 
 def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> None:
@@ -44,12 +44,12 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
         raise ValueError("SAC trains its actor and critics apart: remove vf_share_layers=True.")
     if parsed.names_entries():
         trial = config.copy(copy_frozen=False)
-        _apply(trial, choice, module_id, parsed)
-        require_entries_fit(trial)
-    _apply(config, choice, module_id, parsed)
+        apply(trial, choice, module_id, parsed)
+        trial_models(trial, Wiring.__init__)
+    apply(config, choice, module_id, parsed)
 
 
-def _apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed: Options) -> None:
+def apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed: Options) -> None:
     algorithm, is_default_stack = choice.algorithm, config.enable_rl_module_and_learner
     learner_class = (
         extended(config.learner_class) if algorithm == "PPO" and is_default_stack else None
@@ -74,8 +74,9 @@ def _apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parse
         record.keep(config, "normalize_actions")
     if algorithm == "DQN":
         record.keep(config, "noisy")  # RLlib never tells a module of it.
-    if is_default_stack and any(has_extras(x.network_class) for x in record.choices.values()):
-        learner_class = with_extra_losses(learner_class or config.learner_class)
+    for own in record.choices.values() if is_default_stack else ():
+        if own.learner_mixin:
+            learner_class = with_mixin(learner_class or config.learner_class, own.learner_mixin)
     if learner_class:
         record.set(config, "_learner_class", learner_class)
     if choice.draws_sequences:

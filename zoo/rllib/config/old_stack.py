@@ -31,7 +31,7 @@ def record_options(config: AlgorithmConfig, policy_id: str, saved: Saved) -> Non
 def install(config: AlgorithmConfig, record: Record) -> None:
     shared, models = dict(config.model), {}
     for policy_id, choice in record.by_policy(config).items():
-        own = _own_model_settings(config, policy_id)
+        own = given.own_model_settings(config, policy_id)
         if policy_id in record.choices or (ZOO_OPTIONS in own and "custom_model" not in own):
             models[policy_id] = _model_settings(config, shared | own, choice)
     if None in record.choices:
@@ -71,13 +71,6 @@ def _model_settings(
         if model.get("custom_action_dist") in (None, DISTRIBUTION):
             settings["custom_action_dist"] = DISTRIBUTION if choice.needs_own_distribution else None
     return settings
-
-
-def _own_model_settings(config: AlgorithmConfig, policy_id: str) -> dict[str, Any]:
-    """Those by which one policy departs from the config."""
-    spec = config.policies[policy_id] if isinstance(config.policies, dict) else ()
-    overrides = (spec if isinstance(spec, PolicySpec) else PolicySpec(*spec)).config
-    return overrides.get("model", {}) if isinstance(overrides, dict) else {}
 
 
 def _policies_with(config: AlgorithmConfig, models: dict[Any, Any]) -> dict[str, PolicySpec]:

@@ -9,6 +9,7 @@ import tree
 from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch, MeanStdFilter
+from ray.rllib.connectors.learner import AddNextObservationsFromEpisodesToTrainBatch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module import MultiRLModule
 from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
@@ -17,13 +18,13 @@ from ray.rllib.utils import force_list
 from ray.rllib.utils.spaces.space_utils import batch as stack
 from ray.rllib.utils.spaces.space_utils import get_dummy_batch_for_space
 
-from ...core.wiring import Wiring
 from ...spaces import gates
 from ...spaces.masks import FILTER_ADVICE, mask_entries
 from ...spaces.parts import Space
 from ...spaces.previous import PREV_ACTIONS
+from ..common.adapter import wiring_of
 from . import filters
-from .module import ZooModule
+from .base import BaseModule
 
 # A config that is configured again has the mended one already.
 _FILTERS = (MeanStdFilter, filters.MeanStdFilter)
@@ -76,12 +77,16 @@ class LearnerConnectors:
     """Makes the user's learner connectors, then ours."""
 
     users: Callable[..., Any] | None
+    adds_next_observations: bool = False
 
     def __call__(self, observation_space: Space, action_space: Space) -> list[ConnectorV2]:
+        ours = [AddPreviousSteps()]
+        if self.adds_next_observations:
+            ours.append(AddNextObservationsFromEpisodesToTrainBatch())
         if self.users is None:
-            return [AddPreviousSteps()]
+            return ours
         connectors = force_list(self.users(observation_space, action_space))
-        return [NotePreviousSteps(), *connectors, AddPreviousSteps()]
+        return [NotePreviousSteps(), *connectors, *ours]
 
 
 class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
@@ -91,19 +96,19 @@ class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         ours = list(served(rl_module, episodes, acting_only=True))
-        for episode, wiring in ours:
-            if episode.is_terminated:
+        for episode, module in ours:
+            if episode.is_terminated and (wiring := wiring_of(module)):
                 last = wiring.screen.terminal(episode.get_observations(-1))
                 episode.set_observations(at_indices=-1, new_data=last)
         # Observations go in first: RLlib takes the first column to list every agent.
         batch = super().__call__(rl_module=rl_module, batch=batch, episodes=episodes, **kwargs)
         supplied = set(batch)
-        for episode, wiring in ours:
-            _require_lookback(episode, wiring)
-            if wiring.actions.mask and not episode.is_done:
+        for episode, module in ours:
+            _require_lookback(episode, module)
+            if (wiring := wiring_of(module)) and wiring.actions.mask and not episode.is_done:
                 wiring.require_legal_action(episode.get_observations(-1))
-            for column in wiring.previous_columns.keys() - supplied:
-                item = _before(episode, len(episode), column, wiring)
+            for column in module.previous_columns.keys() - supplied:
+                item = _before(episode, len(episode), column, module)
                 self.add_batch_item(batch, column, item, episode)
         return batch
 
@@ -114,8 +119,8 @@ class NotePreviousSteps(ConnectorV2):
     def __call__(
         self, *, rl_module: Any, episodes: list[Any], shared_data: dict[Any, Any], **kwargs: Any
     ) -> dict[str, Any]:
-        for episode, wiring in served(rl_module, episodes, acting_only=False):
-            shared_data[_note_key(episode)] = _previous_steps(episode, wiring)
+        for episode, module in served(rl_module, episodes, acting_only=False):
+            shared_data[_note_key(episode)] = _previous_steps(episode, module)
         return kwargs["batch"]
 
 
@@ -126,8 +131,8 @@ class AddPreviousSteps(ConnectorV2):
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         supplied, notes = set(batch), kwargs.get("shared_data") or {}
-        for index, (episode, wiring) in enumerate(served(rl_module, episodes, acting_only=False)):
-            columns = notes.get(_note_key(episode)) or _previous_steps(episode, wiring)
+        for index, (episode, module) in enumerate(served(rl_module, episodes, acting_only=False)):
+            columns = notes.get(_note_key(episode)) or _previous_steps(episode, module)
             # A buffer's draws from one episode share its ID. RLlib parts them so too, but later.
             if columns and "_" not in episode.id_:
                 episode.id_ += f"_{index}"
@@ -141,27 +146,27 @@ def _note_key(episode: SingleAgentEpisode) -> tuple[Any, ...]:
     return "previous steps", episode.id_, episode.t_started, len(episode)
 
 
-def _previous_steps(episode: SingleAgentEpisode, wiring: Wiring) -> dict[str, Any]:
-    _require_lookback(episode, wiring)
-    columns = wiring.previous_columns if len(episode) else ()
-    return {column: _before_each_step(episode, column, wiring) for column in columns}
+def _previous_steps(episode: SingleAgentEpisode, module: BaseModule) -> dict[str, Any]:
+    _require_lookback(episode, module)
+    columns = module.previous_columns if len(episode) else ()
+    return {column: _before_each_step(episode, column, module) for column in columns}
 
 
 def served(
     rl_module: Any, episodes: list[Any], acting_only: bool
-) -> Iterator[tuple[SingleAgentEpisode, Wiring]]:
-    """Each agent's episode that a zoo model serves, with that model's wiring."""
+) -> Iterator[tuple[SingleAgentEpisode, BaseModule]]:
+    """Each agent's episode that one of our modules serves, with that module."""
     for episode in ConnectorV2.single_agent_episode_iterator(episodes, acting_only):
         module = rl_module
         if isinstance(rl_module, MultiRLModule):
             module = rl_module.get(episode.module_id or DEFAULT_MODULE_ID)
-        if module is not None and isinstance(module.unwrapped(), ZooModule):
-            yield episode, module.unwrapped().wiring
+        if module is not None and isinstance(module.unwrapped(), BaseModule):
+            yield episode, module.unwrapped()
 
 
-def _require_lookback(episode: SingleAgentEpisode, wiring: Wiring) -> None:
-    looks_back = wiring.network.is_recurrent or wiring.previous_columns
-    if looks_back and episode.t_started > 0 and not episode.actions.lookback:
+def _require_lookback(episode: SingleAgentEpisode, module: BaseModule) -> None:
+    is_cut = episode.t_started > 0 and not episode.actions.lookback
+    if is_cut and (module.previous_columns or module.is_stateful()):
         raise ValueError(
             "An episode was cut at the end of a batch, and RLlib kept too little of it for the "
             "model's memory. Before zoo.configure, set config.env_runners(episode_lookback_horizon"
@@ -169,21 +174,21 @@ def _require_lookback(episode: SingleAgentEpisode, wiring: Wiring) -> None:
         )
 
 
-def _before(episode: SingleAgentEpisode, step: int, column: str, wiring: Wiring) -> Any:
+def _before(episode: SingleAgentEpisode, step: int, column: str, module: BaseModule) -> Any:
     """The action or reward before a step of this chunk: zero at first, as on the old stack."""
     if episode.t_started + step == 0:
-        value = get_dummy_batch_for_space(wiring.previous_columns[column], batch_size=0)
+        value = get_dummy_batch_for_space(module.previous_columns[column], batch_size=0)
     else:
         value = _history(episode, column).get(step - 1, neg_index_as_lookback=True)
     # One dtype for all steps: RLlib gives a batch the dtype of its first item.
     return tree.map_structure(lambda leaf: np.asarray(leaf, np.float32), value)
 
 
-def _before_each_step(episode: SingleAgentEpisode, column: str, wiring: Wiring) -> Any:
+def _before_each_step(episode: SingleAgentEpisode, column: str, module: BaseModule) -> Any:
     steps = _history(episode, column).get()
     items = tree.map_structure(
         lambda first, all_steps: np.concatenate([[first], all_steps[:-1]], dtype=np.float32),
-        _before(episode, 0, column, wiring),
+        _before(episode, 0, column, module),
         steps if episode.is_numpy else stack(steps),
     )
     if column in episode.extra_model_outputs:

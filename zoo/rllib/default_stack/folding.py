@@ -12,6 +12,8 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.spaces.space_utils import batch as stack
 
 from ...core.gates import read_gate
+from ...core.wiring import Wiring
+from ..common.adapter import wiring_of
 from .connectors import served
 
 Indices = NDArray[np.intp]
@@ -36,9 +38,8 @@ class FoldIdleSteps(ConnectorV2):
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         _detach(rl_module, episodes)
-        for episode, wiring in list(served(rl_module, episodes, acting_only=False)):
-            if wiring.gate is None:
-                continue
+        for episode, wiring in _gated(rl_module, episodes):
+            assert wiring.gate
             if not episode.is_numpy:
                 episode.to_numpy()
             columns = _take_columns(batch, episode)
@@ -104,9 +105,14 @@ class FoldIdleSteps(ConnectorV2):
             self.add_n_batch_items(batch, column, items, len(kept), episode)
 
 
+def _gated(rl_module: Any, episodes: list[Any]) -> list[tuple[SingleAgentEpisode, Wiring]]:
+    ours = served(rl_module, episodes, acting_only=False)
+    return [(own, wiring) for own, module in ours if (wiring := wiring_of(module)) and wiring.gate]
+
+
 def _detach(rl_module: Any, episodes: list[Any]) -> None:
     """Puts copies in their place: a local env runner has yet to add up these episodes' rewards."""
-    gated = [own for own, wiring in served(rl_module, episodes, acting_only=False) if wiring.gate]
+    gated = [own for own, _ in _gated(rl_module, episodes)]
     if gated:
         # Folding replaces the buffers' data, and so the copies may share it.
         shared = {id(buffer.data): buffer.data for own in gated for buffer in _buffers(own)}

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+import tree
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.learner import GeneralAdvantageEstimation
 from ray.rllib.core.learner.learner import POLICY_LOSS_KEY
 
+from .base import holds_modelv2
 from .connectors import AddPreviousSteps
 from .folding import FoldIdleSteps
 from .module import EXTRA_LOSS, EXTRA_MEANS, FROZEN, ZooModule
@@ -53,11 +56,28 @@ class AddsExtraLosses:
         return losses
 
 
-def with_extra_losses(learner_class: type) -> type:
-    if issubclass(learner_class, AddsExtraLosses):
+class AddsCustomLoss:
+    """The same for a ModelV2's `custom_loss` and `metrics`."""
+
+    metrics: Any
+    module: Any
+
+    def compute_losses(self, *, fwd_out: dict[str, Any], batch: Any) -> dict[str, Any]:
+        losses = super().compute_losses(fwd_out=fwd_out, batch=batch)  # type: ignore[misc]
+        for key in fwd_out.keys() & losses.keys():
+            if holds_modelv2(module := self.module[key].unwrapped()):
+                losses[key], metrics = module.with_custom_loss(losses[key], batch[key])
+                self.metrics.log_dict(
+                    tree.map_structure(np.mean, metrics), key=(key, "model"), window=1
+                )
+        return losses
+
+
+def with_mixin(learner_class: type, mixin: type) -> type:
+    if issubclass(learner_class, mixin):
         return learner_class
     members = {"__module__": learner_class.__module__}
-    return type(learner_class.__name__, (AddsExtraLosses, learner_class), members)
+    return type(learner_class.__name__, (mixin, learner_class), members)
 
 
 def extended(learner_class: type) -> type:

@@ -1,7 +1,7 @@
 """Serves any network as an RLModule, on the default stack."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar, Self, cast
 
 import torch
@@ -10,11 +10,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.utils import make_target_network
 from ray.rllib.core.rl_module.apis import (
     TARGET_NETWORK_ACTION_DIST_INPUTS,
-    InferenceOnlyAPI,
-    TargetNetworkAPI,
-    ValueFunctionAPI,
 )
-from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
 from ...core.constants import constant
@@ -25,6 +21,7 @@ from ...core.repeatable import is_repeatable
 from ...core.training import learn_from
 from ...core.wiring import Wiring
 from ...spaces.actions import ILLEGAL_LOGIT
+from ...spaces.parts import Space
 from ...spaces.previous import PREV_REWARDS
 from ...weights.snapshot import Weights
 from ..common.adapter import TorchAdapter, returns_in
@@ -39,7 +36,7 @@ from ..common.model_config import (
     as_dict,
     module_options,
 )
-from ..common.restoring import require_same_layers
+from .base import BaseModule
 from .distributions import distribution_class
 from .dqn import ForDQN
 from .off_policy import Batch
@@ -51,10 +48,7 @@ FROZEN = "frozen_features"
 EXTRA_LOSS, EXTRA_MEANS = "zoo_extra_loss", "zoo_extra_means"
 
 
-class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
-    was_restored = False
-    """Whether it has read a checkpoint since `require_restored` last looked."""
-
+class ZooModule(TorchAdapter, BaseModule):
     algorithm: ClassVar[str] = ""
     settings: ClassVar[tuple[str, ...]] = ()
 
@@ -101,6 +95,14 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
             if self.wiring.network.is_recurrent:
                 require_sequences(algorithm, self.model_config.get(SEQUENCES, False))
 
+    @property
+    def own_network(self) -> Network:
+        return self.wiring.network
+
+    @property
+    def previous_columns(self) -> dict[str, Space]:
+        return self.wiring.previous_columns
+
     @classmethod
     def has_own_code(cls) -> bool:
         """Whether a user's subclass adds any, which may do anything."""
@@ -138,14 +140,6 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
 
     def get_initial_state(self) -> State:
         return self.wiring.network.initial_state()
-
-    def set_state(self, state: Mapping[str, Any]) -> None:
-        require_same_layers(self.state_dict(), state)
-        super().set_state(state)
-
-    def restore_from_path(self, *args: Any, **kwargs: Any) -> None:
-        super().restore_from_path(*args, **kwargs)
-        self.was_restored = True
 
     def load_weights(self, weights: Weights) -> None:
         super().load_weights(weights)
@@ -196,15 +190,9 @@ class ZooModule(TorchAdapter, TorchRLModule, ValueFunctionAPI, TargetNetworkAPI,
     def make_target_networks(self) -> None:
         self.target = make_target_network(self.wiring.network)
 
-    def get_target_network_pairs(self) -> list[tuple[Network, Network]]:
-        return [(self.wiring.network, self.target)]
-
     def forward_target(self, batch: Batch) -> dict[str, Tensor]:
         logits = self.wiring.finish(self._start(self.target, batch), batch[Columns.OBS])
         return {TARGET_NETWORK_ACTION_DIST_INPUTS: logits}
-
-    def get_non_inference_attributes(self) -> list[str]:
-        return ["target"]
 
     def _extend(self, network: Network) -> None:
         """For an algorithm that needs more layers."""

@@ -15,6 +15,7 @@ from ...weights.snapshot import Handling, Snapshot, Weights
 from ..common.adapter import Adapter
 from ..common.kinds import is_users
 from ..common.model_config import MODULE_DEFAULTS, as_dict
+from ..default_stack.base import holds_modelv2
 from .pickles import require_imported
 
 
@@ -74,6 +75,10 @@ class Saved:
 
     def snapshot(self) -> Snapshot:
         require_imported(self.model_class)
+        if holds_modelv2(self.model_class):
+            from .old_stack.saved import held_by
+
+            return replace(held_by(self).snapshot(), keeps_its_names=True)
         snapshot = self._layers()
         notes = [*snapshot.notes]
         if note := getattr(self.model_class, "transfer_note", None):

@@ -15,6 +15,7 @@ from ...weights.report import TransferReport
 from ...weights.snapshot import Filter, Snapshot
 from ..common.adapter import wiring_of
 from ..common.kinds import is_live
+from ..default_stack.base import holds_modelv2
 from .copies import for_each_copy, on_learners, on_runners, wait_for_learners
 from .filters import set_statistics
 from .live import map_models, pipeline_of, read_live
@@ -41,7 +42,8 @@ def zoo_parameters(
     if not found:
         raise ValueError(
             "The target has no zoo model. If it is RLlib's FC network, move its weights into one: "
-            "zoo.configure(config, 'zoo_fc', weights=target, freeze=...)."
+            "zoo.configure(config, 'zoo_fc', weights=target, freeze=...). If it is a ModelV2 of "
+            "your own, give its class in place of 'zoo_fc', on the default stack."
         )
     if module_id in models and module_id not in found:
         raise ValueError(
@@ -99,9 +101,9 @@ def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
 
 
 def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
-    if (wiring := wiring_of(model)) is None:
-        return None
-    return freezable_in(wiring.network), frozen_in(wiring.network)
+    if wiring := wiring_of(model):
+        return freezable_in(wiring.network), frozen_in(wiring.network)
+    return (freezable_in(model.model), frozen_in(model.model)) if holds_modelv2(model) else None
 
 
 def _apply(target: Any, policy_id: str, fitted: Fit) -> TransferReport:

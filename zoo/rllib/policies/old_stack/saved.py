@@ -11,15 +11,29 @@ from ray.rllib.utils.spaces.space_utils import get_original_space
 from ....core.randomness import random_state_kept
 from ....weights import stock
 from ....weights.keras import from_keras, keras_names, stock_fc_names
-from ....weights.snapshot import Filter, Handling, Snapshot
+from ....weights.snapshot import Filter, Handling, Named, Snapshot
+from ...bridge.building import build_model
+from ...bridge.module import ModelV2Module
+from ...bridge.observations import Observations
+from ...bridge.options import options_from, settings_from
 from ...classes import FreezableFCModule, module_class_for
-from ...common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS, modelv2_options
+from ...common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS, changed, modelv2_options
 from ...old_stack.catalog import tell_ray
 from ...old_stack.preprocessor import ram_parts
 from ..pickles import require_imported
 from ..saved import Saved
 
 _STOCK_FC_MODULES = ("rllib.models.torch.fcnet", "rllib.models.tf.fcnet")
+
+_HELD = "model."
+_OWN_DISTRIBUTION = "custom_action_dist"
+# RLlib's settings that change what a model computes, and no weight's shape.
+_ABOUT_OUTPUTS = {
+    "fcnet_activation",
+    "post_fcnet_activation",
+    "conv_activation",
+    "_disable_preprocessor_api",
+}
 
 _KERAS_NETWORK = type("KerasNetwork", (), {})
 """Stands for any other of RLlib's own TensorFlow models."""
@@ -54,6 +68,9 @@ class SavedModelV2(Saved):
 
     def as_module(self) -> Saved:
         self._require_class()
+        is_plain = not self._own_methods() and (self.is_zoo or self._stock_fc())
+        if not (self.is_tensorflow or (is_plain and not self._has_own_distribution)):
+            return self._as_held_model()
         if methods := self._own_methods():
             raise ValueError(
                 f"The checkpoint's model has its own {methods}, which only RLlib's old stack can "
@@ -66,7 +83,7 @@ class SavedModelV2(Saved):
             settings, handling = {ZOO_OPTIONS: fc.options}, self._stock_handling()
             return Saved(FreezableFCModule, settings, flat, self.action_space, fc.weights, handling)
         raise ValueError(
-            f"The checkpoint holds {self.name}. From the old stack, only zoo models and "
+            f"The checkpoint holds {self.name}. From TensorFlow, only zoo models and "
             f"{stock.WHAT_IS_READ} run here: use Policy.from_checkpoint for this one."
         )
 
@@ -74,8 +91,34 @@ class SavedModelV2(Saved):
         tell_ray([])
         config = self.model_config | {"custom_model": self.model_class}
         _, outputs = ModelCatalog.get_action_dist(self.action_space, config, framework="torch")
-        spaces = self.observation_space, self.action_space
-        return ModelCatalog.get_model_v2(*spaces, outputs, config, "torch")
+        return build_model(self.observation_space, self.action_space, outputs, config)
+
+    def snapshot(self) -> Snapshot:
+        snapshot = super().snapshot()
+        if self.is_tensorflow:
+            return snapshot
+        return replace(snapshot, as_named=Named(self.name, self.weights, self._own_settings()))
+
+    @property
+    def _has_own_distribution(self) -> bool:
+        return _OWN_DISTRIBUTION in self.handling.other_steps
+
+    def _own_settings(self) -> dict[str, Any]:
+        settings = changed(self.model_config, MODELV2_DEFAULTS)
+        own = settings.pop(ZOO_OPTIONS, None) or {}
+        return {key: x for key, x in settings.items() if key in _ABOUT_OUTPUTS} | own
+
+    def _as_held_model(self) -> Saved:
+        handling = self._stock_handling()
+        others = tuple(step for step in handling.other_steps if step != _OWN_DISTRIBUTION)
+        # A filter works on what the preprocessor made, so then the actor does the flattening.
+        space = self.observation_space if handling.filters else handling.observation_space
+        options = options_from(self.model_config | {"custom_model": self.model_class})
+        weights = {f"{_HELD}{name}": array for name, array in self.weights.items()}
+        handling = replace(handling, other_steps=others)
+        return Saved(
+            ModelV2Module, {ZOO_OPTIONS: options}, space, self.action_space, weights, handling
+        )
 
     def _layers(self) -> Snapshot:
         if self.is_zoo:
@@ -121,6 +164,21 @@ class SavedModelV2(Saved):
         columns = np.concatenate([np.full(p.size, p in rescaled) for p in self._inputs()])
         filters = {key: _before_ram_scaling(f, columns) for key, f in self.handling.filters.items()}
         return replace(self.handling, filters=filters)
+
+
+def held_by(module: Saved) -> SavedModelV2:
+    """The ModelV2 inside a ModelV2Module."""
+    settings = settings_from(module.model_config[ZOO_OPTIONS])
+    space = Observations(module.observation_space, settings).model_space
+    weights = {
+        name.removeprefix(_HELD): array
+        for name, array in module.weights.items()
+        if name.startswith(_HELD)
+    }
+    steps = module.handling.other_steps + (_OWN_DISTRIBUTION,) * bool(settings[_OWN_DISTRIBUTION])
+    handling = replace(module.handling, other_steps=steps)
+    model_class = settings["custom_model"]
+    return SavedModelV2(model_class, settings, space, module.action_space, weights, handling)
 
 
 def _before_ram_scaling(trained: Filter, columns: Any) -> Filter:

@@ -1,24 +1,26 @@
-"""Holds options that name entries of the observation to the environment's spaces."""
+"""Builds a config's models at once, so that their errors come from `configure`."""
 
 import traceback
+from collections.abc import Callable
+from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from ...core.quiet import errors_only
 from ...core.randomness import random_state_kept
-from ...core.wiring import Wiring
 from ..policies.from_config import models_of_config
 
 
-def require_entries_fit(config: AlgorithmConfig) -> None:
-    """Builds the models once. Only their own errors count: any other is the real build's to raise.
+def trial_models(config: AlgorithmConfig, builder: Callable[..., None]) -> dict[str, Any]:
+    """Only the errors from inside `builder` count. After any other, there are no models.
 
     The environment may be set later, be left to Tune's search, or start only on a worker.
     """
     try:
         with errors_only("zoo"), errors_only("ray"), random_state_kept():
-            models_of_config(config)
+            return models_of_config(config)
     except Exception as error:
         frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-        if any(frame.f_code is Wiring.__init__.__code__ for frame in frames):
+        if any(frame.f_code is builder.__code__ for frame in frames):
             raise
+        return {}

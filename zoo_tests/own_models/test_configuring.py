@@ -1,0 +1,126 @@
+"""`zoo.configure` with the config's own `custom_model`, and with a user's ModelV2."""
+
+import pytest
+from gymnasium.spaces import Dict, Discrete
+from popgym.baselines.ray_models.ray_gru import GRU
+from popgym.baselines.ray_models.ray_s4d import S4D
+from ray import tune
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.examples._old_api_stack.models import shared_weights_model, simple_rpg_model
+from ray.rllib.models import ModelCatalog
+from ray.rllib.policy.policy import PolicySpec
+from ray.rllib.utils.spaces.repeated import Repeated
+
+import zoo
+from zoo_tests.cases import floats, pixels
+from zoo_tests.helpers import STACKS, base_config
+from zoo_tests.runs import config_for, two_players
+
+from . import models
+
+
+def shapes(config, policy_id="default_policy"):
+    section = zoo.summary(config).sections[policy_id]
+    return section.model, {layer.name: layer.output_shape for layer in section.layers}
+
+
+def naming(stack, model, **options):
+    return base_config(stack).training(
+        model={"custom_model": model, "custom_model_config": options}
+    )
+
+
+@pytest.mark.parametrize("model", ["zoo_fc", zoo.FreezableFCModel])
+@pytest.mark.parametrize("stack", STACKS)
+def test_the_config_names_a_zoo_model(stack, model):
+    config = zoo.configure(naming(stack, model, fcnet_hiddens=[5], vf_share_layers=True))
+    name, layers = shapes(config)
+    assert name == {"new": "FreezableFCModule", "old": "FreezableFCModel"}[stack]
+    assert layers["shared.layers.0"] == ("B", 5)
+    assert shapes(zoo.configure(config, fcnet_hiddens=[6]))[1]["shared.layers.0"] == ("B", 6)
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_the_config_names_the_users_model(stack):
+    ModelCatalog.register_custom_model("plain", models.Plain)
+    config = zoo.configure(naming(stack, "plain", width=5))
+    assert config.enable_rl_module_and_learner == (stack == "new")
+    assert shapes(config)[1]["trunk"] == ("B", 5)
+    assert shapes(zoo.configure(config, "plain", width=6))[1]["trunk"] == ("B", 6)
+    assert "actor.layers.0" in shapes(zoo.configure(config, "zoo_fc"))[1]
+
+
+def test_each_policy_names_its_own():
+    own = [{"custom_model": "zoo_fc"}, {"custom_model": models.Plain}]
+    policies = {f"p{n}": PolicySpec(config={"model": model}) for n, model in enumerate(own)}
+    config = zoo.configure(two_players("new").multi_agent(policies=policies))
+    assert [shapes(config, key)[0] for key in policies] == ["FreezableFCModule", "Plain"]
+
+
+def test_another_models_options_are_dropped_with_a_warning(caplog):
+    assert "trunk" in shapes(zoo.configure(naming("new", "zoo_lstm", gate="x"), models.Plain))[1]
+    assert "drops its settings gate" in caplog.text
+
+
+def test_a_later_change_of_the_model_is_noticed():
+    config = zoo.configure(base_config("new"), models.Plain).training(model={"max_seq_len": 3})
+    with pytest.raises(ValueError, match=r"model\.max_seq_len changed after zoo\.configure"):
+        config.validate()
+
+
+def test_tune_can_search_the_models_options():
+    search = {"custom_model_config": {"width": tune.grid_search([3, 4])}}
+    config = zoo.configure(base_config("new").rl_module(model_config=search), models.Plain)
+    trials = [
+        trial for _, trial in tune.search.variant_generator.generate_variants(config.to_dict())
+    ]
+    configs = [base_config("new").update_from_dict(trial) for trial in trials]
+    assert [shapes(trial)[1]["trunk"] for trial in configs] == [("B", 3), ("B", 4)]
+
+
+def test_a_model_that_acts_on_more_than_its_weights(caplog):
+    zoo.configure(base_config("new"), GRU)
+    assert "same weights" not in caplog.text
+    zoo.configure(base_config("new"), S4D)
+    assert "same weights" in caplog.text
+
+
+def test_unsorted_keys_keep_their_entries(caplog):
+    space = Dict(b=floats(2), a=Discrete(3))
+    zoo.summary(zoo.configure(config_for("new", (space, Discrete(2))), models.ByKey))
+    assert "['b', 'a'] are not sorted" in caplog.text
+
+
+def on(space):
+    return lambda: config_for("new", (space, Discrete(2)))
+
+
+@pytest.mark.parametrize(
+    ("make_config", "model", "options", "words"),
+    [
+        (on(floats(3)), None, {}, "has no custom_model"),
+        (on(floats(3)), "plane", {}, "Unknown model 'plane'"),
+        (on(floats(3)), models.ReadsInfos, {}, r"forward\(\) reads 'infos'"),
+        (on(floats(3)), models.LossReadsPredictions, {}, r"custom_loss\(\) reads 'vf_preds'"),
+        (on(floats(3)), models.ViewsItsOutputs, {}, "view 'before' is of 'vf_preds'"),
+        (on(floats(3)), models.NoCritic, {}, "has no value_function"),
+        (on(floats(3)), models.WrongHead, {}, "needs 2 numbers"),
+        (on(floats(3)), models.Plain, {"freeze": "hidden"}, "cannot tell which layers"),
+        (on(floats(3)), models.Plain, {"freeze": "body"}, "matches no layer"),
+        (on(floats(3)), models.Plain, {"_time_major": True}, "remove _time_major"),
+        (on(floats(3)), models.Plain, {"custom_action_dist": "odd"}, "'odd', is not registered"),
+        (on(floats(3)), models.Plain, {"width": tune.choice([1])}, "Bad option width: Tune"),
+        (on(floats(3)), simple_rpg_model.CustomTFRPGModel, {}, "no torch module"),
+        (on(Repeated(floats(1), 2)), simple_rpg_model.CustomTorchRPGModel, {}, "Pad"),
+        (on(pixels(210, 160, 3)), models.Plain, {}, "Atari screen"),
+        (DQNConfig, models.Plain, {}, "not under DQN"),
+        (lambda: base_config("old"), models.Plain, {"freeze": "pi"}, "need the default stack"),
+        (lambda: two_players("new"), shared_weights_model.TorchSharedWeightsModel, {}, "shared it"),
+    ],
+)
+def test_what_is_refused_leaves_the_config_alone(make_config, model, options, words):
+    config = make_config()
+    before = dict(vars(config))
+    with pytest.raises(ValueError, match=words):
+        zoo.configure(config, model, **options)
+    assert vars(config) == before
