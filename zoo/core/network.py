@@ -18,7 +18,8 @@ from ..spaces.actions import ActionLayout
 from ..spaces.parts import Part
 from .options import Options as CommonOptions
 from .options import PerToken, PointsTo
-from .pointers import MakeHead, PointerHead, find_spans
+from .pointers import MakeHead, PointerHead, find_spans, warn_of_blind_choices
+from .quiet import errors_only
 from .randomness import random_state_kept
 from .repeatable import try_layer
 
@@ -130,7 +131,7 @@ class Network(nn.Module):
         It is False if the towers cannot be made for that input. The build then finds out.
         """
         network, inputs = cls.__new__(cls), Inputs([Part((), spaces.Box(-1, 1, (8, 8, 3)))])
-        with suppress(Exception), random_state_kept():
+        with suppress(Exception), random_state_kept(), errors_only("zoo"):
             cls.__init__(network, inputs, 2, replace(options, critic_keys=()))
         return bool(getattr(network, "recurrent_towers", ()))
 
@@ -158,11 +159,13 @@ class Network(nn.Module):
     def _make_scores(self, make: MakeHead, trial: Tensor | Features) -> nn.Module:
         """A head with all the outputs of the action."""
         pointing, space = self.options.pointing(), self.inputs.action_space
-        if not (pointing and space):
-            return self._make_head(make, _size(trial), self.num_outputs)
         trial = trial if isinstance(trial, Features) else Features(trial, {})
-        layout = ActionLayout(space, **self.options.action_settings())
         counts = {entry: tokens.shape[-2] for entry, tokens in trial.tokens.items()}
+        layout = ActionLayout(space, **self.options.action_settings()) if space else None
+        if not (pointing and layout):
+            if layout and isinstance(self.options, PointingOptions):
+                warn_of_blind_choices(layout, counts)
+            return self._make_head(make, _size(trial), self.num_outputs)
         points_to, per_token = pointing
         spans = find_spans(layout, points_to, per_token, counts)
         return PointerHead(layout, spans, trial, partial(self._make_head, make))

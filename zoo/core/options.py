@@ -14,6 +14,12 @@ from ..suggestions import suggest
 
 _STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
 
+_OF_OTHER_MODELS = {
+    "points_to": "The models that point are zoo_set, zoo_graph, zoo_board and zoo_auto.",
+    "present": "It is zoo_set's and zoo_graph's. Under zoo_auto, it goes into `encoders`.",
+    "memory": "zoo_auto has it, over any of the other models' encoders.",
+}
+
 PointsTo = str | Mapping[str | int, str]
 PerToken = PositiveInt | Mapping[str | int, PositiveInt]
 
@@ -96,7 +102,8 @@ class Options:
                     "weights=...), or zoo.transfer(source, model) once it is built."
                 )
             if name not in cls.types():
-                raise ValueError(f"Unknown option {name!r}. {suggest(name, cls.types())}")
+                hint = _OF_OTHER_MODELS.get(name) or suggest(name, cls.types())
+                raise ValueError(f"Unknown option {name!r}. {hint}")
         for field in fields(cls):
             required = field.default is MISSING and field.default_factory is MISSING
             if required and field.name not in values:
@@ -124,6 +131,8 @@ def _check_type(name: str, value: Any, hint: Any) -> None:
         fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
         if fault["type"] == "literal_error":
             reason = suggest(fault["input"], dict.fromkeys(_literals(hint)))
+        elif fault["type"] == "sequence_str":
+            reason = f"Give a list, such as {[value]}."
         elif fault["type"] == "value_error":
             reason = str(fault["ctx"]["error"])
         else:

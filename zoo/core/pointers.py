@@ -1,5 +1,6 @@
 """Takes a choice's logits from the tokens that it chooses among."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -14,7 +15,12 @@ from ..spaces.actions import ActionLayout
 from ..suggestions import suggest
 from .options import PerToken, PointsTo
 
+logger = logging.getLogger(__name__)
+
 MakeHead = Callable[[int, int], nn.Module]
+
+_MANY = 4  # Smaller numbers agree by chance.
+_RECOUNT = "mend actions_per_token, Pad's rows, or a board's layout"
 
 
 class Span(NamedTuple):
@@ -48,11 +54,28 @@ def find_spans(
         if (rest := width - k * counts[entry]) < 0:
             raise ValueError(
                 f"{name!r} has {width} values, too few for {k} for each of the {counts[entry]} "
-                f"tokens of {entry!r}. Give it at least {k * counts[entry]}, or mend points_to "
-                "or actions_per_token."
+                f"tokens of {entry!r}. Give it at least {k * counts[entry]}, or {_RECOUNT}."
+            )
+        if rest >= max(counts[entry], _MANY):
+            logger.warning(
+                "Of the %d values of %r, %d stand for none of the %d tokens of %r, and may always "
+                "be chosen. If you did not mean that, %s.",
+                *(width, name, rest, counts[entry], entry, _RECOUNT),
             )
         spans[index] = [Span(entry, k, counts[entry]), *[Span(None, rest)] * (rest > 0)]
     return spans
+
+
+def warn_of_blind_choices(layout: ActionLayout, counts: Mapping[str, int]) -> None:
+    """For a network that has tokens, and does not point."""
+    for name, factor in zip(layout.names, layout.factors, strict=True):
+        for entry, count in counts.items():
+            if factor.is_choice and count >= _MANY and factor.width in (count, count + 1):
+                logger.warning(
+                    "If %r chooses among the %d things in %r, say so with points_to. Without it, "
+                    "the policy cannot tell one row or node from another.",
+                    *(name, count, entry),
+                )
 
 
 def _by_factor(layout: ActionLayout, given: PointsTo | PerToken, option: str) -> dict[int, Any]:

@@ -19,7 +19,7 @@ _USUAL_KEYS = {
     "nodes": ["nodes", "node_features"],
     "edge_links": ["edge_links", "edge_index", "edge_list"],
     "adjacency": ["adjacency", "adjacency_matrix", "adj"],
-    "edges": ["edges", "edge_features"],
+    "edges": ["edges", "edge_features", "edge_attr"],
     "present": ["present", "node_mask"],
     "edge_present": ["edge_present", "edge_mask"],
 }

@@ -42,7 +42,9 @@ class Inputs:
         """The parts in this entry of the observation, which that option has named."""
         inside, _ = self.split(lambda part: part.is_in(key))
         if not inside:
-            hint = suggest(key, [part.name for part in self if not part.is_previous])
+            padded = self.padded()
+            plain = [x.name for x in self if not (x.is_previous or any(map(x.is_in, padded)))]
+            hint = suggest(key, [*padded, *plain])
             aside = ", as a mask never is" if "mask" in key else ""
             raise ValueError(f"{option} names {key!r}, which is no input{aside}. {hint}")
         return inside

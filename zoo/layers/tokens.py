@@ -80,7 +80,8 @@ class TokenEncoder(nn.Module):
         if size:
             self.context = nn.Linear(size, self.own.out_features, bias=False)
         for part in others if self.table.count >= _TELLING_COUNT else ():
-            if part.raw_shape == (self.table.count,) and not part.is_previous:
+            is_index = part.counts.tolist() == [self.table.count]
+            if (is_index or part.raw_shape == (self.table.count,)) and not part.is_previous:
                 logger.warning(
                     "%r has a value for each of the %d things in %r, but is read as a fact about "
                     "them all. If its values belong to them, make it a column of that entry. If "

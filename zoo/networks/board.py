@@ -79,9 +79,27 @@ def as_board(inputs: Inputs, entry: str, layout: Layouts) -> Table:
         raise ValueError(f"A board is one array of two or more axes, but {entry!r} is {found}.")
     if part.is_categorical:
         return Table(entry, (part,), axes=2)
-    [image] = planes.images(layout.get(entry) if isinstance(layout, Mapping) else layout)
+    own = layout.get(entry) if isinstance(layout, Mapping) else layout
+    [image] = planes.images(own or guess_layout(entry, part.shape))
     first_axis = len(part.shape) - 2 - image.has_trailing_channels
     return Table(entry, (part,), axes=2, first_axis=first_axis)
+
+
+def guess_layout(entry: str, shape: tuple[int, ...]) -> Layouts:
+    """Two equal axes are the sides of a square board. Failing that, a short one is the channels."""
+    if len(shape) < 3:
+        return None
+    first, middle, last = shape[-3:]
+    for is_first, is_last in [(middle == last, first == middle), (first <= 4, last <= 4)]:
+        if is_first != is_last:
+            return "channels_first" if is_first else "channels_last"
+    logger.warning(
+        "The board %r, of shape %s, is read with its channels last. Say where they are, with "
+        "layout='channels_first' or 'channels_last'.",
+        entry,
+        shape,
+    )
+    return "channels_last"
 
 
 class Block(nn.Module):

@@ -67,6 +67,9 @@ def find_sets(inputs: Inputs, options: SetNet.Options) -> dict[str, str | None]:
         if part.is_table() and not any(map(part.is_in, [*named, *flags])):
             named.append(part.name)
     sets = sorted({*named})
+    plain = [inputs.table(x).count for x in sets if x not in padded]
+    if not present and any(x.name == "present" and [*x.raw_shape] == plain[:2] for x in inputs):
+        present = "present"
     if isinstance(present, str):
         [*count] = next(iter(inputs.entry(present, "present"))).raw_shape[:1]
         fitting = [x for x in sets if x not in padded and [inputs.table(x).count] == count]

@@ -161,8 +161,8 @@ class ActionLayout:
     def _require_usable(self, beta: bool) -> None:
         if beta and not any(factor.is_beta for factor in self.factors):
             raise ValueError(
-                f"action_distribution='beta' needs a Box with finite bounds, and the action "
-                f"{self.space} has none. Give it bounds, or remove that option."
+                f"action_distribution='beta' needs a Box whose bounds are all finite, and the "
+                f"action {self.space} has none. Give it bounds, or remove that option."
             )
         try:
             tables = [index for index in self.order if self.factors[index].parent is not None]

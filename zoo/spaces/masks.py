@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .actions import ActionLayout
+from .padding import PRESENT, ROWS
 from .parts import Path, Space, parts_of, path_name, unsorted_keys, walk
+from .tables import padded_entries
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +31,9 @@ class Mask:
     def __init__(self, path: Path, space: Space, actions: ActionLayout) -> None:
         self.path = path
         self.name = path_name(path)
-        self.parts = parts_of(space, path)
+        # In a list from Pad, an absent row is all zeros, and so needs no further flag.
+        padded = padded_entries(parts := parts_of(space, path))
+        self.parts = [part for part in parts if part.name.removesuffix(f"/{PRESENT}") not in padded]
         self.choice_sizes = actions.choice_sizes
         self._choice_starts = np.cumsum([0, *actions.choice_sizes[:-1]])
         self._require_flags()
@@ -52,10 +56,11 @@ class Mask:
             has_action = np.array([all(table.any() for table in tables)])
         if not has_action.all():
             where = f" for action component {has_action.argmin()}" if len(has_action) > 1 else ""
+            pairs = " Under depends_on, a choice also needs a legal value in its row of the table."
             raise ValueError(
                 f"The environment produced an empty mask: {self.name!r} allows no action{where}, "
                 "and the episode is not over. Keep one action legal, such as a no-op, or end "
-                "the episode on that step."
+                f"the episode on that step.{'' if self.places is None else pairs}"
             )
 
     def complaint(self, value: str) -> str:
@@ -80,7 +85,7 @@ class Mask:
         runs = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         flags = [run.reshape(part.raw_shape) for part, run in zip(self.parts, runs, strict=True)]
         by_name = {
-            path_name(part.path[len(self.path) :]): own
+            path_name(part.path[len(self.path) :]).removesuffix(f"/{ROWS}"): own
             for part, own in zip(self.parts, flags, strict=True)
         }
         places, wanted = [], {}
@@ -113,10 +118,11 @@ class Mask:
         size = sum(part.raw_size for part in self.parts)
         needed = sum(actions.choice_sizes)
         if size != needed:
+            has_table = len(discrete) > 1 and any(len(part.raw_shape) > 1 for part in self.parts)
             raise ValueError(
                 f"The mask {self.name!r} has {size} flags, but the action space "
                 f"{actions.space} needs {needed}: one for each value of each discrete "
-                "component."
+                f"component.{' A table by an earlier choice needs depends_on.' * has_table}"
             )
         if len(self.parts) == 1:
             if len(discrete) > 1 and (keys := unsorted_keys(actions.space)):

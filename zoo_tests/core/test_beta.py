@@ -54,8 +54,8 @@ def test_an_idle_action_on_a_bound():
 @pytest.mark.parametrize(
     ("name", "actions", "message"),
     [
-        ("zoo_fc", Discrete(3), "needs a Box with finite bounds"),
-        ("zoo_fc", Box(0, np.inf, (1,)), "needs a Box with finite bounds"),
+        ("zoo_fc", Discrete(3), "bounds are all finite"),
+        ("zoo_fc", Box(0, np.inf, (1,)), "bounds are all finite"),
         ("zoo_fc", Box(1, 1, (1,)), "too close or too far apart"),
         ("zoo_fc_tf", floats(1), "for torch models only"),
     ],

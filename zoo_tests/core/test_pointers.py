@@ -179,3 +179,23 @@ PAIR = Tuple([Discrete(4), Discrete(2)])
 def test_mistakes(name, actions, options, message):
     with pytest.raises(ValueError, match=message):
         zoo.build(name, table(4), actions, **options)
+
+
+@pytest.mark.parametrize(
+    ("space", "actions", "options", "words"),
+    [
+        (floats(8, 3), 8, {}, "say so with points_to"),
+        (floats(8, 3), 32, {"points_to": "observation"}, "24 stand for none of the 8 tokens"),
+        (Dict(at=Discrete(8), jobs=floats(8, 3)), 8, {"points_to": "jobs"}, "make it a column"),
+        (floats(8, 3), 10, {"points_to": "observation"}, None),
+        (floats(8, 3), 5, {}, None),
+    ],
+)
+def test_likely_mistakes_get_a_warning(caplog, space, actions, options, words):
+    zoo.build("zoo_set", space, Discrete(actions), **options)
+    assert words in caplog.text if words else not caplog.text
+
+
+def test_asking_for_memory_warns_of_nothing(caplog):
+    assert not zoo.GraphNet.will_be_recurrent(zoo.GraphNet.Options())
+    assert not caplog.text

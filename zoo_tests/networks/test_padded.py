@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Dict, Discrete
+import tree
+from gymnasium.spaces import Dict, Discrete, MultiBinary, Sequence
 from ray.tune import register_env
 
 import zoo
@@ -66,3 +67,18 @@ def test_a_list_and_a_graph_train_together(route, build_algo):
     algorithm.train()
     for key in ("actor.encoders.jobs.own.weight", "actor.encoders.net.rounds.0.along.edge.weight"):
         assert np.abs(weights_of(algorithm)[key] - before[key]).max() > 0
+
+
+@pytest.mark.parametrize("has_machines", [False, True])
+def test_a_mask_that_is_a_list(has_machines):
+    mask, actions, options, flags = Sequence(Discrete(2)), Discrete(4), {}, [0, 1, 1]
+    if has_machines:
+        mask = Dict(job=mask, machine=Sequence(MultiBinary(2)))
+        actions = Dict(job=actions, machine=Discrete(2))
+        options = {"depends_on": {"machine": "job"}}
+        flags = {"job": flags, "machine": [[1, 1], [1, 0], [0, 1]]}
+    env = Pad(Drawn(Dict(action_mask=mask, jobs=SPACES["boxes"])), rows=4)
+    agent = zoo.load(zoo.build("zoo_set", env.observation_space, actions, **options))
+    seen = {"action_mask": flags, "jobs": [[0, 0]] * 3}
+    drawn = {tuple(tree.flatten(agent.act(seen, explore=True))) for _ in range(30)}
+    assert drawn == ({(1, 0), (2, 1)} if has_machines else {(1,), (2,)})

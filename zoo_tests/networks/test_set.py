@@ -72,3 +72,10 @@ RAGGED = Dict({"jobs": Dict({"a": floats(4, 3), "b": floats(5)})})
 def test_mistakes(space, options, message):
     with pytest.raises(ValueError, match=message):
         zoo.build("zoo_set", space, Discrete(4), **options)
+
+
+def test_flags_called_present_need_no_option():
+    space = Dict(jobs=floats(3, 2), present=MultiBinary(3))
+    agent = zoo.load(zoo.build("zoo_set", space, Discrete(3), points_to="jobs"))
+    seen = {"jobs": [[0, 0]] * 3, "present": [0, 0, 1]}
+    assert {agent.act(seen, explore=True) for _ in range(20)} == {2}
