@@ -10,9 +10,13 @@ from typing import Any
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 
-from .pickles import Missing, incomplete, unpickle
+from ..common.model_config import as_dict
+from .older_ray import is_preview_folder, is_preview_module, preview_refusal, weights_file
+from .older_sac import with_fitting_catalog
+from .pickles import incomplete, unpickle
 from .pipelines import FILTER, is_trained, module_handling
 from .saved import Saved, saved_module, without_network
+from .stand_ins import Missing, is_stand_in
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +54,8 @@ def read_checkpoint(folder: Path) -> Mapping[str, Saved]:
     """The policies of an Algorithm, a Policy, an RLModule or a MultiRLModule, by ID."""
     if not folder.exists():
         raise FileNotFoundError(f"There is no checkpoint at {folder}: that path does not exist.")
+    if is_preview_folder(folder):
+        raise preview_refusal(folder)
     if any(folder.glob("policy_state.*")):
         return {_policy_id(folder): _read_policy(folder)}
     if policies := [child.name for child in _subfolders(folder / "policies")]:
@@ -115,11 +121,15 @@ def _listed_modules(folder: Path) -> list[str]:
 
 
 def _read_module(folder: Path) -> Saved:
-    module_class, (_, arguments) = _constructor(folder)
+    module_class, (positional, arguments) = _constructor(folder)
+    if is_preview_module(positional):
+        raise preview_refusal(folder)
     if "rl_module_specs" in arguments:
         raise FileNotFoundError(f"The checkpoint is incomplete: {folder} has no module in it.")
     if issubclass(module_class, torch.nn.Module | Missing):
-        saved = saved_module(module_class, arguments, unpickle(folder / "module_state.pkl"))
+        weights = unpickle(weights_file(folder))
+        saved = saved_module(module_class, with_fitting_catalog(arguments, weights), weights)
+        _drop_lost_initializers(as_dict(saved.model_config))
     else:
         spaces = arguments["observation_space"], arguments["action_space"]
         saved = without_network(module_class, *spaces)
@@ -139,12 +149,21 @@ def _read_module(folder: Path) -> Saved:
     return replace(saved, handling=handling, is_trained=is_trained(folder.name, config))
 
 
+def _drop_lost_initializers(settings: dict[str, Any]) -> None:
+    """The stored weights replace whatever these would give."""
+    for key, value in settings.items():
+        if key.endswith("_initializer") and is_stand_in(value):
+            settings[key] = None
+
+
 def _read_pipeline(root: Path, config: Mapping[str, Any]) -> tuple[Any, dict[Any, Any]]:
     """The env-to-module pipeline's arguments, and its filter's state. Offline runs have none."""
     places = [root / "env_runner" / _PIPELINE, root / _PIPELINE]
     for folder in places:
         if folder.is_dir():
             _, arguments = _constructor(folder)
+            if "connectors" not in arguments[1]:
+                raise preview_refusal(root)
             has_filter = any(cls.__name__ == FILTER for cls, *_ in arguments[1]["connectors"])
             return arguments, unpickle(folder / FILTER / "state.pkl") if has_filter else {}
     if config.get("_is_online", config.get("input_") == "sampler"):

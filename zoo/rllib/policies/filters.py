@@ -5,15 +5,27 @@ from typing import Any
 
 import numpy as np
 from ray.rllib.utils.filter import RunningStat
+from ray.rllib.utils.serialization import _deserialize_ndarray
 
 from ...weights.snapshot import Filter
+from .older_ray import filter_deviation
 
 
 def read_filter(state: Mapping[str, Any], *keys: str) -> Filter:
-    statistics = RunningStat.from_state(state["running_stats"][0])
-    mean, std = (np.ravel(array).astype(np.float64) for array in (statistics.mean, statistics.std))
+    stored = {
+        key: _deserialize_ndarray(value) if isinstance(value, str) else value
+        for key, value in state["running_stats"][0].items()
+    }
+    count, mean = stored["num_pushes"], stored["mean_array"]
+    if "std_array" in stored:
+        std = filter_deviation(count, mean, stored["std_array"])
+    else:
+        statistics = RunningStat()
+        vars(statistics).update(stored)
+        std = statistics.std
+    mean, std = (np.ravel(array).astype(np.float64) for array in (mean, std))
     centres, scales, clip = (state[key] for key in keys)
-    return Filter(statistics.n, mean, std, centres, scales, None if clip == np.inf else clip)
+    return Filter(count, mean, std, centres, scales, None if clip == np.inf else clip)
 
 
 def set_statistics(rllib_filter: Any, trained: Filter) -> None:

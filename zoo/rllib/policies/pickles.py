@@ -1,37 +1,25 @@
-"""Opens a checkpoint's files on a machine that lacks its GPU, environment or callbacks."""
+"""Opens a checkpoint's files on a machine that lacks its GPU, environment, callbacks or Python."""
 
 import importlib
 import io
 import pickle
+import pickletools
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from types import CodeType
+from typing import Any
 
 import torch
 
+from .bytecode import is_native
+from .older_ray import current_name
+from .stand_ins import Missing, OtherPython, is_stand_in, require_imported, stand_in, unpickling
+
+# Agents that 0.1.0 pickled look for `Missing` here.
+__all__ = ["Missing", "incomplete", "require_imported", "unpickle"]
+
 # An eager policy stores its optimizer's variables. Loading one could fix TensorFlow's mode.
 _NOT_LOADED = {"tensorflow", "keras", "tf_keras"}
-
-
-class Missing:
-    """Stands in for what cannot be imported. Only whoever needs it raises an error."""
-
-    path: ClassVar[str]
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
-
-    # The other ways in which pickle fills an object.
-    __setstate__ = __setitem__ = append = extend = __init__
-
-
-def require_imported(model_class: Any) -> None:
-    """Raise if the class, or the network that it serves, is a stand-in."""
-    for needed in (model_class, getattr(model_class, "network_class", None)):
-        if isinstance(needed, type) and issubclass(needed, Missing):
-            raise ImportError(
-                f"The checkpoint's model needs {needed.path}, which cannot be imported. Install "
-                "its package, or put its folder on PYTHONPATH."
-            )
 
 
 def incomplete(missing: Path) -> FileNotFoundError:
@@ -48,9 +36,14 @@ def unpickle(file: Path, *keys: str) -> dict[str, Any]:
             )
         raise incomplete(file)
     try:
-        with file.open("rb") as stream:
+        with file.open("rb") as stream, unpickling():
             content = _Unpickler(stream).load()
     except Exception as error:  # Damaged bytes can raise anything.
+        if _is_whole(file) and not isinstance(error, pickle.UnpicklingError):
+            raise ValueError(
+                f"The checkpoint file {file} looks whole, but an object in it cannot be rebuilt "
+                f"({error!r}). If its class has changed since, use the version that wrote it."
+            ) from error
         raise ValueError(
             f"The checkpoint file {file} is damaged or truncated ({error!r}). Copy the "
             "checkpoint again, or use an earlier one."
@@ -60,26 +53,55 @@ def unpickle(file: Path, *keys: str) -> dict[str, Any]:
     return content
 
 
+def _is_whole(file: Path) -> bool:
+    try:
+        return all(pickletools.genops(file.read_bytes()))
+    except ValueError:
+        return False
+
+
 class _Unpickler(pickle.Unpickler):
+    _is_from_this_python = True
+
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("torch.storage", "_load_from_bytes"):
             return lambda data: torch.load(io.BytesIO(data), "cpu", weights_only=False)
         if module.partition(".")[0] in _NOT_LOADED:
-            return _missing(f"{module}.{name}")
-        if name == "subimport" and "cloudpickle" in module:
-            return _import_module
+            return stand_in(f"{module}.{name}")
         try:
-            return super().find_class(module, name)
+            found = super().find_class(*current_name(module, name))
         except (ImportError, AttributeError):
-            return _missing(f"{module}.{name}")
+            return stand_in(f"{module}.{name}")
+        if "cloudpickle" in module:
+            return {
+                "subimport": _import_module,
+                "_builtin_type": lambda kind: self._code if kind == "CodeType" else found(kind),
+                "_make_function": partial(_make_function, found),
+                "_function_setstate": partial(_fill_function, found),
+            }.get(name, found)
+        # RLlib has left a partial at the old path of a class that it moved.
+        return found.func if isinstance(found, partial) and module.startswith("ray.") else found
+
+    def _code(self, *arguments: Any) -> CodeType | None:
+        # Once is enough: a function that looks native may enclose the one that did not.
+        self._is_from_this_python &= is_native(next(x for x in arguments if isinstance(x, bytes)))
+        return CodeType(*arguments) if self._is_from_this_python else None
+
+
+def _make_function(make: Any, code: CodeType | None, *arguments: Any) -> Any:
+    return make(code, *arguments) if code else stand_in("function", OtherPython)
+
+
+def _fill_function(fill: Any, function: Any, state: Any) -> None:
+    if is_stand_in(function):
+        _, attributes = state
+        function.path = f"{attributes['__module__']}.{attributes['__qualname__']}"
+    else:
+        fill(function, state)
 
 
 def _import_module(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
-        return _missing(name)
-
-
-def _missing(path: str) -> type[Missing]:
-    return type(path.rpartition(".")[2], (Missing,), {"path": path})
+        return stand_in(name)

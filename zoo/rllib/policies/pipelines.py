@@ -1,5 +1,6 @@
 """Finds out what the default stack's connectors did around a model."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,15 +33,22 @@ def module_handling(
     (env_space, _), settings = pipeline or ((module_space, None), {"connectors": []})
     connectors = {cls: kwargs for cls, _, kwargs in settings["connectors"]}
     agents: list[Any] = [None]
+    agent_spaces = [env_space]
     if env_to_module.AgentToModuleMapping in connectors and isinstance(env_space, spaces.Dict):
-        agents = _agents_of(module_id, list(env_space), config["policy_mapping_fn"])
-        env_space = env_space[agents[0]]
+        agents = _mapped_to(module_id, list(env_space), config["policy_mapping_fn"])
+        agent_spaces = [env_space[agent] for agent in agents[:1]]
+        if not agents:
+            agents = _fitting(module_space, env_space)
+            agent_spaces = [env_space[agent] for agent in agents]
+    env_space = agent_spaces[0]
 
     understood = _NEUTRAL | {env_to_module.MeanStdFilter, MeanStdFilter, MergeFor}
     flattening = connectors.get(FlattenObservations)
     if flattening and _flattens_like_us(flattening, env_space):
         understood.add(FlattenObservations)
     other_steps = [cls.__name__ for cls in connectors if cls not in understood]
+    if flattening and any(_layout(space) != _layout(env_space) for space in agent_spaces[1:]):
+        other_steps.append("a policy_mapping_fn over agents with different observations")
     if other_steps or not flattening:
         env_space = module_space
     if config.get("_module_to_env_connector") is not None:
@@ -66,6 +74,11 @@ def is_trained(policy_id: str, config: Mapping[str, Any] | AlgorithmConfig) -> b
         return True
     try:
         return bool(chosen(policy_id, None)) if callable(chosen) else policy_id in chosen
+    except ImportError as error:
+        # Unlike a logger, this says it once, however many policies there are.
+        message = f"A summary counts every policy as trained: policies_to_train cannot run. {error}"
+        warnings.warn(message, stacklevel=1)
+        return True
     except Exception:  # It needs a real batch, so it trains the policy at least sometimes.
         return True
 
@@ -76,9 +89,23 @@ def _flattens_like_us(settings: Mapping[str, Any], space: Space) -> bool:
     return not (has_offset or settings.get("keys_to_remove") or settings.get("agent_ids"))
 
 
-def _agents_of(module_id: str, agents: list[Any], mapping: Any) -> list[Any]:
-    """The agents that the module serves, or all if only a real episode could tell."""
+def _mapped_to(module_id: str, agents: list[Any], mapping: Any) -> list[Any]:
+    """None of them if only a real episode could tell, or if the mapping is a stand-in."""
     try:
-        return [agent for agent in agents if mapping(agent, None) == module_id] or agents
+        return [agent for agent in agents if mapping(agent, None) == module_id]
     except Exception:
-        return agents
+        return []
+
+
+def _fitting(module_space: Space, env_space: spaces.Dict) -> list[Any]:
+    """The agents that the module may have served, by the size of their observations."""
+    sizes = {agent: _size(space) for agent, space in env_space.items()}
+    return [agent for agent in sizes if sizes[agent] == _size(module_space)] or list(sizes)
+
+
+def _size(space: Space) -> int | None:
+    return spaces.flatdim(space) if space.is_np_flattenable else None
+
+
+def _layout(space: Space) -> list[Any]:
+    return [(part.path, part.shape, part.size, part.starts.tolist()) for part in parts_of(space)]

@@ -9,6 +9,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.evaluation.rollout_worker import RolloutWorker
 from ray.rllib.policy.policy import Policy
+from ray.rllib.utils.filter import MeanStdFilter
 from ray.rllib.utils.serialization import space_from_dict
 from ray.rllib.utils.spaces.space_utils import get_original_space
 
@@ -16,12 +17,13 @@ from ....spaces.parts import Space
 from ....weights.snapshot import Filter, Handling
 from ...common.adapter import Adapter
 from ...common.kinds import has_network, model_of
-from ...common.model_config import ZOO_OPTIONS
+from ...common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS
 from ...common.tf_variables import read_variables, session_of
 from ...old_stack.catalog import DISTRIBUTION, model_class_of
 from ...old_stack.connectors import CopyStep, RequireLegalAction
 from ...old_stack.offsets import with_offsets
 from ..filters import read_filter
+from ..older_ray import is_preview_policy, keeps_filter_on_worker, preview_refusal
 from ..pickles import unpickle
 from ..pipelines import is_trained
 from ..saved import Saved, copy_weights, without_network
@@ -36,6 +38,7 @@ _KNOWN_STEPS = {
 }
 
 _FILTER = "MeanStdObservationFilterAgentConnector"
+_FILTER_SETTINGS = "demean", "destd", "clip"
 
 # Every torch or TensorFlow policy stores one of these.
 _NETWORK_KEYS = {"_optimizer_variables", "_exploration_state"}
@@ -43,21 +46,22 @@ _NETWORK_KEYS = {"_optimizer_variables", "_exploration_state"}
 
 def read_policy_folder(folder: Path) -> Saved:
     state = unpickle(folder / "policy_state.pkl", "weights", "policy_spec")
+    if is_preview_policy(state):
+        raise preview_refusal(folder)
     spec = state["policy_spec"]
-    config = spec["config"]
+    # An older Ray lacks some of the settings that today's models read.
+    config = spec["config"] | {"model": MODELV2_DEFAULTS | spec["config"]["model"]}
     space = with_offsets(space_from_dict(spec["observation_space"]), config["model"])
     actions = space_from_dict(spec["action_space"])
     trained = folder.parent.name != "policies" or is_trained(folder.name, config)
     if not state.keys() & _NETWORK_KEYS:
         return replace(without_network(spec["policy_class"], space, actions), is_trained=trained)
+    handling = _handling(space, config, state.get("connector_configs", {}))
+    if keeps_filter_on_worker(config):
+        handling = _with_workers_filter(handling, folder)
+    model = config["model"]
     saved = SavedModelV2(
-        model_class_of(config["model"]),
-        config["model"],
-        space,
-        actions,
-        {},
-        _handling(space, config, state.get("connector_configs", {})),
-        is_trained=trained,
+        model_class_of(model), model, space, actions, {}, handling, is_trained=trained
     )
     weights = state["weights"]
     if config["framework"] == "torch":
@@ -98,6 +102,22 @@ def untrained_models(config: AlgorithmConfig) -> dict[str, Any]:
     return {key: model_of(worker.policy_map[key]) for key in sorted(worker.policy_map.keys())}
 
 
+def _with_workers_filter(handling: Handling, folder: Path) -> Handling:
+    file = folder.parent.parent / "algorithm_state.pkl"
+    if folder.parent.name != "policies" or not file.exists():
+        raise FileNotFoundError(
+            f"The checkpoint is incomplete: the policy at {folder} was trained with an observation "
+            "filter and enable_connectors=False, so the filter is in its Algorithm's "
+            f"{file.name}, which is missing. Give the Algorithm's whole checkpoint."
+        )
+    stored = unpickle(file, "worker")["worker"]["filters"][folder.name]
+    if type(stored) is not MeanStdFilter or stored.no_preprocessor:
+        step = f"the observation_filter {type(stored).__name__}"
+        return replace(handling, other_steps=(*handling.other_steps, step))
+    state = vars(stored) | {"running_stats": [vars(stored.running_stats)]}
+    return replace(handling, filters={None: read_filter(state, *_FILTER_SETTINGS)})
+
+
 def _handling(
     model_space: Space, config: Mapping[str, Any], connectors: Mapping[str, Any]
 ) -> Handling:
@@ -106,7 +126,7 @@ def _handling(
     filters: dict[Any, Filter] = {}
     for name in (_FILTER, f"Concurrent{_FILTER}"):
         if name in steps:
-            filters[None] = read_filter(steps.pop(name), "demean", "destd", "clip")
+            filters[None] = read_filter(steps.pop(name), *_FILTER_SETTINGS)
     other_steps = [name for name in steps if name not in _KNOWN_STEPS]
     if config["model"].get("custom_action_dist") not in (None, DISTRIBUTION):
         other_steps.append("custom_action_dist")
