@@ -73,7 +73,8 @@ def unpickling() -> Iterator[None]:
 
 def require_imported(model_class: Any) -> None:
     """Raise if the class, the network that it serves, or a method of either is a stand-in."""
-    for needed in (model_class, getattr(model_class, "network_class", None)):
+    network_class: Any = getattr(model_class, "network_class", None)
+    for needed in (model_class, network_class):
         if is_stand_in(needed):
             raise needed.error("The checkpoint's model")
         for cls in getattr(needed, "__mro__", ()):
