@@ -69,3 +69,4 @@ from .rllib.old_stack.classes import SimBaModel as SimBaModel
 from .spaces.images import Image as Image
 from .spaces.parts import Part as Part
 from .spaces.tables import Table as Table
+from .weights.sources import Source as Source

@@ -13,6 +13,7 @@ from .snapshot import Filter, Snapshot
 
 # These have no bearing on what the layers compute.
 _HARMLESS = {"freeze", "mask_key", "max_seq_len", "normalize_actions"}
+_ACTIVATIONS = {"fcnet_activation", "conv_activation", "head_fcnet_activation"}
 
 
 def differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
@@ -55,9 +56,22 @@ def _differing_options(source: Snapshot, target: Snapshot) -> dict[str, tuple[An
         for name, value in source.options.items()
         if name in target.options and name not in ignored
     }
-    if _same_activation(*pairs.get("fcnet_activation", (None, None))):
-        pairs.pop("fcnet_activation", None)
-    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+    return {name: pair for name, pair in pairs.items() if not _mean_the_same(name, *pair)}
+
+
+def _mean_the_same(option: str, first: Any, second: Any) -> bool:
+    if first == second:
+        return True
+    if option == "conv_filters" and first and second:
+        return _spelt_out(first) == _spelt_out(second)
+    return option in _ACTIVATIONS and _same_activation(first, second)
+
+
+def _spelt_out(filters: list[Any]) -> list[Any]:
+    return [
+        (channels, np.resize(kernel, 2).tolist(), np.resize(stride, 2).tolist(), rest or ["same"])
+        for channels, kernel, stride, *rest in filters
+    ]
 
 
 def _fills_any_towers(source: Snapshot) -> bool:
@@ -80,11 +94,13 @@ def _same_activation(first: str | None, second: str | None) -> bool:
 
 
 def _inputs_differ(source: Snapshot, target: Snapshot) -> bool:
-    if len(source.inputs) == len(target.inputs) == 1:  # Its key may change as a mask is added.
-        return source.inputs[0].size != target.inputs[0].size
-    if not source.handling.is_known and len(source.inputs) == 1:
-        return source.inputs[0].size != sum(part.size for part in target.inputs)
-    return _describe(source.inputs) != _describe(target.inputs)
+    """The previous action and reward are options, and so are compared with those."""
+    theirs, ours = ([part for part in x.inputs if not part.is_previous] for x in (source, target))
+    if len(theirs) == len(ours) == 1:  # Its key may change as a mask is added.
+        return theirs[0].size != ours[0].size
+    if not source.handling.is_known and len(theirs) == 1:
+        return theirs[0].size != sum(part.size for part in ours)
+    return _describe(theirs) != _describe(ours)
 
 
 def _describe(inputs: list[Part]) -> str:

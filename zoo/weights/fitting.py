@@ -14,7 +14,7 @@ from ..spaces.masks import DEFAULT_MASK_KEY
 from ..spaces.parts import Part, parts_of
 from .differences import differences, filters_to_carry, option_advice
 from .report import TransferReport
-from .snapshot import Filter, Snapshot, Weights, by_layer
+from .snapshot import Filter, Found, Named, Snapshot, Weights, by_layer
 from .stock import WHAT_IS_READ, first_layers
 
 # `zoo_lstm` keeps the layers of `zoo_fc` and `zoo_impala` one level further down.
@@ -33,7 +33,7 @@ class Fit:
     report: TransferReport
 
 
-def fit(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Fit:
+def fit(source: Found, target: Snapshot, frozen: Collection[str]) -> Fit:
     """Raises a ValueError if nothing fits, or if a `frozen` parameter would get no weights."""
     for name, array in source.weights.items():
         if not np.isfinite(array).all():
@@ -41,6 +41,9 @@ def fit(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Fit:
                 f"The source's {name} is not finite: its training had diverged. Use an earlier "
                 "checkpoint."
             )
+    name_of_source = source.architecture
+    if isinstance(source, Named):
+        source = _as_if_the_targets(source, _as_named(target) if target.keeps_its_names else target)
     if target.keeps_its_names:
         source, target = _as_named(source), _as_named(target)
     else:
@@ -64,8 +67,9 @@ def fit(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Fit:
     advice = "".join([option_advice(source, target), *(f" {note}" for note in source.notes)])
     if not used:
         raise ValueError(
-            f"No layer of the source ({source.architecture}) fits the target "
-            f"({target.architecture}). Sources are zoo models and {WHAT_IS_READ}."
+            f"No layer of the source ({name_of_source}) fits the target "
+            f"({target.architecture}). Layers go by name, and the zoo knows those of "
+            f"{WHAT_IS_READ}. For any other, give zoo.Source(weights, rename={{'theirs': 'ours'}})."
             f"{advice}\nThe source has: {_listing(theirs)}.\n"
             f"The target has: {_listing(ours)}."
         )
@@ -79,6 +83,12 @@ def fit(source: Snapshot, target: Snapshot, frozen: Collection[str]) -> Fit:
     if unused := [name for name in theirs if name not in offered.values()]:
         notes.append(f"The target has no place for the source's {', '.join(unused)}.")
     return Fit(weights, filters_to_carry(source, target), TransferReport([*used], skipped, notes))
+
+
+def _as_if_the_targets(bare: Named, target: Snapshot) -> Snapshot:
+    """Its weights are all that is known, so nothing else can be said to differ."""
+    handling = replace(target.handling, filters={}, is_known=False)
+    return replace(target, weights=bare.weights, handling=handling, notes=(), as_named=None)
 
 
 def _as_named(snapshot: Snapshot) -> Snapshot:

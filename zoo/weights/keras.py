@@ -11,6 +11,31 @@ from .snapshot import Weights
 # Torch's LSTM adds two biases, and Keras's has one.
 _BIAS, _SECOND_BIAS = "bias_ih_l0", "bias_hh_l0"
 
+# Torch's names for the variables of Keras's layers.
+_VARIABLES = {"kernel": "weight", "gamma": "weight", "beta": "bias", "embeddings": "weight"}
+_PLAIN_LAYERS = "Dense", "Conv2D", "LayerNormalization", "Embedding"
+_OF_AN_LSTM = {"kernel": "weight_ih_l0", "recurrent_kernel": "weight_hh_l0", "bias": _BIAS}
+
+
+def is_keras_model(x: Any) -> bool:
+    return any(cls.__name__ == "Model" and "keras" in cls.__module__ for cls in type(x).__mro__)
+
+
+def keras_tensors(model: Any) -> dict[str, Any]:
+    """By layer, as torch has them. Any other variable keeps its name, and so fits nothing."""
+    layers: dict[str, Any] = {}
+    for layer in model.layers:
+        if is_keras_model(layer):
+            layers[layer.name] = keras_tensors(layer)
+            continue
+        kind, own = type(layer).__name__, layers.setdefault(layer.name, {})
+        names = {"LSTM": _OF_AN_LSTM}.get(kind, _VARIABLES if kind in _PLAIN_LAYERS else {})
+        for variable, array in zip(layer.weights, layer.get_weights(), strict=True):
+            key = variable.name.rpartition("/")[2].partition(":")[0]
+            name = names.get(key, key)
+            own |= from_keras([name], [array]) if key != "embeddings" else {name: array}
+    return layers
+
 
 def keras_names(torch_names: Iterable[str]) -> list[str]:
     """The tensors that the Keras version has. Checkpoints store them in this order."""

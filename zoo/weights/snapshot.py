@@ -53,7 +53,7 @@ class Handling:
 
 
 class Named(NamedTuple):
-    """A model under its own names, and not in the zoo's terms."""
+    """A model under its own names."""
 
     architecture: str
     weights: Weights
@@ -75,6 +75,10 @@ class Snapshot:
     """A torch ModelV2's."""
     keeps_its_names: bool = False
     """Whether, as a target, it takes weights by those names alone."""
+
+
+Found = Snapshot | Named
+"""What a source gives. Of one from outside RLlib, only the weights are known."""
 
 
 def by_layer(weights: Weights) -> dict[str, Weights]:

@@ -1,4 +1,4 @@
-"""Reads RLlib's own fully connected networks as `zoo_fc`."""
+"""Reads RLlib's own networks as `zoo_fc`, `zoo_lstm` and `zoo_cnn`."""
 
 import re
 from collections.abc import Mapping
@@ -10,21 +10,54 @@ import numpy as np
 from ..spaces.parts import Part
 from .snapshot import Weights, by_layer
 
-ARCHITECTURE = "FreezableFC"
-WHAT_IS_READ = "RLlib's fully connected network (without layer norm or no_final_linear)"
+FULLY_CONNECTED = "FreezableFC"
+WHAT_IS_READ = (
+    "RLlib's fully connected network (without layer norm or no_final_linear), use_lstm over that, "
+    "and the default stack's CNN"
+)
 
 
 @dataclass(frozen=True)
 class Modules:
-    """The modules that hold a network's dense layers."""
+    """The modules that hold a network's layers."""
 
     actor: str
     policy_head: str
     critic: str | None = None
     value_head: str | None = None
     note: str | None = None
+    lstms: tuple[str, ...] = ()
+    """The actor's, and the critic's if it has its own."""
 
 
+@dataclass(frozen=True)
+class Parts:
+    """The layers in those modules."""
+
+    actor: list[Weights]
+    policy_head: list[Weights]
+    critic: list[Weights]
+    value_head: list[Weights]
+    is_shared: bool
+    log_std: Any
+
+    @property
+    def towers(self) -> list[str]:
+        return ["shared"] if self.is_shared else ["actor", "critic"][: 1 + bool(self.value_head)]
+
+    def named(self, stack: str) -> Weights:
+        """`stack` is the list inside a tower. In a head of several layers, activations count."""
+        layers = {}
+        for tower, own in zip(self.towers, [self.actor, self.critic], strict=False):
+            layers |= {f"{tower}.{stack}.{index}": layer for index, layer in enumerate(own)}
+        last = {} if self.log_std is None else {"log_std": self.log_std}
+        policy_head = [*self.policy_head[:-1], self.policy_head[-1] | last]
+        for head, own in [("policy_head", policy_head), ("value_head", self.value_head)]:
+            layers |= {f"{head}.{2 * i}" if own[1:] else head: x for i, x in enumerate(own)}
+        return {f"{name}.{key}": x for name, layer in layers.items() for key, x in layer.items()}
+
+
+_WRAPPED = "flatten.0._hidden_layers", "one_hot.0._hidden_layers"
 _KNOWN = [
     # The default stack: PPO, APPO, IMPALA and MARWIL; then BC, DQN and SAC.
     Modules("encoder.actor_encoder.net", "pi.net", "encoder.critic_encoder.net", "vf.net"),
@@ -47,9 +80,25 @@ _KNOWN = [
     Modules("_hidden_layers", "_logits", "_value_branch_separate", "_value_branch"),
     Modules("_hidden_layers", "_logits", "_hidden_layers", "_value_branch"),
     # There, one Box of two axes, or one Discrete with the preprocessor off, gets a wrapper.
+    *(Modules(tower, "logits_layer", tower, "value_layer") for tower in _WRAPPED),
+    # With use_lstm: the default stack's two forms, and the old stack's, which is always shared.
+    Modules(
+        "encoder.actor_encoder.tokenizer",
+        "pi.net",
+        "encoder.critic_encoder.tokenizer",
+        "vf.net",
+        lstms=("encoder.actor_encoder.lstm", "encoder.critic_encoder.lstm"),
+    ),
+    Modules(
+        "encoder.encoder.tokenizer",
+        "pi.net",
+        "encoder.encoder.tokenizer",
+        "vf.net",
+        lstms=("encoder.encoder.lstm",),
+    ),
     *(
-        Modules(tower, "logits_layer", tower, "value_layer")
-        for tower in ("flatten.0._hidden_layers", "one_hot.0._hidden_layers")
+        Modules(tower, "_logits_branch", tower, "_value_branch", lstms=("lstm",))
+        for tower in ("_hidden_layers", *_WRAPPED)
     ),
 ]
 _LOG_STDS = ("pi.log_std", "_pi_head.log_std", "_append_free_log_std.log_std")
@@ -58,59 +107,105 @@ _WIDER_WRAPPER = re.compile(r"cnns\.|(flatten|one_hot)\.[1-9]|post_fc_stack\._hi
 
 
 @dataclass(frozen=True)
-class StockFC:
+class Stock:
+    architecture: str
     weights: Weights
-    """Under the names of `zoo_fc`."""
+    """Under the names of that zoo model."""
     options: dict[str, Any]
     notes: tuple[str, ...]
 
 
-def read_stock_fc(weights: Weights, model_config: Mapping[str, Any]) -> StockFC | None:
+def read_stock(weights: Weights, model_config: Mapping[str, Any]) -> Stock | None:
     """None if the weights are of some other network. `model_config` has RLlib's defaults in it."""
     layers = by_layer(weights)
 
-    def dense(module: str | None) -> list[Weights]:
+    def inside(module: str | None) -> list[Weights]:
         return [layer for name, layer in layers.items() if f"{name}.".startswith(f"{module}.")]
 
-    fitting = [modules for modules in _KNOWN if dense(modules.actor) and dense(modules.policy_head)]
+    fitting = [
+        modules
+        for modules in _KNOWN
+        if all(map(inside, [modules.actor, modules.policy_head, *modules.lstms[:1]]))
+    ]
     if not fitting or any(map(_WIDER_WRAPPER.match, layers)):
         return None
-    modules = next((modules for modules in fitting if dense(modules.critic)), fitting[0])
-    actor = dense(modules.actor) + dense(modules.policy_head)
-    critic = dense(modules.critic) + dense(modules.value_head) if dense(modules.value_head) else []
-    if any(layer["weight"].ndim != 2 for layer in actor + critic):  # Convolutions, layer norm.
+    modules = next((modules for modules in fitting if inside(modules.critic)), fitting[0])
+    parts = Parts(
+        *map(inside, [modules.actor, modules.policy_head, modules.critic, modules.value_head]),
+        is_shared=modules.actor == modules.critic and bool(inside(modules.value_head)),
+        log_std=next((weights[name] for name in _LOG_STDS if name in weights), None),
+    )
+    axes = {layer["weight"].ndim for layer in parts.actor + parts.critic}
+    if any(layer["weight"].ndim != 2 for layer in parts.policy_head + parts.value_head):
         return None
+    if modules.lstms and axes == {2}:
+        stock = _as_lstm(parts, [x for name in modules.lstms for x in inside(name)], model_config)
+    elif not modules.lstms and axes == {2}:
+        stock = _as_fc(parts, model_config)
+    elif not modules.lstms and axes == {4}:
+        stock = _as_cnn(parts, model_config)
+    else:  # Layer norm, or convolutions that no zoo model has.
+        return None
+    options = stock.options | {"free_log_std": parts.log_std is not None}
+    return replace(stock, options=options, notes=(*filter(None, [modules.note]), *stock.notes))
 
+
+def _as_fc(parts: Parts, model_config: Mapping[str, Any]) -> Stock:
     # A head's own hidden layers join its tower, which then is no longer the other head's too.
-    head_has_hiddens = len(dense(modules.policy_head)) > 1
-    is_shared = modules.actor == modules.critic and bool(critic) and not head_has_hiddens
-    renamed = _chain("shared" if is_shared else "actor", "policy_head", actor)
-    renamed |= _chain("shared" if is_shared else "critic", "value_head", critic)
-    for name in weights.keys() & set(_LOG_STDS):
-        renamed["policy_head.log_std"] = weights[name]
-
-    activation = model_config["fcnet_activation"]
-    notes = [modules.note] if modules.note else []
-    if head_has_hiddens and model_config["head_fcnet_activation"] != activation:
+    head_has_hiddens = len(parts.policy_head) > 1
+    joined = replace(
+        parts,
+        actor=parts.actor + parts.policy_head[:-1],
+        policy_head=parts.policy_head[-1:],
+        critic=parts.critic + parts.value_head[:-1],
+        value_head=parts.value_head[-1:],
+        is_shared=parts.is_shared and not head_has_hiddens,
+    )
+    notes = []
+    if (
+        head_has_hiddens
+        and model_config["head_fcnet_activation"] != model_config["fcnet_activation"]
+    ):
         notes.append(
             f"The source's heads had hidden layers with the activation "
             f"{model_config['head_fcnet_activation']!r}. Here all layers have the same one."
         )
-    options = {
-        "fcnet_hiddens": [len(layer["weight"]) for layer in actor[:-1]],
-        "fcnet_activation": getattr(activation, "__name__", activation),
-        "vf_share_layers": is_shared,
-        "free_log_std": "policy_head.log_std" in renamed,
+    options = _dense_options(joined, model_config) | {"vf_share_layers": joined.is_shared}
+    return Stock(FULLY_CONNECTED, joined.named("layers"), options, tuple(notes))
+
+
+def _as_lstm(parts: Parts, lstms: list[Weights], model_config: Mapping[str, Any]) -> Stock:
+    weights = parts.named("layers")
+    for tower, lstm in zip(parts.towers, lstms, strict=False):
+        weights |= {f"{tower}.lstm.{key}": array for key, array in lstm.items()}
+    # The default stack has these settings too, but leaves their work to connectors.
+    reads_more = lstms[0]["weight_ih_l0"].shape[1] > len(parts.actor[-1]["weight"])
+    options = _dense_options(parts, model_config) | {
+        "lstm_cell_size": lstms[0]["weight_hh_l0"].shape[1],
+        "lstm_use_prev_action": reads_more and model_config["lstm_use_prev_action"],
+        "lstm_use_prev_reward": reads_more and model_config["lstm_use_prev_reward"],
     }
-    return StockFC(renamed, options, tuple(notes))
+    note = "The source has one encoder and one LSTM for both heads. Each tower gets a copy."
+    return Stock("SeparateLSTM", weights, options, (note,) * parts.is_shared)
 
 
-def _chain(tower: str, head: str, layers: list[Weights]) -> Weights:
-    names = [f"{tower}.layers.{index}" for index in range(len(layers) - 1)] + [head]
+def _as_cnn(parts: Parts, model_config: Mapping[str, Any]) -> Stock:
+    hiddens = [len(layer["weight"]) for layer in parts.policy_head[:-1]]
+    options = {
+        "conv_filters": model_config["conv_filters"],
+        "conv_activation": model_config["conv_activation"],
+        "head_fcnet_hiddens": hiddens,
+        **({"head_fcnet_activation": model_config["head_fcnet_activation"]} if hiddens else {}),
+        "vf_share_layers": parts.is_shared,
+    }
+    return Stock("PlainCNN", parts.named("stacks.0.convs"), options, ())
+
+
+def _dense_options(parts: Parts, model_config: Mapping[str, Any]) -> dict[str, Any]:
+    activation = model_config["fcnet_activation"]
     return {
-        f"{name}.{key}": array
-        for name, layer in zip(names, layers, strict=False)
-        for key, array in layer.items()
+        "fcnet_hiddens": [len(layer["weight"]) for layer in parts.actor],
+        "fcnet_activation": getattr(activation, "__name__", activation),
     }
 
 
@@ -120,7 +215,7 @@ def first_layers(weights: Weights) -> list[str]:
     return [name for name in names if f"{name}.weight" in weights]
 
 
-def absorb_ram_scaling(stock: StockFC, inputs: list[Part], rescaled: list[Part]) -> StockFC:
+def absorb_ram_scaling(stock: Stock, inputs: list[Part], rescaled: list[Part]) -> Stock:
     """The same function of x, for a network that the old stack fed (x - 128) / 128."""
     columns = np.concatenate([np.full(part.size, part in rescaled) for part in inputs])
     weights = dict(stock.weights)

@@ -18,7 +18,7 @@ from zoo_tests.helpers import STACKS, run_python, small
 from zoo_tests.runs import CONFIGS, MASKED, PREVIOUS, config_for, greedy_episodes
 
 # A stock LSTM of the old stack has no RLModule to run as.
-RUNS = [name for name in CONFIGS if "players" not in name and name != "stock lstm, old"]
+RUNS = [name for name in CONFIGS if "players" not in name]
 
 
 def assert_same_action(ours, theirs):
@@ -105,11 +105,6 @@ def test_a_connector_that_only_rllib_can_run(build_algo):
     config.learners(learner_connector=lambda *_: FrameStackingLearner(num_frames=2))
     with pytest.raises(ValueError, match=r"trained with FrameStacking.*from_checkpoint"):
         zoo.load(build_algo(zoo.configure(config, "zoo_fc")))
-
-
-def test_a_stock_lstm_of_the_old_stack(trained):
-    with pytest.raises(ValueError, match=r"use Policy\.from_checkpoint"):
-        zoo.load(trained("stock lstm, old").folder)
 
 
 def test_mistakes_in_acting():

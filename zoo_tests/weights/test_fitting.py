@@ -6,8 +6,9 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from ray.rllib.models.catalog import MODEL_DEFAULTS
 
 import zoo
+from zoo.rllib.policies.actors import open_actor
 from zoo_tests.cases import floats, pixels
-from zoo_tests.helpers import STACKS, outputs_of, trained_model_of
+from zoo_tests.helpers import STACKS, assert_close, outputs_of, trained_model_of
 from zoo_tests.runs import MASKED, SCALED, VECTOR
 
 OBSERVATIONS, ACTIONS = VECTOR
@@ -49,7 +50,7 @@ def test_no_layer_matches():
 
 
 @pytest.mark.parametrize("stack", STACKS)
-def test_a_stock_lstm_is_no_source(trained, stack):
+def test_a_stock_lstm_of_other_sizes(trained, stack):
     with pytest.raises(ValueError, match=r"No layer of the source.*\n.*lstm"):
         zoo.transfer(trained(f"stock lstm, {stack}").folder, zoo.build("zoo_fc", *VECTOR))
 
@@ -124,8 +125,9 @@ def test_a_subclass_with_its_own_forward():
     source = Shifted(*VECTOR, 5, dict(MODEL_DEFAULTS), "shifted")
     [note] = zoo.transfer(source, zoo.build("zoo_fc", *VECTOR)).notes
     assert "has its own Shifted.forward" in note
-    with pytest.raises(ValueError, match=r"own Shifted\.forward.*Policy\.from_checkpoint"):
-        zoo.load(source)
+    seen = torch.randn(3, 7)
+    _, decision = open_actor(source, None, None)(seen, {}, {})
+    assert_close(decision.logits, source({"obs": seen})[0])
 
 
 def test_an_env_runners_copy_has_no_critic(trained):

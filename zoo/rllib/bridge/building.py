@@ -11,6 +11,14 @@ from torch import nn
 from ...spaces.parts import Space
 
 
+class _WholeOutputs:
+    """RLlib sizes its LSTM by this attribute, with a NumPy integer that today's torch refuses."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_size = name == "num_outputs" and value is not None
+        super().__setattr__(name, int(value) if is_size else value)
+
+
 def build_model(
     space: Space, actions: Space, outputs: int, settings: Mapping[str, Any], may_part: bool = True
 ) -> Any:
@@ -20,8 +28,17 @@ def build_model(
     build one for an env runner or an agent would wreck the one that trains.
     """
     older = {layer: copy.deepcopy(layer.state_dict()) for layer in _existing_layers(settings)}
+    settings = dict(settings)
+    if "_wrapped_forward" in getattr(settings["custom_model"], "__dict__", ()):
+        # A live model's class, with use_lstm's or use_attention's wrapper around it already.
+        settings["custom_model"] = settings["custom_model"].__bases__[-1]
+    if settings.get("use_lstm") and settings["lstm_use_prev_action"]:
+        inner = settings["custom_model"] or ModelCatalog._get_v2_model_class(
+            space, settings, "torch"
+        )
+        settings["custom_model"] = type(inner.__name__, (_WholeOutputs, inner), {})
     try:
-        model = ModelCatalog.get_model_v2(space, actions, outputs, dict(settings), "torch")
+        model = ModelCatalog.get_model_v2(space, actions, outputs, settings, "torch")
         shared = {inner for layer in older for inner in layer.modules() if [*inner.parameters()]}
         copies: dict[int, Any] = {}
         for name, layer in list(model.named_modules(remove_duplicate=False)):

@@ -21,9 +21,6 @@ def options_from(settings: Mapping[str, Any]) -> dict[str, Any]:
     own = known.pop(ZOO_OPTIONS, None) or {}
     if known.get("_time_major"):
         raise ValueError("The default stack has the batch's axis first: remove _time_major.")
-    if "_wrapped_forward" in getattr(known.get("custom_model"), "__dict__", ()):
-        # A live model's class, with use_lstm's or use_attention's wrapper around it already.
-        known["custom_model"] = known["custom_model"].__bases__[-1]
     if isinstance(name := known.get("custom_action_dist"), str):
         if not _global_registry.contains(RLLIB_ACTION_DIST, name):
             raise ValueError(

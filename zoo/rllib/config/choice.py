@@ -10,7 +10,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ...core.extras import has_extras
 from ...core.network import Network
 from ...core.options import Options
-from ...weights.snapshot import Snapshot
+from ...weights.snapshot import Found
 from ..common.model_config import SHARE_LAYERS, ZOO_OPTIONS
 from ..default_stack.learner import AddsExtraLosses
 from ..default_stack.module import ZooModule
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 class Choice:
     module_class: type[ZooModule]
     options: dict[str, Any]
-    sources: dict[str, Snapshot] = field(default_factory=dict)
+    sources: dict[str, Found] = field(default_factory=dict)
     """The weights to start from, by the ID of the policy that gets them."""
     asks_for_sharing: bool = False
     """Whether the user had set `vf_share_layers` in RLlib's place."""

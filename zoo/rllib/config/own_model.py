@@ -11,7 +11,7 @@ from torch import nn
 
 from ...core.options import Options
 from ...core.randomness import random_state_kept
-from ...weights.snapshot import Snapshot
+from ...weights.snapshot import Found
 from ..bridge.module import ModelV2Module, has_custom_loss
 from ..bridge.options import FREEZE, IS_ONE_OF_SEVERAL, SETTINGS, options_from
 from ..common.algorithms import ON_POLICY, algorithm_of
@@ -52,7 +52,7 @@ def install_modelv2(
     config: AlgorithmConfig,
     model_class: type,
     keywords: dict[str, Any],
-    sources: dict[str, Snapshot],
+    sources: dict[str, Found],
     module_id: str | None,
 ) -> None:
     """An error leaves the config as it was."""

@@ -12,7 +12,7 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from ...weights.snapshot import Snapshot
+from ...weights.snapshot import Found
 from ..policies.copies import drop_setting
 from ..policies.updating import load_into, load_pretrained
 
@@ -23,7 +23,7 @@ PENDING = "_zoo_weights"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pending:
-    sources: dict[str, Snapshot]
+    sources: dict[str, Found]
     """By the ID of the policy that gets it."""
     fetching: Sequence[str] = ()
     """The policies that have a pretrained encoder."""
@@ -36,7 +36,7 @@ class Pending:
         return self
 
 
-def pending_sources(config: Any) -> dict[str, Snapshot]:
+def pending_sources(config: Any) -> dict[str, Found]:
     pending = getattr(config, PENDING, None)
     return pending.sources if pending else {}
 

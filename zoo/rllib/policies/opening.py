@@ -10,7 +10,8 @@ from ray import train, tune
 
 from ...core.randomness import random_state_kept
 from ...suggestions import pick
-from ...weights.snapshot import Snapshot
+from ...weights.snapshot import Found
+from ...weights.sources import Source, edited, read_bare
 from ..common.kinds import is_live
 from .checkpoints import read_checkpoint
 from .live import read_live
@@ -42,8 +43,17 @@ def open_policies(source: Any) -> Mapping[str, Saved]:
 
 def open_snapshots(
     policy_ids: Collection[str], source: Any, source_id: str | None
-) -> dict[str, Snapshot]:
+) -> dict[str, Found]:
     """For each policy: the one that `source_id` names, that of its own ID, or the only one."""
+    if isinstance(source, Source):
+        found = open_snapshots(policy_ids, source.weights, source_id)
+        return {key: edited(own, source) for key, own in found.items()}
+    if not is_live(source) and (bare := read_bare(source)):
+        if source_id is not None:
+            raise ValueError(
+                "source_id picks a policy of a checkpoint, and this source is one model."
+            )
+        return dict.fromkeys(policy_ids, bare)
     policies = open_policies(source)
     if source_id is None and policies.keys() >= set(policy_ids):
         paired = {key: policies[key] for key in policy_ids if policies[key].has_network}

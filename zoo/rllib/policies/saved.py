@@ -107,14 +107,17 @@ class Saved:
             weights = {name: self.weights[name] for name in network.state_dict()}
             name, options = _architecture(type(network)), vars(network.options)
             return Snapshot(name, weights, options, list(network.inputs), *rest)
-        if fc := self._stock_fc():
+        if own := self._stock():
             return Snapshot(
-                stock.ARCHITECTURE, fc.weights, fc.options, self._inputs(), *rest, fc.notes
+                own.architecture, own.weights, own.options, self._inputs(), *rest, own.notes
             )
         return Snapshot(self.name, self.weights, {}, self._inputs(), *rest)
 
-    def _stock_fc(self) -> stock.StockFC | None:
-        return stock.read_stock_fc(self.weights, MODULE_DEFAULTS | as_dict(self.model_config))
+    def _stock(self) -> stock.Stock | None:
+        own = stock.read_stock(self.weights, MODULE_DEFAULTS | as_dict(self.model_config))
+        if own and not own.options.get("conv_filters", True):  # RLlib chose, by the image's size.
+            own.options["conv_filters"] = self.build().catalog._model_config_dict["conv_filters"]
+        return own
 
     def _inputs(self) -> list[Part]:
         return parts_of(self.handling.observation_space)

@@ -12,7 +12,7 @@ from ...layers.pretrained import Pretrained, pretrained_in
 from ...suggestions import pick
 from ...weights.fitting import Fit, fit
 from ...weights.report import TransferReport
-from ...weights.snapshot import Filter, Snapshot
+from ...weights.snapshot import Filter, Found
 from ..common.adapter import wiring_of
 from ..common.kinds import is_live
 from ..default_stack.base import holds_modelv2
@@ -52,7 +52,7 @@ def zoo_parameters(
     return found if module_id is None else {module_id: pick(found, module_id, "module_id")}
 
 
-def load_into(target: Any, sources: Mapping[str, Snapshot]) -> dict[str, TransferReport]:
+def load_into(target: Any, sources: Mapping[str, Found]) -> dict[str, TransferReport]:
     """By policy ID. All checks come first, so an error leaves the target as it was."""
     wait_for_learners(target)
     parameters, own = zoo_parameters(target), read_live(target)

@@ -84,7 +84,7 @@ class SavedModelV2(Saved):
             return Saved(FreezableFCModule, settings, flat, self.action_space, fc.weights, handling)
         raise ValueError(
             f"The checkpoint holds {self.name}. From TensorFlow, only zoo models and "
-            f"{stock.WHAT_IS_READ} run here: use Policy.from_checkpoint for this one."
+            "RLlib's fully connected network run here: use Policy.from_checkpoint for this one."
         )
 
     def untrained_model(self) -> Any:
@@ -124,7 +124,7 @@ class SavedModelV2(Saved):
         if self.is_zoo:
             return self._as_zoo_module()._layers()
         snapshot = super()._layers()
-        return replace(snapshot, handling=self._stock_handling()) if self._stock_fc() else snapshot
+        return replace(snapshot, handling=self._stock_handling()) if self._stock() else snapshot
 
     def _require_class(self) -> None:
         require_imported(self.model_class)
@@ -150,12 +150,16 @@ class SavedModelV2(Saved):
         spaces = handling.observation_space, self.action_space
         return Saved(module_class_for(network_class), settings, *spaces, self.weights, handling)
 
-    def _stock_fc(self) -> stock.StockFC | None:
-        fc = stock.read_stock_fc(self.weights, MODELV2_DEFAULTS | self.model_config)
+    def _stock(self) -> stock.Stock | None:
+        own = stock.read_stock(self.weights, MODELV2_DEFAULTS | self.model_config)
         rescaled = ram_parts(self.observation_space)
-        if fc and rescaled and not self.handling.filters:
-            return stock.absorb_ram_scaling(fc, self._inputs(), rescaled)
-        return fc
+        if own and rescaled and not self.handling.filters:
+            return stock.absorb_ram_scaling(own, self._inputs(), rescaled)
+        return own
+
+    def _stock_fc(self) -> stock.Stock | None:
+        own = self._stock()
+        return own if own and own.architecture == stock.FULLY_CONNECTED else None
 
     def _stock_handling(self) -> Handling:
         rescaled = ram_parts(self.observation_space)

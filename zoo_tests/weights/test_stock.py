@@ -1,0 +1,96 @@
+"""RLlib's own LSTM and CNN, moved into the zoo's, act as they did."""
+
+import pytest
+from gymnasium.spaces import Discrete, Tuple
+
+import zoo
+from zoo_tests.cases import floats, pixels
+from zoo_tests.helpers import assert_close, outputs_of, trained_model_of, with_filter
+from zoo_tests.own_models.test_as_before import assert_plays
+from zoo_tests.runs import (
+    NESTED,
+    PREVIOUS,
+    SCALED,
+    config_for,
+    greedy_episodes,
+    stock,
+    train_and_save,
+)
+
+SIZES = {"fcnet_hiddens": [9, 7], "lstm_cell_size": 6, "max_seq_len": 4}
+STEERING = SCALED[1]
+CHOICE = Discrete(9)
+CHOICE.n = 9  # With NumPy's integer, stock RLlib cannot build its LSTM on today's torch.
+FILTERS = [[4, 3, 2], [6, [2, 3], 1, "valid"]]
+
+
+def move(build_algo, folder, source, name, spaces, target=lambda config: config, **options):
+    run = train_and_save(build_algo(source), folder)
+    algorithm = build_algo(zoo.configure(target(config_for("new", spaces)), name, **options))
+    report = zoo.transfer(folder, algorithm)
+    episodes = greedy_episodes(run.algorithm)
+    assert_plays(zoo.load(folder), episodes)
+    assert_plays(zoo.load(algorithm), episodes)
+    return report, run.algorithm, algorithm
+
+
+@pytest.mark.parametrize(
+    ("stack", "spaces", "settings", "options"),
+    [
+        ("new", SCALED, {}, {}),
+        ("new", SCALED, {"vf_share_layers": True}, {}),
+        ("new", (NESTED[0], STEERING), {}, {}),
+        ("old", SCALED, {}, {}),
+        ("old", (NESTED[0], STEERING), {}, PREVIOUS),
+        ("old", (pixels(128), CHOICE), {}, {"lstm_use_prev_action": True}),
+        (
+            "old",
+            (floats(3, 2), Tuple([CHOICE, STEERING])),
+            {"_disable_action_flattening": True},
+            PREVIOUS,
+        ),
+    ],
+)
+def test_an_lstm(build_algo, tmp_path, stack, spaces, settings, options):
+    source = stock(stack, spaces, use_lstm=True, **SIZES | options | settings)
+    source.experimental(_disable_action_flattening="_disable_action_flattening" in settings)
+    report, *_ = move(build_algo, tmp_path, source, "zoo_lstm", spaces, **SIZES | options)
+    is_shared = stack == "old" or "vf_share_layers" in settings
+    assert report.skipped == {}
+    assert ["Each tower gets a copy" in note for note in report.notes] == [True] * is_shared
+
+
+def test_an_lstm_with_its_filter(build_algo, tmp_path):
+    source = with_filter(stock("old", SCALED, use_lstm=True, **SIZES))
+    move(build_algo, tmp_path, source, "zoo_lstm", SCALED, with_filter, **SIZES)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"vf_share_layers": True},
+        {"vf_share_layers": False, "head_fcnet_hiddens": [5, 4], "free_log_std": True},
+    ],
+)
+def test_a_cnn(build_algo, tmp_path, options):
+    spaces, options = (floats(9, 8, 3), STEERING), options | {"conv_filters": FILTERS}
+    report, *both = move(
+        build_algo, tmp_path, stock("new", spaces, **options), "zoo_cnn", spaces, **options
+    )
+    assert (report.skipped, report.notes) == ({}, [])
+    assert_close(*(outputs_of(trained_model_of(algorithm)).values for algorithm in both))
+
+
+def test_a_cnn_with_separate_towers_gives_its_actor(build_algo, tmp_path):
+    spaces = floats(9, 8, 3), STEERING
+    source = stock("new", spaces, conv_filters=FILTERS)
+    report, *_ = move(build_algo, tmp_path, source, "zoo_cnn", spaces, conv_filters=FILTERS)
+    assert list(report.skipped) == ["value_head"]
+
+
+def test_the_filters_that_rllib_chose_are_named(build_algo):
+    spaces = floats(10, 10, 1), Discrete(3)
+    report = zoo.transfer(
+        build_algo(stock("new", spaces)), zoo.build("zoo_cnn", *spaces, conv_filters=[[16, 5, 1]])
+    )
+    assert "The source has conv_filters=[[16, [5, 5], 2], " in str(report)
