@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import tree
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.appo import APPOConfig
@@ -133,6 +134,20 @@ def greedy_episodes(algorithm):
         while len(Recorded.log) < 5:
             runner.sample()
     return [episode for episode in Recorded.log if episode]
+
+
+def assert_same_action(ours, theirs, tolerance=1e-5):
+    for one, other in zip(tree.flatten(ours), tree.flatten(theirs), strict=True):
+        np.testing.assert_allclose(one, other, rtol=tolerance, atol=tolerance)
+
+
+def assert_plays(agent, episodes, tolerance=1e-5):
+    for episode in episodes:
+        agent.reset()
+        for observation, reward, action in episode:
+            ours = agent.act(observation, reward=reward)
+            assert ours in agent.action_space
+            assert_same_action(ours, action, tolerance)
 
 
 def remembering(name):

@@ -45,9 +45,12 @@ class Actor(nn.Module):
         }
 
     def initial_state(self, rows: int) -> Any:
+        first = self.decider.initial_state()
+        if self.handling.frames > 1:
+            *plane, _ = self.observation_parts[0].shape
+            first = {"frames": torch.zeros(*plane, self.handling.frames - 1), "model": first}
         return tree.map_structure(
-            lambda state: torch.stack([torch.as_tensor(state)] * rows).detach(),
-            self.decider.initial_state(),
+            lambda x: torch.stack([torch.as_tensor(x)] * rows).detach(), first
         )
 
     def forward(
@@ -61,12 +64,18 @@ class Actor(nn.Module):
         """The action in the environment's units, and the decision behind it."""
         if PREV_REWARDS in previous:
             previous = previous | {PREV_REWARDS: self._clip_rewards(previous[PREV_REWARDS])}
-        inputs = self._prepare(observation), previous
+        observation, stacks = self._prepare(observation), self.handling.frames > 1
+        if stacks:
+            earlier, state = state["frames"].to(observation.dtype), state["model"]
+            observation = join([earlier, observation])
+        inputs = observation, previous
         if state:
             inputs = tree.map_structure(lambda tensor: tensor.unsqueeze(1), inputs)
         *outputs, next_state = self.decider(*inputs, state, explore, with_value)
         if state:
             outputs = tree.map_structure(lambda x: None if x is None else x.squeeze(1), outputs)
+        if stacks:
+            next_state = {"frames": observation[..., 1:].float(), "model": next_state}
         decision, handling = Decision._make([*outputs, next_state]), self.handling
         scaling = handling.normalize_actions, handling.clip_actions
         return self.actions.for_environment(decision.action, *scaling), decision

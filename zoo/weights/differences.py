@@ -8,7 +8,7 @@ import numpy as np
 from ..core.options import plain
 from ..layers.dense import activation_class
 from ..spaces.actions import ActionLayout
-from ..spaces.parts import Part
+from ..spaces.parts import Part, parts_of
 from .snapshot import Filter, Snapshot
 
 # These have no bearing on what the layers compute.
@@ -98,8 +98,10 @@ def _inputs_differ(source: Snapshot, target: Snapshot) -> bool:
     theirs, ours = ([part for part in x.inputs if not part.is_previous] for x in (source, target))
     if len(theirs) == len(ours) == 1:  # Its key may change as a mask is added.
         return theirs[0].size != ours[0].size
-    if not source.handling.is_known and len(theirs) == 1:
-        return theirs[0].size != sum(part.size for part in ours)
+    whole = parts_of(target.handling.observation_space)
+    is_flattened = len(ours) == 1 and _describe(theirs) == _describe(whole)
+    if is_flattened or (not source.handling.is_known and len(theirs) == 1):
+        return sum(part.size for part in theirs) != sum(part.size for part in ours)
     return _describe(theirs) != _describe(ours)
 
 

@@ -154,6 +154,8 @@ def _with_the_targets_key(source: Snapshot, target: Snapshot) -> Snapshot:
 def _without_mask_input(source: Snapshot, target: Snapshot) -> Snapshot:
     """Stock networks read the mask like any other entry. Zoo models never do."""
     inputs, whole = source.inputs, parts_of(target.handling.observation_space)
+    if _size(target.inputs) == _size(whole):  # It reads all, if only flattened.
+        return source
     if not source.handling.is_known and _size(inputs) == _size(whole) and len(inputs) == 1:
         inputs = whole  # A module on its own knows only the flattened space.
     unread = {part.path for part in whole} - {part.path for part in target.inputs}

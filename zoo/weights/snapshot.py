@@ -48,6 +48,8 @@ class Handling:
     is_known: bool = True
     """False for a model with no algorithm or policy around it: the rest are RLlib's defaults."""
     flattens: bool = False
+    frames: int = 1
+    """How many observations RLlib's frame stacking joined, as the last of the steps."""
     filter_reads_float32: bool = True
     """If not, the observation still had its space's dtype by then."""
 

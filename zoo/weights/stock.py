@@ -47,7 +47,7 @@ class Parts:
 
     def named(self, stack: str) -> Weights:
         """`stack` is the list inside a tower. In a head of several layers, activations count."""
-        layers = {}
+        layers: dict[str, Weights] = {}
         for tower, own in zip(self.towers, [self.actor, self.critic], strict=False):
             layers |= {f"{tower}.{stack}.{index}": layer for index, layer in enumerate(own)}
         last = {} if self.log_std is None else {"log_std": self.log_std}
@@ -131,7 +131,10 @@ def read_stock(weights: Weights, model_config: Mapping[str, Any]) -> Stock | Non
         return None
     modules = next((modules for modules in fitting if inside(modules.critic)), fitting[0])
     parts = Parts(
-        *map(inside, [modules.actor, modules.policy_head, modules.critic, modules.value_head]),
+        inside(modules.actor),
+        inside(modules.policy_head),
+        inside(modules.critic),
+        inside(modules.value_head),
         is_shared=modules.actor == modules.critic and bool(inside(modules.value_head)),
         log_std=next((weights[name] for name in _LOG_STDS if name in weights), None),
     )

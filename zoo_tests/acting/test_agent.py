@@ -5,8 +5,8 @@ import os
 import numpy as np
 import pytest
 import torch
-import tree
 from gymnasium.spaces import Discrete
+from ray.rllib.connectors.env_to_module import PrevActionsPrevRewards
 from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
 from ray.rllib.connectors.learner.frame_stacking import FrameStackingLearner
 from ray.rllib.utils.spaces.space_utils import batch as stack
@@ -15,15 +15,18 @@ from ray.rllib.utils.spaces.space_utils import unbatch
 import zoo
 from zoo_tests.cases import floats
 from zoo_tests.helpers import STACKS, run_python, small
-from zoo_tests.runs import CONFIGS, MASKED, PREVIOUS, config_for, greedy_episodes
+from zoo_tests.runs import (
+    CONFIGS,
+    MASKED,
+    PREVIOUS,
+    assert_plays,
+    assert_same_action,
+    config_for,
+    greedy_episodes,
+    train_and_save,
+)
 
-# A stock LSTM of the old stack has no RLModule to run as.
 RUNS = [name for name in CONFIGS if "players" not in name]
-
-
-def assert_same_action(ours, theirs):
-    for one, other in zip(tree.flatten(ours), tree.flatten(theirs), strict=True):
-        np.testing.assert_allclose(one, other, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -33,12 +36,7 @@ def test_plays_rllibs_own_episodes(trained, name):
     episodes = greedy_episodes(run.algorithm)
     assert len(episodes) > 3
     for agent in agents:
-        for episode in episodes:
-            agent.reset()
-            for observation, reward, action in episode:
-                ours = agent.act(observation, reward=reward)
-                assert ours in agent.action_space
-                assert_same_action(ours, action)
+        assert_plays(agent, episodes)
 
 
 @pytest.mark.parametrize("name", ["zoo_lstm, new", "mixed actions, old", "stock lstm, new"])
@@ -101,10 +99,27 @@ def test_needs_neither_ray_nor_the_environments_code(trained, tmp_path, monkeypa
 
 def test_a_connector_that_only_rllib_can_run(build_algo):
     config = config_for("new", (floats(1), Discrete(2)))
-    config.env_runners(env_to_module_connector=lambda *_: FrameStackingEnvToModule(num_frames=2))
-    config.learners(learner_connector=lambda *_: FrameStackingLearner(num_frames=2))
-    with pytest.raises(ValueError, match=r"trained with FrameStacking.*from_checkpoint"):
-        zoo.load(build_algo(zoo.configure(config, "zoo_fc")))
+    config.env_runners(env_to_module_connector=lambda *_: PrevActionsPrevRewards(n_prev_rewards=1))
+    with pytest.raises(ValueError, match=r"trained with PrevActionsPrevRewards.*from_checkpoint"):
+        zoo.load(build_algo(zoo.configure(config.environment(observation_space=None), "zoo_fc")))
+
+
+@pytest.mark.parametrize("name", [None, "zoo_lstm"])
+def test_frames_are_stacked(build_algo, tmp_path, name):
+    config = config_for("new", (floats(6, 5, 1), floats(2)))
+    config.env_runners(
+        env_to_module_connector=lambda *_: FrameStackingEnvToModule(num_frames=3),
+        episode_lookback_horizon=3,
+    )
+    config.learners(learner_connector=lambda *_: FrameStackingLearner(num_frames=3))
+    if name:
+        zoo.configure(config, name, **small(name))
+    else:
+        config.rl_module(model_config={"conv_filters": [[4, 3, 2]]})
+    run = train_and_save(build_algo(config), tmp_path / "run")
+    episodes = greedy_episodes(run.algorithm)
+    assert_plays(zoo.load(run.folder), episodes)
+    assert_plays(zoo.load(run.algorithm), episodes)
 
 
 def test_mistakes_in_acting():

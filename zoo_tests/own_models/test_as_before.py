@@ -4,7 +4,6 @@ import pkgutil
 
 import numpy as np
 import pytest
-import tree
 from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Tuple
 from popgym.baselines import ray_models
 from ray.rllib.examples._old_api_stack.models import (
@@ -23,12 +22,21 @@ from zoo.cli import main
 from zoo_tests.acting.test_onnx import assert_matches_torch
 from zoo_tests.cases import MIXED_ACTIONS, flags, floats, masked, pixels
 from zoo_tests.helpers import weights_of, with_filter
-from zoo_tests.runs import NESTED, PREVIOUS, SCALED, config_for, greedy_episodes, train_and_save
+from zoo_tests.runs import (
+    NESTED,
+    PREVIOUS,
+    SCALED,
+    assert_plays,
+    config_for,
+    greedy_episodes,
+    train_and_save,
+)
 
 from . import models
 
 # Continuous actions show any difference in the outputs.
 STEERING = SCALED[1]
+TOLERANCE = 1e-3  # Its range is 100.
 PLAIN = floats(3), STEERING
 FC = {"fcnet_hiddens": [8]}
 ATTENTION = {
@@ -90,23 +98,14 @@ STOCK = {
 }
 
 
-def assert_plays(agent, episodes):
-    for episode in episodes:
-        agent.reset()
-        for observation, reward, action in episode:
-            chosen = agent.act(observation, reward=reward)
-            for ours, theirs in zip(tree.flatten(chosen), tree.flatten(action), strict=True):
-                np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3)
-
-
 def carry_over(build_algo, folder, config_on):
     old = train_and_save(build_algo(config_on("old")), folder / "old").algorithm
     episodes, weights = greedy_episodes(old), weights_of(old)
     agent = zoo.load(folder / "old")
-    assert_plays(agent, episodes)
+    assert_plays(agent, episodes, TOLERANCE)
 
     new = build_algo(zoo.configure(config_on("new"), weights=folder / "old"))
-    assert_plays(agent, greedy_episodes(new))
+    assert_plays(agent, greedy_episodes(new), TOLERANCE)
     new.train()
     after = weights_of(new)
     assert all(np.isfinite(array).all() for array in after.values())
@@ -114,7 +113,7 @@ def carry_over(build_algo, folder, config_on):
     np.testing.assert_equal(weights_of(old), weights)
 
     new.save(str(folder / "new"))
-    assert_plays(zoo.load(folder / "new"), greedy_episodes(new))
+    assert_plays(zoo.load(folder / "new"), greedy_episodes(new), TOLERANCE)
     assert zoo.summary(folder / "new").total == zoo.summary(folder / "old").total
 
 
@@ -153,8 +152,8 @@ def test_rllibs_own_models_load_and_export(build_algo, tmp_path, case):
     config = with_filter(config) if case == "use_lstm" else config
     run, file = train_and_save(build_algo(config), tmp_path / "run"), tmp_path / "policy.onnx"
     episodes = greedy_episodes(run.algorithm)
-    assert_plays(zoo.load(run.folder), episodes)
-    assert_plays(zoo.load(run.algorithm), episodes)
+    assert_plays(zoo.load(run.folder), episodes, TOLERANCE)
+    assert_plays(zoo.load(run.algorithm), episodes, TOLERANCE)
 
     assert main(["export", str(run.folder), "--out", str(file)]) == 0
     steps = [[*zip(*step, strict=True)][:2] for step in zip(*episodes[:3], strict=False)]

@@ -1,16 +1,19 @@
 """RLlib's own LSTM and CNN, moved into the zoo's, act as they did."""
 
+from functools import partial
+
 import pytest
 from gymnasium.spaces import Discrete, Tuple
+from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 
 import zoo
 from zoo_tests.cases import floats, pixels
 from zoo_tests.helpers import assert_close, outputs_of, trained_model_of, with_filter
-from zoo_tests.own_models.test_as_before import assert_plays
 from zoo_tests.runs import (
     NESTED,
     PREVIOUS,
     SCALED,
+    assert_plays,
     config_for,
     greedy_episodes,
     stock,
@@ -19,6 +22,7 @@ from zoo_tests.runs import (
 
 SIZES = {"fcnet_hiddens": [9, 7], "lstm_cell_size": 6, "max_seq_len": 4}
 STEERING = SCALED[1]
+TOLERANCE = 1e-3  # Its range is 100.
 CHOICE = Discrete(9)
 CHOICE.n = 9  # With NumPy's integer, stock RLlib cannot build its LSTM on today's torch.
 FILTERS = [[4, 3, 2], [6, [2, 3], 1, "valid"]]
@@ -29,8 +33,8 @@ def move(build_algo, folder, source, name, spaces, target=lambda config: config,
     algorithm = build_algo(zoo.configure(target(config_for("new", spaces)), name, **options))
     report = zoo.transfer(folder, algorithm)
     episodes = greedy_episodes(run.algorithm)
-    assert_plays(zoo.load(folder), episodes)
-    assert_plays(zoo.load(algorithm), episodes)
+    assert_plays(zoo.load(folder), episodes, TOLERANCE)
+    assert_plays(zoo.load(algorithm), episodes, TOLERANCE)
     return report, run.algorithm, algorithm
 
 
@@ -63,6 +67,18 @@ def test_an_lstm(build_algo, tmp_path, stack, spaces, settings, options):
 def test_an_lstm_with_its_filter(build_algo, tmp_path):
     source = with_filter(stock("old", SCALED, use_lstm=True, **SIZES))
     move(build_algo, tmp_path, source, "zoo_lstm", SCALED, with_filter, **SIZES)
+
+
+def test_a_filtered_dict_goes_behind_rllibs_flattening(build_algo, tmp_path):
+    def target(config):
+        steps = FlattenObservations, partial(MeanStdFilter, clip_by_value=None)
+        return config.env_runners(env_to_module_connector=lambda *_: [step() for step in steps])
+
+    spaces = NESTED[0], STEERING
+    report, *_ = move(
+        build_algo, tmp_path, with_filter(stock("old", spaces)), "zoo_fc", spaces, target
+    )
+    assert (report.skipped, report.notes) == ({}, [])
 
 
 @pytest.mark.parametrize(

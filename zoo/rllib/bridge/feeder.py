@@ -1,6 +1,6 @@
 """Feeds a ModelV2 the default stack's batches, in the form that the old stack gave them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -71,7 +71,7 @@ class Feeder:
             inputs[column] = self._flat(batch[column])
         inputs[Columns.ACTIONS] = self._actions(self._flat(batch[Columns.ACTIONS]))
         inputs[Columns.NEXT_OBS] = self._observations(self._flat(batch[Columns.NEXT_OBS]))
-        return sum(tree.flatten(model.custom_loss([loss], inputs)))
+        return torch.stack([x.sum() for x in tree.flatten(model.custom_loss([loss], inputs))]).sum()
 
     @torch.no_grad()
     def try_out(self, model: Any) -> Pass:
@@ -106,7 +106,7 @@ class Feeder:
         return tree.map_structure(lambda x: x[:, None], column) if self.is_stateful else column
 
     def _inputs(self, columns: Batch) -> dict[str, Any]:
-        readers = {
+        readers: dict[str, Callable[[Any], Any]] = {
             Columns.OBS: self._observations,
             PREV_ACTIONS: self._actions,
             PREV_REWARDS: Tensor.float,
@@ -123,7 +123,7 @@ class Feeder:
         columns = {column: zeros(space, rows) for column, space in spaces.items()}
         return tree.map_structure(lambda x: x.float() if x.is_floating_point() else x, columns)
 
-    def _trial_batch(self) -> Batch:
+    def _trial_batch(self) -> dict[str, Any]:
         state = {key: torch.stack([x] * _TRIAL_ROWS) for key, x in self.memory.initial.items()}
         return self._timed(self._zeros(_TRIAL_ROWS)) | {Columns.STATE_IN: state}
 

@@ -75,7 +75,8 @@ class Memory:
 
     def look_back(self, inputs: dict[str, Any], state: State) -> tuple[dict[str, Any], State]:
         """The views of these inputs, which have one batch axis. And the views' next state."""
-        views, after = {}, {}
+        views = {}
+        after: State = {}
         for name, (source, lags) in self.views.items():
             if not any(lags):
                 views[name] = inputs[source]

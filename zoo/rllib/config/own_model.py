@@ -70,7 +70,7 @@ def install_modelv2(
     _require_carries_over(model_class, algorithm)
     given.refuse_searches(settings | settings[ZOO_OPTIONS] | {ZOO_OPTIONS: {}})
     options = options_from(settings) | {FREEZE: freeze, IS_ONE_OF_SEVERAL: len(config.policies) > 1}
-    choice = _ModelV2Choice(ModelV2Module, options, sources, algorithm=algorithm)  # type: ignore[arg-type]
+    choice = _ModelV2Choice(ModelV2Module, options, sources, algorithm=algorithm)
     trial = config.copy(copy_frozen=False)
     apply(trial, choice, module_id, Options())
     is_searched = searched(given.seen_by_the_model(config))

@@ -11,6 +11,7 @@ from ...acting.actor import Actor
 from ...acting.deciders import Decider, Decision
 from ..default_stack.module import ZooModule
 from .opening import open_policies, pick_source
+from .pipelines import without_stacking
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ def open_actor(source: Any, module_id: str | None, agent_id: Any) -> Actor:
     stored = pick_source(open_policies(source), module_id, "module_id")
     saved = stored.as_module()
     handling = replace(
-        saved.handling,
+        without_stacking(saved.handling),
         flattens=saved.observation_space.shape != saved.handling.observation_space.shape,
         filter_reads_float32=stored.filter_reads_float32,
     )

@@ -13,10 +13,10 @@ import torch
 
 from .bytecode import is_native
 from .older_ray import current_name
-from .stand_ins import Missing, OtherPython, is_stand_in, require_imported, stand_in, unpickling
+from .stand_ins import Missing, OtherPython, is_stand_in, stand_in, unpickling
 
 # Agents that 0.1.0 pickled look for `Missing` here.
-__all__ = ["Missing", "incomplete", "require_imported", "unpickle"]
+__all__ = ["Missing", "incomplete", "unpickle"]
 
 # An eager policy stores its optimizer's variables. Loading one could fix TensorFlow's mode.
 _NOT_LOADED = {"tensorflow", "keras", "tf_keras"}

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from gymnasium import spaces
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors import env_to_module
 from ray.rllib.connectors.common.flatten_observations import FlattenObservations
+from ray.rllib.connectors.common.frame_stacking import FrameStacking
 
 from ...spaces.parts import Space, parts_of
 from ...weights.snapshot import Handling
@@ -65,7 +67,23 @@ def module_handling(
         config["normalize_actions"],
         config["clip_actions"] and not config["normalize_actions"],
         other_steps=tuple(other_steps),
+        frames=_stacked_frames(connectors),
     )
+
+
+def without_stacking(handling: Handling) -> Handling:
+    """With the environment's own space, for an actor that stacks the frames itself."""
+    if handling.frames == 1:
+        return handling
+    box: Any = handling.observation_space
+    frame = spaces.Box(box.low[..., :1], box.high[..., :1], dtype=box.dtype)
+    others = tuple(step for step in handling.other_steps if step != FrameStacking.__name__)
+    return replace(handling, observation_space=frame, other_steps=others)
+
+
+def _stacked_frames(connectors: Mapping[Any, Any]) -> int:
+    *_, last = None, *(cls for cls in connectors if cls not in _NEUTRAL)
+    return connectors[last].get("num_frames", 1) if last is FrameStacking else 1
 
 
 def is_trained(policy_id: str, config: Mapping[str, Any] | AlgorithmConfig) -> bool:

@@ -16,7 +16,7 @@ from ..common.adapter import Adapter
 from ..common.kinds import is_users
 from ..common.model_config import MODULE_DEFAULTS, as_dict
 from ..default_stack.base import holds_modelv2
-from .pickles import require_imported
+from .stand_ins import require_imported
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Saved:
     def build(self) -> Any:
         """The model itself, on the CPU, with these weights."""
         require_imported(self.model_class)
+        if holds_modelv2(self.model_class):
+            require_imported(self._held().model_class)
         with random_state_kept():
             model = self.untrained_model()
         tensors = {name: torch.tensor(array) for name, array in self.weights.items()}
@@ -76,9 +78,7 @@ class Saved:
     def snapshot(self) -> Snapshot:
         require_imported(self.model_class)
         if holds_modelv2(self.model_class):
-            from .old_stack.saved import held_by
-
-            return replace(held_by(self).snapshot(), keeps_its_names=True)
+            return replace(self._held().snapshot(), keeps_its_names=True)
         snapshot = self._layers()
         notes = [*snapshot.notes]
         if note := getattr(self.model_class, "transfer_note", None):
@@ -89,6 +89,11 @@ class Saved:
         if self.module_arguments.get("inference_only") and not has_critic:
             notes.append("The source is an env runner's copy, with no critic: pass its algorithm.")
         return replace(snapshot, notes=tuple(notes))
+
+    def _held(self) -> "Saved":
+        from .old_stack.saved import held_by
+
+        return held_by(self)
 
     def _own_methods(self) -> str:
         """Those by which a user's subclass computes something other than its base class."""

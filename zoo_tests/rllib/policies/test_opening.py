@@ -163,14 +163,14 @@ def test_a_damaged_checkpoint_changes_nothing(trained, tmp_path, stack, spoil, e
 
 def test_what_is_no_checkpoint(tmp_path):
     target = zoo.build("zoo_fc", *VECTOR)
-    torch.save(target.state_dict(), tmp_path / "model.pt")
+    (tmp_path / "model.zip").touch()
     with pytest.raises(FileNotFoundError, match="does not exist"):
         zoo.transfer(tmp_path / "nowhere", target)
-    for path in (tmp_path, tmp_path / "model.pt"):
+    for path in (tmp_path, tmp_path / "model.zip"):
         with pytest.raises(ValueError, match=r"not an RLlib checkpoint.*Algorithm\.save"):
             zoo.transfer(path, target)
-    with pytest.raises(TypeError, match=r"Give a checkpoint folder.*not a OrderedDict"):
-        zoo.transfer(target.state_dict(), target)
+    with pytest.raises(TypeError, match=r"Give a checkpoint folder.*not a list"):
+        zoo.transfer(list(target.parameters()), target)
 
 
 def test_a_folder_of_checkpoints_names_one(trained, tmp_path):

@@ -130,6 +130,8 @@ def _handling(
     other_steps = [name for name in steps if name not in _KNOWN_STEPS]
     if config["model"].get("custom_action_dist") not in (None, DISTRIBUTION):
         other_steps.append("custom_action_dist")
+    if config.keys() & {"dueling", "twin_q"}:  # The ModelV2's output is then no policy's.
+        other_steps.append("the old stack's heads for DQN or SAC")
     clipping = steps.get("ClipRewardAgentConnector", {})
     return Handling(
         get_original_space(model_space),

@@ -20,8 +20,8 @@ from ...classes import FreezableFCModule, module_class_for
 from ...common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS, changed, modelv2_options
 from ...old_stack.catalog import tell_ray
 from ...old_stack.preprocessor import ram_parts
-from ..pickles import require_imported
 from ..saved import Saved
+from ..stand_ins import require_imported
 
 _STOCK_FC_MODULES = ("rllib.models.torch.fcnet", "rllib.models.tf.fcnet")
 
