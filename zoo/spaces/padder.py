@@ -160,10 +160,11 @@ class Padder:
         except ValueError:  # It is ragged.
             array = None
         if array is None or array.dtype.kind not in "biuf" or array.shape != target.shape:
+            shape = target.shape[1:]
+            misfits = (row for row in column if np.array(row, object).shape != shape)
             raise ValueError(
                 f"Each row of {path_name(path)!r} must be numbers of the shape "
-                f"{list(target.shape[1:])}, and the first of these {len(target)} is "
-                f"{next(iter(column))!r}."
+                f"{list(shape)}, and one is {next(misfits, next(iter(column)))!r}."
             )
         with np.errstate(all="ignore"):
             target[...] = array

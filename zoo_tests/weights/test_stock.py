@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 from gymnasium.spaces import Discrete, Tuple
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
@@ -71,7 +72,7 @@ def test_an_lstm_with_its_filter(build_algo, tmp_path):
 
 def test_a_filtered_dict_goes_behind_rllibs_flattening(build_algo, tmp_path):
     def target(config):
-        steps = FlattenObservations, partial(MeanStdFilter, clip_by_value=None)
+        steps = FlattenObservations, partial(MeanStdFilter, clip_by_value=np.inf)
         return config.env_runners(env_to_module_connector=lambda *_: [step() for step in steps])
 
     spaces = NESTED[0], STEERING

@@ -170,7 +170,7 @@ def test_an_agents_other_inputs():
         (NET, {"net": {"nodes": []}}, "takes a gymnasium.spaces.GraphInstance"),
         (Dict(net=Graph(floats(1), None)), graph(1, [[0]], [[0, 0]]), "an edge_space"),
         (Sequence(floats(2)), ([0], [0]), r"of the shape \[2\]"),
-        (Sequence(floats(2)), ([0, 0], [0]), r"of the shape \[2\]"),
+        (Sequence(floats(2)), ([0, 0], [0]), r"of the shape \[2\], and one is \[0\]"),
         (Sequence(Discrete(2)), (0.5,), "holds 0.5"),
         (Sequence(JOB), ({},), "Cannot read the rows of 'observation'"),
         (Sequence(PAIR, stack=True), (np.ones((1, 2)), np.ones((2, 2))), "one number of rows"),
