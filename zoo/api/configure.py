@@ -42,7 +42,7 @@ def configure(
         require_tensorflow(model)  # First, since no other change to the config would help.
     require_supported(config, module_id)
     if model is None:
-        for key, own in named_in(config, module_id).items():
+        for key, own in named_in(config, module_id, weights is not None).items():
             configure(config, own, module_id=key, weights=weights, source_id=source_id, **options)
         return config
     policy_ids = list(config.policies) if module_id is None else [module_id]

@@ -36,7 +36,8 @@ _ROWS, _TIME = 3, 7
 def describe(model: Any, as_keras: bool = False) -> Section:
     """`as_keras` counts only the parameters that the model's Keras version has."""
     if holds_modelv2(model):
-        return describe(model.model)
+        section = describe(model.model)  # The module around it holds its frozen layers still.
+        return replace(section, layers=[replace(x, statistics_move=False) for x in section.layers])
     if (wiring := wiring_of(model)) and not isinstance(model, nn.Module):
         spaces = model.preprocessing.original_space, model.action_space
         in_torch = build_module(model.network_class, *spaces, vars(wiring.network.options))

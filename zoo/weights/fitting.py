@@ -45,7 +45,9 @@ def fit(source: Found, target: Snapshot, frozen: Collection[str]) -> Fit:
     if isinstance(source, Named):
         source = _as_if_the_targets(source, _as_named(target) if target.keeps_its_names else target)
     if target.keeps_its_names:
-        source, target = _as_named(source), _as_named(target)
+        is_modelv2, source, target = source.as_named, _as_named(source), _as_named(target)
+        unset = dict.fromkeys(source.options | target.options if is_modelv2 else ())
+        source, target = (replace(x, options=unset | x.options) for x in (source, target))
     else:
         source = _with_the_targets_key(_without_mask_input(source, target), target)
     theirs, ours = by_layer(source.weights), by_layer(target.weights)

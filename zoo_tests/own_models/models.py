@@ -94,7 +94,19 @@ class Predicts(Plain):
         return [loss + self.error for loss in policy_loss]
 
     def metrics(self):
-        return {"error": self.error}
+        return {"error": self.error, "best": None, "phase": "early"}
+
+
+class Normalised(Plain):
+    def __init__(self, obs_space, *arguments):
+        super().__init__(obs_space, *arguments)
+        self.trunk = nn.Sequential(nn.Linear(obs_space.shape[0], 8), nn.BatchNorm1d(8))
+
+
+class MasksWithInfinity(Plain):
+    def forward(self, input_dict, state, seq_lens):
+        logits, _ = super().forward(input_dict, state, seq_lens)
+        return logits.masked_fill(input_dict["obs"]["action_mask"] == 0, -torch.inf), state
 
 
 class ReadsInfos(Plain):

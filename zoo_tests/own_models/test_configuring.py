@@ -57,6 +57,21 @@ def test_each_policy_names_its_own():
     assert [shapes(config, key)[0] for key in policies] == ["FreezableFCModule", "Plain"]
 
 
+def test_a_policy_that_names_no_model(trained, caplog):
+    policies = {"p0": PolicySpec(config={"model": {"custom_model": "zoo_fc"}}), "p1": PolicySpec()}
+    config = two_players("new").multi_agent(policies=policies)
+    with pytest.raises(ValueError, match=r"left to RLlib: p1\. They would get none of the weights"):
+        zoo.configure(config, weights=trained("stock players, old").folder)
+    zoo.configure(config)
+    assert "left to RLlib: p1" in caplog.text
+
+
+def test_an_option_that_only_the_source_had_is_reported(build_algo):
+    source = build_algo(naming("old", models.Plain, width=8))
+    report = zoo.transfer(source, build_algo(zoo.configure(base_config("new"), models.Plain)))
+    assert report.notes == ["The source has width=8, and the target width=None."]
+
+
 def test_another_models_options_are_dropped_with_a_warning(caplog):
     assert "trunk" in shapes(zoo.configure(naming("new", "zoo_lstm", gate="x"), models.Plain))[1]
     assert "drops its settings gate" in caplog.text
@@ -100,6 +115,8 @@ def on(space):
     [
         (on(floats(3)), None, {}, "has no custom_model"),
         (on(floats(3)), "plane", {}, "Unknown model 'plane'"),
+        (on(floats(3)), models.Plain, {"weigths": "."}, "Did you mean 'weights'"),
+        (on(floats(3)), GRU, {"frozen": "core"}, "Did you mean 'freeze'"),
         (on(floats(3)), models.ReadsInfos, {}, r"forward\(\) reads 'infos'"),
         (on(floats(3)), models.LossReadsPredictions, {}, r"custom_loss\(\) reads 'vf_preds'"),
         (on(floats(3)), models.ViewsItsOutputs, {}, "view 'before' is of 'vf_preds'"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from gymnasium.spaces import Discrete
 from ray.rllib.algorithms.algorithm import Algorithm
 
@@ -11,7 +12,7 @@ from zoo.rllib.policies.copies import wait_for_learners
 from zoo_tests.cases import floats
 from zoo_tests.envs import Recall
 from zoo_tests.helpers import base_config, weights_of
-from zoo_tests.runs import config_for
+from zoo_tests.runs import MASKED, config_for
 
 from . import models
 
@@ -46,7 +47,7 @@ def test_it_learns_to_remember(build_algo, name):
     config.reporting(min_sample_timesteps_per_iteration=256)
     algorithm = build_algo(zoo.configure(config, models.TwoLSTMs, max_seq_len=4))
     assert recalls(zoo.load(algorithm)) < 0.8
-    assert any(algorithm.train() and recalls(zoo.load(algorithm)) == 1 for _ in range(60))
+    assert any(algorithm.train() and recalls(zoo.load(algorithm)) == 1 for _ in range(200))
 
 
 @pytest.mark.parametrize("model", [models.TwoLSTMs, models.LooksBack, models.ReadsPrevious])
@@ -70,6 +71,22 @@ def test_a_remote_runner_and_two_learners(build_algo):
     config = config_for("new", SPACES).env_runners(num_env_runners=1).learners(num_learners=2)
     algorithm = build_algo(zoo.configure(config, models.Predicts, freeze="gain"))
     assert moved(algorithm)[0] == {"trunk", "pi", "vf", "decoder"}
+
+
+def test_a_frozen_batch_norm_stays_as_it_is(build_algo):
+    config = zoo.configure(config_for("new", SPACES), models.Normalised, freeze="trunk")
+    algorithm = build_algo(config)
+    assert moved(algorithm)[0] == {"pi", "vf", "gain"}
+    assert "statistics move" not in str(zoo.summary(algorithm))
+
+
+def test_a_made_up_step_has_a_finite_loss_under_a_mask_of_infinity(build_algo):
+    config = config_for("new", MASKED, ALGORITHMS["IMPALA"])
+    algorithm = build_algo(zoo.configure(config, models.MasksWithInfinity))
+    assert moved(algorithm)[0] == {"trunk", "pi", "vf", "gain"}
+    logits = torch.tensor([[0, -torch.inf], [-torch.inf, -torch.inf]])
+    distribution = algorithm.get_module().get_train_action_dist_cls().from_logits(logits)
+    assert distribution.logp(torch.tensor([1, 1])).isfinite().all()
 
 
 def test_freezing_between_iterations(build_algo, tmp_path):

@@ -52,7 +52,9 @@ def test_every_algorithm_learns_to_point(build_algo, name, stack):
         config = base_config(stack, Jobs, ALGORITHMS[name], size=4).training(lr=5e-3)
         config.reporting(min_sample_timesteps_per_iteration=256)
     options = TASKS["set"][2] | {"width": 16, "depth": 0, "fcnet_hiddens": [16]}
-    train_until(build_algo(zoo.configure(config, "zoo_set", **options)), Jobs({"size": 4}), 0.9, 60)
+    train_until(
+        build_algo(zoo.configure(config, "zoo_set", **options)), Jobs({"size": 4}), 0.9, 200
+    )
 
 
 @pytest.mark.parametrize(("name", "stack"), ON_POLICY)

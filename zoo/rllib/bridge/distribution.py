@@ -9,6 +9,7 @@ import tree
 from ray.rllib.models import ModelCatalog
 from torch import Tensor
 
+from ...spaces.actions import ILLEGAL_LOGIT
 from ...spaces.parts import Space
 
 
@@ -39,7 +40,8 @@ class Distribution:
     is_greedy: bool = False
 
     def from_logits(self, logits: Tensor, **kwargs: Any) -> Self:
-        old = self.old_class(logits.flatten(0, -2).clone(), self.model)
+        # RLlib's made-up steps may have illegal actions, and -inf there would give NaN.
+        old = self.old_class(logits.flatten(0, -2).clamp(min=ILLEGAL_LOGIT), self.model)
         return replace(self, old=old, rows=logits.shape[:-1])
 
     def to_deterministic(self) -> Self:

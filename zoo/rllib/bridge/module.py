@@ -51,6 +51,7 @@ class ModelV2Module(BaseModule):
         if layers := options.get(FREEZE):
             require_globs(freezable_in(self.model), layers)
             freeze_layers(self.model, layers)
+        self.train()
 
     @property
     def own_network(self) -> nn.Module:
@@ -75,9 +76,12 @@ class ModelV2Module(BaseModule):
         self.train(self.training)
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        if embeddings is None:
-            return self._values(self.feeder.run(self.model, batch))
-        return embeddings.squeeze(-1)
+        if embeddings is not None:
+            return embeddings.squeeze(-1)
+        was_training = self.training
+        values = self._values(self.feeder.run(self.model.eval(), batch))  # As when it acted.
+        self.train(was_training)
+        return values
 
     def with_custom_loss(self, loss: Tensor, batch: Batch) -> tuple[Tensor, dict[str, Any]]:
         """The whole loss of the batch that has just gone through, and the model's metrics."""

@@ -94,7 +94,8 @@ def warn_of_old_stack_settings(config: AlgorithmConfig) -> None:
         "custom_action_dist": (model.get("custom_action_dist"), _OLD_STACK),
         "observation_filter": (
             config.observation_filter not in (None, "NoFilter"),
-            "write config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter())",
+            "write config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter()), "
+            "which clips at 10 unless you give it clip_by_value=np.inf",
         ),
         "clip_rewards": (
             config.clip_rewards,

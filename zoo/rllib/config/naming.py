@@ -1,5 +1,6 @@
 """Finds out which model a call of `configure` means: a zoo model, or a user's own ModelV2."""
 
+import logging
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -12,8 +13,12 @@ from ..old_stack.catalog import model_class_of
 from .given import model_of_policy, warn_of_dropped
 from .record import as_the_user_left
 
+logger = logging.getLogger(__name__)
 
-def named_in(config: AlgorithmConfig, module_id: str | None) -> dict[str | None, Any]:
+
+def named_in(
+    config: AlgorithmConfig, module_id: str | None, has_weights: bool
+) -> dict[str | None, Any]:
     """The config's own `custom_model`s: one for all policies under None, or else by policy."""
     before = as_the_user_left(config)
     policy_ids = list(config.policies) if module_id is None else [module_id]
@@ -24,6 +29,15 @@ def named_in(config: AlgorithmConfig, module_id: str | None) -> dict[str | None,
             "The config has no custom_model. Name a model, as in zoo.configure(config, 'zoo_fc'), "
             "or call config.training(model={'custom_model': ...}) first."
         )
+    if others := ", ".join(sorted(models.keys() - named.keys())):
+        lack = f"These policies have no custom_model, and so are left to RLlib: {others}."
+        if has_weights:
+            raise ValueError(
+                f"{lack} They would get none of the weights. Give each a custom_model, such as "
+                "'zoo_fc' for RLlib's own, or configure one policy at a time, with module_id."
+            )
+        if config.enable_rl_module_and_learner:
+            logger.warning("%s Its default stack ignores their `model` settings.", lack)
     if module_id is None and all(model == before.model for model in models.values()):
         return {None: before.model["custom_model"]}
     return {**named}
@@ -34,7 +48,12 @@ def resolve(model: Any) -> str | type:
     if isinstance(model, str) and model not in registry.networks:
         model = model_class_of({"custom_model": model})
     if not (isinstance(model, type) and is_modelv2_class(model)):
-        registry.lookup(model)
+        try:
+            registry.lookup(model)
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"{error} A ModelV2 goes by its class, or a name that RLlib knows."
+            ) from None
         return model
     if issubclass(model, Adapter) and not any(map(is_users, model.__mro__[:-1])):
         return min(name for name, own in registry.networks.items() if own is model.network_class)

@@ -3,6 +3,7 @@
 import inspect
 import logging
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import nn
 
 from ...core.options import Options
 from ...core.randomness import random_state_kept
+from ...suggestions import suggest
 from ...weights.snapshot import Found
 from ..bridge.module import ModelV2Module, has_custom_loss
 from ..bridge.options import FREEZE, IS_ONE_OF_SEVERAL, SETTINGS, options_from
@@ -27,6 +29,7 @@ from .trial import trial_models
 
 logger = logging.getLogger(__name__)
 
+_OF_CONFIGURE = "weights", "freeze", "module_id", "source_id"
 _OF_THE_CONFIG = "_disable_preprocessor_api", "_disable_action_flattening"
 
 
@@ -86,12 +89,19 @@ def _settings(
     """The old stack's `model` dict. A keyword is RLlib's, if RLlib has it and the class has not."""
     settings = given.model_of_policy(config, module_id)
     own = options_for(model_class, config, module_id)
+    parameters = inspect.signature(model_class).parameters
+    for key in keywords.keys() - {*MODELV2_DEFAULTS, *parameters, *own}:
+        takes_any = any(x.kind is x.VAR_KEYWORD for x in parameters.values())
+        if not takes_any or get_close_matches(key, _OF_CONFIGURE):
+            raise ValueError(
+                f"Unknown keyword {key!r}. {suggest(key, [*_OF_CONFIGURE, *[*parameters][5:]])} If "
+                f"{model_class.__name__} reads it, put it into custom_model_config."
+            )
     if config.enable_rl_module_and_learner:
         asked = given.seen_by_the_model(config)
         searches = asked.pop(ZOO_OPTIONS, {})  # RLlib itself hands these to the module.
         own = {key: value for key, value in own.items() if key not in searches}
         keywords = asked | keywords
-    parameters = inspect.signature(model_class).parameters
     for key, value in keywords.items():
         (settings if key in MODELV2_DEFAULTS and key not in parameters else own)[key] = value
     flags = {key: True for key in _OF_THE_CONFIG if getattr(config, key)}

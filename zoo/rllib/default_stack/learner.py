@@ -67,9 +67,9 @@ class AddsCustomLoss:
         for key in fwd_out.keys() & losses.keys():
             if holds_modelv2(module := self.module[key].unwrapped()):
                 losses[key], metrics = module.with_custom_loss(losses[key], batch[key])
-                self.metrics.log_dict(
-                    tree.map_structure(np.mean, metrics), key=(key, "model"), window=1
-                )
+                for path, value in tree.flatten_with_path(metrics):
+                    if np.asarray(value).dtype.kind in "biuf":
+                        self.metrics.log_value((key, "model", *path), np.mean(value), window=1)
         return losses
 
 

@@ -106,7 +106,9 @@ class SavedModelV2(Saved):
     def _own_settings(self) -> dict[str, Any]:
         settings = changed(self.model_config, MODELV2_DEFAULTS)
         own = settings.pop(ZOO_OPTIONS, None) or {}
-        return {key: x for key, x in settings.items() if key in _ABOUT_OUTPUTS} | own
+        asked = {key: x for key, x in settings.items() if key in _ABOUT_OUTPUTS} | own
+        # A layer or an array among them is never equal to its copy.
+        return {key: x for key, x in asked.items() if isinstance(x, str | float | int | None)}
 
     def _as_held_model(self) -> Saved:
         handling = self._stock_handling()
