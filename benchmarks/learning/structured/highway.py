@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Dict
 
 from .runner import FLAT, Exam, Model, Task, falling
 
-STEPS = 10_000
+STEPS = 20_000
 OTHER_CARS = 9
 ACTIONS, SLOWER = 5, 4
 
