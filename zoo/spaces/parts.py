@@ -212,7 +212,7 @@ def observation_parts(space: Space) -> list[Part]:
             fix = (
                 "Wrap the environment in zoo.wrappers.Pad, which gives it one."
                 if needs_padding(part.space)
-                else "Encode it as a Box, with gymnasium.wrappers.TransformObservation."
+                else "Encode it as a Box or drop it, with gymnasium.wrappers.TransformObservation."
             )
             raise ValueError(
                 f"The observation entry {part.name!r} is a {type(part.space).__name__} space, "

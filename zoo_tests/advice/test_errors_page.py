@@ -51,10 +51,6 @@ def configure(name):
     return lambda config: zoo.configure(config, name, **small(name))
 
 
-def in_place_of_the_string(config):
-    return zoo.configure(config.training(model={"custom_model": None}), "zoo_fc")
-
-
 def old_stack(config):
     return config.api_stack(
         enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False
@@ -70,7 +66,7 @@ def with_mask(stack):
 
 
 FIXES = [
-    ("option with the new API stack", "remove it", in_place_of_the_string),
+    ("option with the new API stack", "zoo.configure(config)", zoo.configure),
     ("option with the new API stack", "api_stack", old_stack),
     ("Registry value", "zoo.configure", configure("zoo_fc")),
     ("stateful RLModule", "model_config", with_max_seq_len),

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
+from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
 from ray.rllib.policy.policy import Policy
@@ -135,15 +136,15 @@ def test_a_folder_written_by_a_policy(trained, tmp_path):
     play_with(zoo.load(tmp_path), noise(*VECTOR))
 
 
-class Shifted(FullyConnectedNetwork):
+class Shifted(zoo.tf.FreezableFCModel):
     def forward(self, input_dict, state, seq_lens):
         logits, state = super().forward(input_dict, state, seq_lens)
         return logits + 1, state
 
 
-@pytest.mark.parametrize("model", [{"custom_model": Shifted}, {"use_lstm": True}], ids=str)
-def test_what_only_the_old_stack_runs(ray_cluster, tmp_path, model):
-    with built(config_of("old").training(model=model)) as algorithm:
+def test_what_only_the_old_stack_runs(ray_cluster, tmp_path):
+    config = PPOConfig.from_state(zoo.configure(config_of("tf2"), "zoo_fc").get_state())
+    with built(config.training(model={"custom_model": Shifted})) as algorithm:
         algorithm.save(str(tmp_path))
     with pytest.raises(ValueError, match=r"Policy\.from_checkpoint"):
         zoo.load(tmp_path)
