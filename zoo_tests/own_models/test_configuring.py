@@ -50,11 +50,19 @@ def test_the_config_names_the_users_model(stack):
     assert "actor.layers.0" in shapes(zoo.configure(config, "zoo_fc"))[1]
 
 
-def test_each_policy_names_its_own():
-    own = [{"custom_model": "zoo_fc"}, {"custom_model": models.Plain}]
-    policies = {f"p{n}": PolicySpec(config={"model": model}) for n, model in enumerate(own)}
-    config = zoo.configure(two_players("new").multi_agent(policies=policies))
-    assert [shapes(config, key)[0] for key in policies] == ["FreezableFCModule", "Plain"]
+def each_naming(stack, *own):
+    policies = {
+        f"p{n}": PolicySpec(config={"model": {"custom_model": x}}) for n, x in enumerate(own)
+    }
+    return two_players(stack).multi_agent(policies=policies)
+
+
+@pytest.mark.parametrize(
+    ("stack", "first"), [("new", "FreezableFCModule"), ("old", "FreezableFCModel")]
+)
+def test_each_policy_names_its_own(stack, first):
+    config = zoo.configure(each_naming(stack, "zoo_fc", models.Plain))
+    assert [shapes(config, key)[0] for key in config.policies] == [first, "Plain"]
 
 
 def test_a_policy_that_names_no_model(trained, caplog):
@@ -132,6 +140,8 @@ def on(space):
         (on(pixels(210, 160, 3)), models.Plain, {}, "Atari screen"),
         (DQNConfig, models.Plain, {}, "not under DQN"),
         (lambda: base_config("old"), models.Plain, {"freeze": "pi"}, "need the default stack"),
+        (lambda: two_players("old"), models.Plain, {"module_id": "p0"}, "policy's PolicySpec"),
+        (lambda: each_naming("new", "zoo_fc", models.WrongHead), None, {}, "needs 2 numbers"),
         (lambda: two_players("new"), shared_weights_model.TorchSharedWeightsModel, {}, "shared it"),
     ],
 )

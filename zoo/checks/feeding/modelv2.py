@@ -15,6 +15,7 @@ from ray.rllib.utils.spaces.space_utils import get_dummy_batch_for_space, unbatc
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
+from ...rllib.bridge.distribution import as_stored
 from ...rllib.old_stack.catalog import DISTRIBUTION
 from ...spaces.previous import PREV_ACTIONS
 from ..samples import Steps, with_lists
@@ -132,10 +133,7 @@ class ModelV2Subject(Subject):
         return Outputs(logits, self.compute_values() if self.has_critic else None, state)
 
     def _as_stored(self, actions: Any) -> Any:
-        """A Tuple's or a Dict's action is one flat vector."""
-        if isinstance(actions, Tensor) or self.model.model_config.get("_disable_action_flattening"):
-            return actions
-        return torch.cat([part.reshape(len(part), -1) for part in tree.flatten(actions)], dim=1)
+        return as_stored(actions, self.model.model_config)
 
     def _preprocessed(self, observations: Any) -> Tensor:
         space, config = self.observation_space, self.model.model_config

@@ -23,7 +23,7 @@ def old_distribution(actions: Space, settings: Mapping[str, Any]) -> tuple[Any, 
 
 def as_stored(actions: Any, settings: Mapping[str, Any]) -> Any:
     """The old stack keeps a batch of a Tuple's or a Dict's actions as flat vectors."""
-    if isinstance(actions, Tensor) or settings["_disable_action_flattening"]:
+    if isinstance(actions, Tensor) or settings.get("_disable_action_flattening"):
         return actions
     leaves = tree.flatten(actions)
     return torch.cat([leaf[..., None].flatten(1).float() for leaf in leaves], dim=1)

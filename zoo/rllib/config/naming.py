@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 def named_in(
     config: AlgorithmConfig, module_id: str | None, has_weights: bool
-) -> dict[str | None, Any]:
+) -> dict[str | None, str | type]:
     """The config's own `custom_model`s: one for all policies under None, or else by policy."""
     before = as_the_user_left(config)
     policy_ids = list(config.policies) if module_id is None else [module_id]
@@ -39,8 +39,8 @@ def named_in(
         if config.enable_rl_module_and_learner:
             logger.warning("%s Its default stack ignores their `model` settings.", lack)
     if module_id is None and all(model == before.model for model in models.values()):
-        return {None: before.model["custom_model"]}
-    return {**named}
+        return {None: resolve(before.model["custom_model"])}
+    return {key: resolve(model) for key, model in named.items()}
 
 
 def resolve(model: Any) -> str | type:
@@ -66,14 +66,16 @@ def options_for(
     """The user's `custom_model_config`, unless it was written for another model."""
     settings = model_of_policy(as_the_user_left(config), module_id)
     named, options = settings["custom_model"], dict(settings[ZOO_OPTIONS] or {})
-    if named is None or _resolved_or_none(named) == model:
+    if named is None or is_named(model, config, module_id):
         return options
     warn_of_dropped(options, named)
     return {}
 
 
-def _resolved_or_none(model: Any) -> Any:
+def is_named(model: str | type, config: AlgorithmConfig, module_id: str | None) -> bool:
+    """Whether it is the user's `custom_model`."""
+    named = model_of_policy(as_the_user_left(config), module_id)["custom_model"]
     try:
-        return resolve(model)
+        return resolve(named) == model
     except (TypeError, ValueError):
-        return None
+        return False

@@ -22,7 +22,7 @@ from ..default_stack.learner import AddsCustomLoss
 from . import given
 from .choice import Choice
 from .install import apply
-from .naming import options_for
+from .naming import is_named, options_for
 from .record import as_the_user_left
 from .searches import searched
 from .trial import trial_models
@@ -58,16 +58,22 @@ def install_modelv2(
     sources: dict[str, Found],
     module_id: str | None,
 ) -> None:
-    """An error leaves the config as it was."""
     freeze = keywords.pop("freeze", None)
     settings = _settings(as_the_user_left(config), model_class, keywords, module_id)
     if not config.enable_rl_module_and_learner:
-        if sources or freeze or module_id:
+        if sources or freeze:
             raise ValueError(
-                f"For a ModelV2 of your own, weights, freeze and module_id need the default stack, "
-                f"where {model_class.__name__} runs unchanged. Remove config.api_stack(...)."
+                f"For a ModelV2 of your own, weights and freeze need the default stack, where "
+                f"{model_class.__name__} runs unchanged. Remove config.api_stack(...)."
             )
-        config.model = settings
+        if module_id is None:
+            config.model = settings
+        elif keywords or not is_named(model_class, config, module_id):
+            raise ValueError(
+                f"On the old stack, zoo.configure cannot give {model_class.__name__} or its "
+                f"options to the policy {module_id!r} alone. Set them in that policy's "
+                "PolicySpec, or remove config.api_stack(...)."
+            )
         return
     algorithm = algorithm_of(config)
     _require_carries_over(model_class, algorithm)

@@ -1,5 +1,7 @@
 """Remembers what `configure` set on a config, so that a second call can undo it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -50,6 +52,18 @@ def as_the_user_left(config: AlgorithmConfig) -> AlgorithmConfig:
     vars(before).update(vars(config), model=dict(config.model))
     replace(vars(config).get(RECORD, Record())).undo(before)
     return before
+
+
+@contextmanager
+def undone_on_error(config: AlgorithmConfig) -> Iterator[None]:
+    kind, before = type(config), dict(vars(config), model=dict(config.model))
+    if record := before.get(RECORD):
+        before[RECORD] = Record(*map(dict, vars(record).values()))
+    try:
+        yield
+    except Exception:
+        config.__class__, config.__dict__ = kind, before
+        raise
 
 
 def locate(config: AlgorithmConfig, setting: str) -> tuple[dict[str, Any], str]:
