@@ -5,7 +5,6 @@ INSTALLED := $(VENV)/.installed
 RUN := $(BIN)/python scripts/loopback.py
 INSTALL_BENCH := $(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 IN_PARALLEL := --numprocesses 2 --dist worksteal
-OLDEST_RAY := $(shell sed -n 's/.*"ray\[rllib\]>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 
 .PHONY: demo test quick oldest package notebooks bench learning lint format
 
@@ -20,7 +19,7 @@ quick: $(INSTALLED)
 
 oldest:
 	$(MAKE) VENV=.venv-oldest .venv-oldest/.installed
-	.venv-oldest/bin/pip install --quiet "ray[rllib]==$(OLDEST_RAY)"
+	.venv-oldest/bin/pip install --quiet --requirement requirements-oldest.txt
 	.venv-oldest/bin/pytest $(IN_PARALLEL)
 
 package: $(INSTALLED)

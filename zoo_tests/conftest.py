@@ -1,5 +1,6 @@
 import gc
 import inspect
+import itertools
 import logging
 import random
 from contextlib import ExitStack
@@ -10,13 +11,16 @@ import numpy as np
 import pytest
 import ray
 import torch
+from gymnasium.utils import seeding
 from hypothesis import settings
 from ray.tune.utils import UtilMonitor
 
 import zoo
 from zoo import registry
 from zoo.rllib.common.tf_runtime import run_eagerly
+from zoo.rllib.common.versions import OlderRayError
 from zoo_tests import runs
+from zoo_tests.older_ray.installed import IS_OLDER, is_before
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -27,6 +31,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "ray_cluster" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """What the zoo refuses on an older Ray cannot be tested there."""
+    try:
+        return (yield)
+    except OlderRayError as refusal:
+        if not IS_OLDER:
+            raise
+        pytest.skip(str(refusal))
 
 
 def pytest_collection_finish():
@@ -49,7 +64,12 @@ def _quick_stops():
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def _seeded(monkeypatch):
+    if is_before("2.48"):  # Its env runners seed no environment.
+        seeds, generator = itertools.count(), seeding.np_random
+        monkeypatch.setattr(
+            seeding, "np_random", lambda seed=None: generator(next(seeds) if seed is None else seed)
+        )
     torch.set_num_threads(1)
     torch.manual_seed(0)
     np.random.seed(0)

@@ -111,6 +111,12 @@ def use(config, route, name, **options):
     return zoo.configure(config, name, **options)
 
 
+def module_of(config, spaces=None):
+    """As a learner would build it, for these spaces or else the config's own."""
+    spaces = {"default_policy": spaces or (config.observation_space, config.action_space)}
+    return config.get_multi_rl_module_spec(spaces=spaces).build()["default_policy"]
+
+
 def model_of(algorithm, policy_id="default_policy"):
     """The model that the algorithm acts with."""
     if algorithm.config.enable_rl_module_and_learner:

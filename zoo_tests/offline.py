@@ -6,6 +6,8 @@ import pyarrow
 import tree
 from pyarrow import parquet
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.offline import offline_prelearner
+from ray.rllib.utils.spaces import space_utils
 
 from zoo.rllib.common.algorithms import ALGORITHMS
 
@@ -15,6 +17,9 @@ def record_steps(env, choose, folder):
     rows = []
     for index in range(512):
         observation = tree.map_structure(lambda x: x.tolist(), env.reset(seed=index)[0])
+        if hasattr(offline_prelearner, "from_jsonable_if_needed"):  # An older Ray's format.
+            first = env.reset(seed=index)[0]
+            observation = space_utils.to_jsonable_if_needed(first, env.observation_space)
         action = int(choose(env))
         step = {"obs": observation, "new_obs": observation, "actions": action, "eps_id": str(index)}
         ending = {"rewards": env.step(action)[1], "terminateds": True, "truncateds": False}

@@ -8,11 +8,13 @@ from typing import Any
 import gymnasium
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ..api.build import build
 from ..api.configure import configure
 from ..registry import TF_SUFFIX, is_tensorflow, lookup
 from ..rllib.common.algorithms import ALGORITHMS
+from ..rllib.common.versions import set_learner
 from ..rllib.config.start_weights import pending_sources
 from ..rllib.policies.opening import open_policies, pick_source
 from ..rllib.policies.updating import load_into
@@ -47,7 +49,8 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         with gymnasium.make(**{"id": arguments.env, **config.env_config}) as env:
             if config.enable_rl_module_and_learner:  # DQN and SAC shape their own.
                 config.build_env_to_module_connector(env)
-                model = config.get_rl_module_spec(env=env).build()
+                spaces = {DEFAULT_MODULE_ID: (env.observation_space, env.action_space)}
+                model = config.get_multi_rl_module_spec(spaces=spaces).build()
             else:
                 name = arguments.model
                 name = name.removesuffix(TF_SUFFIX) if is_tensorflow(name) else name
@@ -81,7 +84,7 @@ def config_without_model(arguments: Namespace) -> AlgorithmConfig:
     if arguments.normalize:
         _add_filter(config)
     if scale := arguments.reward_scale:
-        config.learners(learner_connector=lambda *_: ScaleRewards(scale))
+        set_learner(config, learner_connector=lambda *_: ScaleRewards(scale))
     return config
 
 

@@ -13,6 +13,7 @@ from ray.rllib.utils.spaces.space_utils import batch as stack
 from ray.rllib.utils.spaces.space_utils import unbatch
 
 import zoo
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.cases import floats
 from zoo_tests.helpers import STACKS, run_python, small
 from zoo_tests.runs import (
@@ -111,7 +112,7 @@ def test_frames_are_stacked(build_algo, tmp_path, name):
         env_to_module_connector=lambda *_: FrameStackingEnvToModule(num_frames=3),
         episode_lookback_horizon=3,
     )
-    config.learners(learner_connector=lambda *_: FrameStackingLearner(num_frames=3))
+    set_learner(config, learner_connector=lambda *_: FrameStackingLearner(num_frames=3))
     if name:
         zoo.configure(config, name, **small(name))
     else:

@@ -12,6 +12,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 
 import zoo
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.api.test_configure import Counting, Marking
 from zoo_tests.cases import MIXED_ACTIONS, flags, floats, masked
 from zoo_tests.envs import Alarm
@@ -139,7 +140,7 @@ later = partial(advice, train, name="zoo_lstm", env=MASKED, **OPTIONS)
     later(
         route="new", **then(lambda c: c.env_runners(env_to_module_connector=lambda *_: Marking()))
     ),
-    later(route="new", **then(lambda c: c.learners(learner_connector=lambda *_: Marking()))),
+    later(route="new", **then(lambda c: set_learner(c, learner_connector=lambda *_: Marking()))),
 )
 def test_later_calls(mistake, words, fix, caplog, ray_cluster):
     follow(mistake, words, fix, caplog)

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from gymnasium import wrappers
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text
-from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 
+from zoo.rllib.common.versions import FlattenObservations
 from zoo.wrappers import Pad
 from zoo_tests.cases import flags, floats, masked, pixels
 from zoo_tests.envs import Alarm, Noise

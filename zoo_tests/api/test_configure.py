@@ -11,6 +11,7 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.cases import CASES
 from zoo_tests.envs import Noise
 from zoo_tests.helpers import STACKS, base_config, model_of, noise_config, small
@@ -58,7 +59,7 @@ def test_keeps_the_users_callbacks(build_algo, stack, callbacks, count):
 )
 def test_keeps_the_users_connectors(build_algo, factory):
     config = base_config("new").env_runners(env_to_module_connector=factory)
-    config.learners(learner_connector=lambda *spaces: Marking())
+    set_learner(config, learner_connector=lambda *spaces: Marking())
     zoo.configure(config, "zoo_fc")
     algorithm = build_algo(zoo.configure(config, "zoo_lstm", lstm_use_prev_action=True))
     algorithm.train()
@@ -93,7 +94,7 @@ def test_a_second_call_replaces_the_first(build_algo, first, second):
         ("new", lambda c: c.training(model={"fcnet_hiddens": [8]}), "fcnet_hiddens"),
         ("new", lambda c: c.training(model={"use_lstm": True}), "use_lstm"),
         ("old", lambda c: c.training(model={"vf_share_layers": True}), "vf_share_layers"),
-        ("new", lambda c: c.learners(learner_connector=Marking), "learner_connector"),
+        ("new", lambda c: set_learner(c, learner_connector=Marking), "learner_connector"),
     ],
 )
 def test_a_later_call_that_undoes_it(ray_cluster, stack, change, named, leave):

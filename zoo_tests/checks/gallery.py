@@ -3,7 +3,6 @@
 import torch
 from ray.rllib.algorithms.dqn.dqn_torch_model import DQNTorchModel
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
 from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
@@ -12,6 +11,8 @@ from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from ray.rllib.utils.torch_utils import FLOAT_MIN
 from torch import nn
 from torch.nn import functional
+
+from zoo.rllib.common.versions import TorchCategorical
 
 WIDTH = 8
 

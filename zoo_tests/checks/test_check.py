@@ -28,6 +28,7 @@ from zoo.checks.rules import RULES
 from zoo.cli import main
 from zoo_tests.cases import MIXED_ACTIONS, flags, floats, pixels
 from zoo_tests.helpers import run_python
+from zoo_tests.older_ray.installed import since
 from zoo_tests.own_network import Lopsided
 from zoo_tests.runs import MASKED, PREVIOUS, SCALED, VECTOR
 from zoo_tests.summaries.test_summaries import random_states
@@ -116,7 +117,7 @@ def test_the_callers_layers_keep_their_weights():
             VECTOR,
             dict.fromkeys(["policy_model_config", "q_model_config"], MODEL_DEFAULTS),
         ),
-        (DefaultSACTorchRLModule, VECTOR, {}),
+        pytest.param(DefaultSACTorchRLModule, VECTOR, {}, marks=since("2.49", "No discrete SAC.")),
         (DefaultSACTorchRLModule, (OBSERVATIONS, floats(2)), {}),
     ],
 )

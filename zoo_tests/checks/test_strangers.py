@@ -6,9 +6,12 @@ from importlib.util import find_spec
 import pytest
 
 from zoo_tests.helpers import run_python
+from zoo_tests.older_ray.installed import since
 
 from . import strangers
 from .strangers import NEVER_IMPORTED, TENSORFLOW, TORCH, findings
+
+pytestmark = since("2.61", "RLlib has other examples than these verdicts are about.")
 
 
 def assert_verdict(verdict, found):

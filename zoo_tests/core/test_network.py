@@ -8,8 +8,9 @@ from torch import nn
 
 import zoo
 from zoo.rllib.common.algorithms import ALGORITHMS
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.cases import floats
-from zoo_tests.helpers import STACKS, base_config, trained_model_of
+from zoo_tests.helpers import STACKS, base_config, module_of, trained_model_of
 from zoo_tests.own_network import Lopsided, Memory, Plain
 
 
@@ -76,7 +77,7 @@ def test_memory_is_refused_as_zoo_lstms_is(own_registry, algorithm):
         config.environment(observation_space=floats(4), action_space=Discrete(2)), "picky"
     )
     with pytest.raises(ValueError, match=message):
-        config.get_rl_module_spec().build()
+        module_of(config)
 
 
 @pytest.mark.parametrize("api", ["rlmodule", "modelv2"])
@@ -102,7 +103,7 @@ class Shrinking(PPOTorchLearner):
 
 
 def test_a_users_learner_may_add_a_loss_and_metrics(build_algo):
-    config = base_config("new").learners(learner_class=Shrinking)
+    config = set_learner(base_config("new"), learner_class=Shrinking)
     algorithm = build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[8]))
     first, second = (algorithm.train()["learners"]["default_policy"]["size"] for _ in range(2))
     assert second < first - 0.1

@@ -11,7 +11,7 @@ from ray.rllib.models import ModelCatalog
 
 import zoo
 from zoo_tests.cases import floats
-from zoo_tests.helpers import INTERFACES, STACKS, base_config, build_as
+from zoo_tests.helpers import INTERFACES, STACKS, base_config, build_as, module_of
 
 SPACES = floats(6, 6, 3), Discrete(2)
 
@@ -52,7 +52,7 @@ def test_numpy_values():
 def options_in(config):
     """The options that the config's model gets, built as RLlib builds it."""
     if config.enable_rl_module_and_learner:
-        model = config.get_rl_module_spec(spaces={"default_policy": SPACES}).build()
+        model = module_of(config, SPACES)
     else:
         model = ModelCatalog.get_model_v2(*SPACES, 2, config.model, "torch")
     return model.wiring.network.options

@@ -10,11 +10,12 @@ from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module.observation_preprocessor import (
-    SingleAgentObservationPreprocessor,
+    ObservationPreprocessor,
 )
 
 import zoo
 from zoo.registry import lookup, torch_models
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.cases import flags, floats, masked
 from zoo_tests.envs import Noise
 from zoo_tests.helpers import STACKS, base_config, model_of, small, trained_model_of, with_filter
@@ -50,8 +51,8 @@ class ClipRewards(ConnectorV2):
         return batch
 
 
-class Mirror(SingleAgentObservationPreprocessor):
-    def preprocess(self, observation, episode):
+class Mirror(ObservationPreprocessor):
+    def preprocess(self, observation, episode=None):
         inner = observation["observation"]
         return observation | {"observation": inner | {"load": -inner["load"]}}
 
@@ -97,7 +98,7 @@ def replay(build_algo, stack, name, spaces, change=lambda config: config, **opti
     config.environment(disable_env_checking=True).env_runners(num_envs_per_env_runner=2)
     config.training(lr=0, num_epochs=1, train_batch_size=46, minibatch_size=46)
     if stack == "new":
-        config.learners(learner_class=Comparing)
+        set_learner(config, learner_class=Comparing)
     else:
         config.callbacks(ComparingOnTheOldStack)
     options |= remembering(name)
@@ -132,7 +133,7 @@ def test_with_a_mask_and_the_users_connectors(build_algo, name, stack, gate):
     def change(config):
         if stack == "old":
             return config.environment(clip_rewards=True)
-        config.learners(learner_connector=lambda *_: ClipRewards()).callbacks(Shaping)
+        set_learner(config, learner_connector=lambda *_: ClipRewards()).callbacks(Shaping)
         return config.env_runners(env_to_module_connector=lambda *_: Mirror())
 
     actions = Tuple([Discrete(5), floats(1)]) if gate else Discrete(5)

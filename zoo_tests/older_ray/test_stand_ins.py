@@ -11,10 +11,10 @@ from gymnasium import spaces
 from ray import cloudpickle
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
-from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 from ray.rllib.connectors.env_to_module import AgentToModuleMapping
 
 import zoo
+from zoo.rllib.common.versions import FlattenObservations
 from zoo.rllib.policies.bytecode import is_native
 from zoo.rllib.policies.pickles import unpickle
 from zoo.rllib.policies.pipelines import module_handling

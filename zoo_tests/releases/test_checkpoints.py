@@ -11,6 +11,7 @@ from ray.rllib.algorithms.appo import APPO
 
 import zoo
 from zoo_tests.helpers import run_python, weights_of
+from zoo_tests.older_ray.installed import opens_the_archives
 
 from . import elsewhere
 from .archives import (
@@ -61,6 +62,7 @@ def test_it_acts_as_it_did(folder):
 
 
 @pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name not in (*REMOTE, HOOKED)])
+@opens_the_archives
 def test_rllib_restores_it_and_trains_on(restored, folder, name, tmp_path):
     expected = expected_of(folder)
     if "/script_" in name:  # A class that was stored whole has to survive being stored again.
@@ -71,6 +73,7 @@ def test_rllib_restores_it_and_trains_on(restored, folder, name, tmp_path):
 
 
 @pytest.mark.parametrize("name", [HOOKED])
+@opens_the_archives
 def test_a_users_learner_callbacks_and_connectors_still_run(restored, folder):
     result = assert_resumes(restored, expected_of(folder))
     assert result["script_callbacks"]
@@ -83,6 +86,7 @@ def test_a_users_learner_callbacks_and_connectors_still_run(restored, folder):
 
 
 @pytest.mark.parametrize("name", REMOTE)
+@opens_the_archives
 def test_remote_workers_train_on_and_open_the_archives(restored, folder, unpacked, name):
     assert_resumes(restored, expected_of(folder))
 
@@ -96,6 +100,7 @@ def test_remote_workers_train_on_and_open_the_archives(restored, folder, unpacke
     assert faults == [{}] * REMOTE[name]
 
 
+@opens_the_archives
 def test_a_process_that_has_not_imported_zoo_opens_the_archives(ray_cluster, unpacked, tmp_path):
     """It also plays every checkpoint through RLModule's or Policy's `from_checkpoint`."""
     address, report = ray.get_runtime_context().gcs_address, tmp_path / "faults.json"

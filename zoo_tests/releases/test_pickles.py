@@ -9,6 +9,7 @@ import tree
 
 import zoo
 from zoo_tests.helpers import weights_of
+from zoo_tests.older_ray.installed import opens_the_archives
 
 from .archives import assert_plays, assert_same, expected_of, open_whole, stored
 from .store import play
@@ -27,6 +28,7 @@ def run(model, batch):
 
 
 @pytest.mark.parametrize("name", stored("configs/"))
+@opens_the_archives
 def test_a_config_loads_its_weights_and_trains(build_algo, folder):
     algorithm, expected = build_algo(open_whole(folder)), expected_of(folder)
     before = weights_of(algorithm)
@@ -39,6 +41,7 @@ def test_a_config_loads_its_weights_and_trains(build_algo, folder):
 
 
 @pytest.mark.parametrize("name", stored("configs/"))
+@opens_the_archives
 def test_a_config_can_be_configured_again(build_algo, folder):
     # The pending weights do not fit these layers, so the build would fail if they stayed.
     algorithm = build_algo(zoo.configure(open_whole(folder), "zoo_fc", fcnet_hiddens=[5]))
@@ -49,6 +52,7 @@ def test_a_config_can_be_configured_again(build_algo, folder):
 
 
 @pytest.mark.parametrize("name", stored("objects/module-") + stored("objects/model-"))
+@opens_the_archives
 class TestAModel:
     def test_computes_what_it_did(self, folder):
         model, expected = open_whole(folder), expected_of(folder)

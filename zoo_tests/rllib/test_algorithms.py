@@ -21,7 +21,7 @@ from zoo.rllib.common.algorithms import ALGORITHMS
 from zoo_tests.api.test_fine_tuning import moved
 from zoo_tests.cases import CASES, floats, pixels
 from zoo_tests.envs import Aim, Highest, Noise
-from zoo_tests.helpers import assert_trained, base_config, small, weights_of
+from zoo_tests.helpers import assert_trained, base_config, module_of, small, weights_of
 from zoo_tests.offline import imitating, record_steps
 from zoo_tests.runs import MASKED, two_players
 
@@ -186,7 +186,7 @@ def test_a_recorded_action_has_to_be_allowed(name, actions, message):
     config = zoo.configure(
         imitating(name, "", Highest), "zoo_masked", gate={"key": "hint", "above": 0}
     )
-    module = config.get_rl_module_spec().build()
+    module = module_of(config)
     hints, mask = torch.tensor([[1.0] * 6, [0] * 6]), torch.tensor([[1, 1, 0, 0, 0, 0]] * 2)
     batch = {"obs": {"action_mask": mask, "hint": hints}, "actions": torch.tensor(actions)}
     if message:

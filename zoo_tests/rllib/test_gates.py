@@ -11,6 +11,7 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.cases import floats
 from zoo_tests.envs import Alarm
 from zoo_tests.helpers import (
@@ -152,7 +153,7 @@ class Recording(PPOTorchLearner):
 
 def test_the_learner_sees_what_the_sampler_saw(build_algo):
     """So the folded sequences have the right states, previous actions and previous rewards."""
-    config = base_config("new", Alarm, rate=0.5).learners(learner_class=Recording)
+    config = set_learner(base_config("new", Alarm, rate=0.5), learner_class=Recording)
     config.training(lr=0, train_batch_size=37, minibatch_size=None, num_epochs=1)
     options = small("zoo_lstm") | PREVIOUS | {"gate": GATE, "max_seq_len": 3}
     algorithm = build_algo(zoo.configure(config, "zoo_lstm", **options))
@@ -174,4 +175,4 @@ def test_a_filter_would_move_the_threshold(build_algo, stack):
 
 def test_a_learner_class_that_cannot_be_extended():
     with pytest.raises(ValueError, match="would have to replace your learner class"):
-        zoo.configure(config_for("new").learners(learner_class=TorchLearner), "zoo_fc")
+        zoo.configure(set_learner(config_for("new"), learner_class=TorchLearner), "zoo_fc")

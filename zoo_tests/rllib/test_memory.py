@@ -10,6 +10,7 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.utils.replay_buffers import PrioritizedEpisodeReplayBuffer
 
 import zoo
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.envs import MaskedRecall, Noise
 from zoo_tests.helpers import small
 from zoo_tests.offline import imitating, record_episodes
@@ -81,7 +82,7 @@ def note_q_values(*, episode, **_):
 @pytest.mark.parametrize("name", ["zoo_lstm", "zoo_attention"])
 def test_dqn_replays_sequences_as_they_were_sampled(build_algo, name):
     config = replaying(DQNConfig, Noise, observation_space=MASKED[0], action_space=MASKED[1])
-    config.training(lr=0, dueling=False).learners(learner_class=Comparing)
+    set_learner(config.training(lr=0, dueling=False), learner_class=Comparing)
     config.callbacks(on_episode_step=note_q_values)
     options = small(name) | PREVIOUS | {"max_seq_len": 4, "normalize_observations": False}
     algorithm = build_algo(zoo.configure(config, name, **options))

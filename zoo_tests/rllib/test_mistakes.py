@@ -3,11 +3,11 @@
 import pytest
 from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete, Text
 from ray.rllib.algorithms.sac import SACConfig
-from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module import RLModuleSpec
 
 import zoo
+from zoo.rllib.common.versions import FlattenObservations
 from zoo_tests.cases import CASES, Case, flags, floats, masked, pixels
 from zoo_tests.helpers import ROUTES, STACKS, base_config, noise_config, use, with_filter
 

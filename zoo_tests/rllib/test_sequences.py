@@ -8,6 +8,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.rl_module import RLModuleSpec
 
 import zoo
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.cases import CASES
 from zoo_tests.envs import Turns
 from zoo_tests.helpers import assert_close, base_config, noise_config, small, use
@@ -81,7 +82,7 @@ class ReplayingLearner(PPOTorchLearner):
 @pytest.mark.parametrize("route", ["configure", "subclass in a spec"])
 @pytest.mark.parametrize("case", LSTM_CASES)
 def test_default_stack(build_algo, route, case):
-    config = still_config("new", case).learners(learner_class=ReplayingLearner)
+    config = set_learner(still_config("new", case), learner_class=ReplayingLearner)
     if route == "configure":
         zoo.configure(config, "zoo_lstm", **OPTIONS, **PREVIOUS)
     else:
@@ -108,7 +109,7 @@ def test_previous_step_is_the_step_before(build_algo):
 
 
 def turns_config(wait):
-    config = base_config("new", Turns, wait=wait).learners(learner_class=ReplayingLearner)
+    config = set_learner(base_config("new", Turns, wait=wait), learner_class=ReplayingLearner)
     config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
     return config.training(lr=1e-30, num_epochs=1)
 

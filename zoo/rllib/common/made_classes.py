@@ -42,3 +42,9 @@ def by_recipe(value: Any) -> Any:
 
 def blank(cls: type) -> Any:
     return object.__new__(cls)
+
+
+def with_mixin(base: type, mixin: type) -> type:
+    if issubclass(base, mixin):
+        return base
+    return type(base.__name__, (mixin, base), {"__module__": base.__module__})

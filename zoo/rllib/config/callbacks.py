@@ -1,9 +1,15 @@
 """The callbacks that raise what RLlib would pass over in silence."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+
+from gymnasium.spaces import Dict, Tuple
+from ray.rllib.algorithms.algorithm import Algorithm
 
 from ..common.adapter import Adapter
 from ..common.restoring import refuse
+from ..common.versions import require_nested_replay
 from ..default_stack.base import BaseModule
 from ..policies.live import map_models
 
@@ -14,6 +20,24 @@ def require_restored(*, algorithm: Any, **kwargs: Any) -> None:
     restored = map_models(algorithm, _take_restored_mark)
     if all(mark is False for mark in restored.values()):
         refuse(f"it has no RLModule called {' or '.join(restored)}")
+
+
+def require_replayable(*, algorithm: Any, **kwargs: Any) -> None:
+    """For an older Ray, whose replay buffers would fail only at the first episode that is cut."""
+    spaces = map_models(algorithm, lambda module: module.observation_space).values()
+    if any(isinstance(space, Dict | Tuple) for space in spaces):
+        with stopped_on_error(algorithm):
+            require_nested_replay()
+
+
+@contextmanager
+def stopped_on_error(algorithm: Algorithm) -> Iterator[None]:
+    """While it is being built, nobody else has a handle to stop its processes."""
+    try:
+        yield
+    except (ValueError, OSError):
+        Algorithm.cleanup(algorithm)
+        raise
 
 
 def raise_learners_faults(*, algorithm: Any, **kwargs: Any) -> None:

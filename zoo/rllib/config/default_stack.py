@@ -6,8 +6,11 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
+from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 from ray.rllib.utils import force_list
 
+from ..common.algorithms import algorithm_of
+from ..common.made_classes import with_mixin
 from ..common.model_config import (
     ALGORITHM,
     ASKS_FOR_SHARING,
@@ -16,12 +19,17 @@ from ..common.model_config import (
     SEQUENCES,
     ZOO_OPTIONS,
 )
+from ..common.versions import (
+    GivesModelConfig,
+    env_runners_get_model_config,
+    replays_nested_observations,
+)
 from ..default_stack.base import holds_modelv2
 from ..default_stack.connectors import EnvToModuleConnectors, LearnerConnectors
 from ..default_stack.env_runner import ZooEnvRunner
 from ..policies.saved import Saved
 from . import given
-from .callbacks import require_restored
+from .callbacks import require_replayable, require_restored
 from .choice import Choice
 from .record import Record
 
@@ -62,6 +70,9 @@ def install(config: AlgorithmConfig, record: Record) -> None:
         record.set(config, "env_runner_cls", ZooEnvRunner)
         record.keep(config, "policies")
         record.keep(config, "output")
+    elif not (config.is_multi_agent or env_runners_get_model_config()):
+        runner_class = config.env_runner_cls or OfflineSingleAgentEnvRunner
+        record.set(config, "env_runner_cls", with_mixin(runner_class, GivesModelConfig))
 
     mask_keys = [choice.all_options.get("mask_key") for choice in record.choices.values()]
     has_gate = any(choice.all_options.get("gate") for choice in record.choices.values())
@@ -73,6 +84,9 @@ def install(config: AlgorithmConfig, record: Record) -> None:
     )
     on_loaded = [require_restored, *force_list(config.callbacks_on_checkpoint_loaded)]
     record.set(config, "callbacks_on_checkpoint_loaded", on_loaded)
+    if algorithm_of(config) in ("DQN", "SAC") and not replays_nested_observations():
+        on_init = [require_replayable, *force_list(config.callbacks_on_algorithm_init)]
+        record.set(config, "callbacks_on_algorithm_init", on_init)
 
 
 def _clear_old_model(config: AlgorithmConfig, record: Record) -> None:

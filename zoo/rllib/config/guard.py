@@ -23,6 +23,7 @@ _CALLS = {
     "framework_str": "framework(...)",
     "callbacks_class": "callbacks(...)",
     "callbacks_on_checkpoint_loaded": "callbacks(on_checkpoint_loaded=...)",
+    "callbacks_on_algorithm_init": "callbacks(on_algorithm_init=...)",
     "observation_filter": "env_runners(observation_filter=...)",
     "sharing": "rl_module(model_config={'vf_share_layers': ...})",
     "policies": "multi_agent(policies=...)",

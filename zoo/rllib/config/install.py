@@ -10,9 +10,10 @@ from ray.rllib.utils import force_list
 from ...core.options import Options
 from ...core.wiring import Wiring
 from ..common.algorithms import ON_POLICY, algorithm_of, require_off_policy_fit
+from ..common.made_classes import with_mixin
 from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, refuse_memory_wrappers
 from ..common.tf_runtime import refuse_torch_options
-from ..default_stack.learner import extended, with_mixin
+from ..default_stack.learner import extended
 from ..policies.live import read_live
 from . import default_stack
 from .choice import Choice, with_given_options
@@ -24,7 +25,7 @@ from .trial import trial_models
 
 
 def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> None:
-    """Set up the choice for one module, or for all. An error leaves the config as it was."""
+    """Set up the choice for one module, or for all."""
     for settings in (config.model, config.model_config, choice.options):
         refuse_memory_wrappers(settings)
     algorithm, stack = algorithm_of(config), _stack_of(config)

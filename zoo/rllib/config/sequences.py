@@ -8,6 +8,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils.replay_buffers import PrioritizedEpisodeReplayBuffer
 
 from ..common.algorithms import IMITATING, WITHOUT_MEMORY, require_sequences
+from ..common.versions import require_offline_sequences
 from .record import Record
 
 _LENGTH = "max_seq_len"
@@ -27,6 +28,7 @@ def require_source_of_sequences(config: AlgorithmConfig, algorithm: str, length:
             f"config.offline_data(input_read_episodes=True). {WITHOUT_MEMORY}"
         )
     if algorithm != "DQN":
+        require_offline_sequences(config)
         return
     if config.n_step != 1 or length < 2:
         raise ValueError(

@@ -15,6 +15,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ...weights.snapshot import Found
 from ..policies.copies import drop_setting
 from ..policies.updating import load_into, load_pretrained
+from .callbacks import stopped_on_error
 
 logger = logging.getLogger(__name__)
 
@@ -45,12 +46,9 @@ class LoadWeights(RLlibCallback):
     def on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: Any) -> None:
         if not (pending := getattr(algorithm.config, PENDING, None)):
             return
-        try:
+        with stopped_on_error(algorithm):
             load_pretrained(algorithm, pending.fetching)
             reports = load_into(algorithm, pending.sources)
-        except (ValueError, OSError):
-            Algorithm.cleanup(algorithm)  # Nobody else gets a handle to stop its processes.
-            raise
         for policy_id, report in reports.items():
             # A warning, since Python shows nothing less unless the user has set up logging.
             logger.warning("Weights for %s:\n%s", policy_id, report)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, TargetNetworkAPI, ValueFunctionAPI
-from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import nn
 
 from ..common.restoring import require_same_layers
+from ..common.versions import TorchRLModule
 
 
 class BaseModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 import tree
-from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch, MeanStdFilter
 from ray.rllib.connectors.learner import AddNextObservationsFromEpisodesToTrainBatch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module import MultiRLModule
-from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils import force_list
 from ray.rllib.utils.spaces.space_utils import batch as stack
@@ -23,6 +21,12 @@ from ...spaces.masks import FILTER_ADVICE, mask_entries
 from ...spaces.parts import Space
 from ...spaces.previous import PREV_ACTIONS
 from ..common.adapter import wiring_of
+from ..common.versions import (
+    SINGLE_SPACES,
+    FlattenObservations,
+    UnbatchNestedColumns,
+    pads_nested_columns,
+)
 from . import filters
 from .base import BaseModule
 
@@ -47,7 +51,7 @@ class EnvToModuleConnectors:
         if env is not None:
             space = getattr(env, "single_observation_space", env.observation_space)
         else:
-            space = (spaces or {}).get(INPUT_ENV_SINGLE_SPACES, [None])[0]
+            space = (spaces or {}).get(SINGLE_SPACES, [None])[0]
         if any(mask_entries(space, key) for key in self.mask_keys):
             for connector in connectors:
                 # Not isinstance: a subclass may well spare the mask.
@@ -83,6 +87,8 @@ class LearnerConnectors:
         ours = [AddPreviousSteps()]
         if self.adds_next_observations:
             ours.append(AddNextObservationsFromEpisodesToTrainBatch())
+        if not pads_nested_columns():
+            ours.append(UnbatchNestedColumns())
         if self.users is None:
             return ours
         connectors = force_list(self.users(observation_space, action_space))

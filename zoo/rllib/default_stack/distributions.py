@@ -3,17 +3,16 @@
 from typing import Any, ClassVar, Self
 
 from gymnasium import spaces
-from ray.rllib.core.distribution.distribution import Distribution
-from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical, TorchDiagGaussian
 from torch import Tensor
 
 from ...core.actions import Actions
 from ...core.distribution import ActionDistribution
 from ...spaces.parts import Space
 from ..common.made_classes import remade
+from ..common.versions import Distribution, TorchCategorical, TorchDiagGaussian
 
 
-def distribution_class(actions: Actions) -> type[Distribution]:
+def distribution_class(actions: Actions) -> type:
     if isinstance(actions.space, spaces.Discrete):
         return TorchCategorical
     if isinstance(actions.space, spaces.Box) and actions.is_rllibs:
@@ -22,7 +21,7 @@ def distribution_class(actions: Actions) -> type[Distribution]:
 
 
 @remade
-def _joint_for(actions: Actions) -> type[Distribution]:
+def _joint_for(actions: Actions) -> type:
     return type("Joint", (Joint,), {"actions": actions})
 
 

@@ -13,11 +13,11 @@ import torch
 from ray.rllib.connectors import env_to_module, module_to_env
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
 
+from ..common.versions import GivesModelConfig, TorchCategorical
 from .connectors import PrepareLiveStep
 from .filters import MeanStdFilter
 from .module import ZooModule
@@ -39,7 +39,7 @@ _DEFAULT_TO_ENV = [
 ]
 
 
-class ZooEnvRunner(SingleAgentEnvRunner):
+class ZooEnvRunner(GivesModelConfig, SingleAgentEnvRunner):
     """It fuses nothing if a connector of the user's might rely on what RLlib's own do."""
 
     def __init__(self, *, config: Any, **kwargs: Any) -> None:

@@ -11,6 +11,8 @@ from ray.rllib.utils.filter import RunningStat
 from ...spaces.parts import Space
 from ..common.made_classes import remade
 
+_NEW = "since_last_sync"
+
 
 # Under RLlib's own name, which is that of its state's folder in a checkpoint.
 class MeanStdFilter(env_to_module.MeanStdFilter):
@@ -41,16 +43,14 @@ class MeanStdFilter(env_to_module.MeanStdFilter):
         return batch
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[Any, Any]:
-        """RLlib merges the `delta` fields as the statistics of what is new since the last sync.
+        """Also holds the statistics of what is new since the last sync.
 
-        But it fills them with how far the whole statistics have drifted, and never clears them.
+        RLlib would merge the whole statistics, or how far they have drifted, in their place.
         """
-        for own in (self._filters or {}).values():
-            whole, new = own.running_stats, own.buffer
-            whole.num_pushes_delta = new.num_pushes
-            whole.mean_delta_array = new.mean_array.copy()
-            whole.sum_sq_diff_delta_array = new.sum_sq_diff_array.copy()
-        return super().get_state(*args, **kwargs)
+        state = super().get_state(*args, **kwargs)
+        for agent, own in self._filters.items():
+            state[agent][_NEW] = own.buffer.to_state()
+        return state
 
     def set_state(self, state: dict[Any, Any]) -> None:
         super().set_state(state)
@@ -63,8 +63,7 @@ class MeanStdFilter(env_to_module.MeanStdFilter):
             self._init_new_filters()
         for state in states:
             for agent, theirs in state.items():
-                [statistics] = theirs["running_stats"]
-                self._filters[agent].running_stats.update(RunningStat.from_state(statistics))
+                self._filters[agent].running_stats.update(RunningStat.from_state(theirs[_NEW]))
         return self.get_state()
 
 

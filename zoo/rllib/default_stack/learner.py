@@ -9,6 +9,7 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.learner import GeneralAdvantageEstimation
 from ray.rllib.core.learner.learner import POLICY_LOSS_KEY
 
+from ..common.versions import FoldedValueTargets, bootstraps_cut_episodes
 from .base import holds_modelv2
 from .connectors import AddPreviousSteps
 from .folding import FoldIdleSteps
@@ -20,9 +21,14 @@ class ZooPPOLearner(PPOTorchLearner):
         super().build()
         # Only here is gamma final: Tune may have been searching over it.
         self._learner_connector.insert_after(AddPreviousSteps, FoldIdleSteps(self.config.gamma))
+        if not self._learner_connector[GeneralAdvantageEstimation]:
+            return
         # A user's learner might change the observations between epochs.
-        if type(self) is ZooPPOLearner and self._learner_connector[GeneralAdvantageEstimation]:
+        if type(self) is ZooPPOLearner:
             self._learner_connector.insert_before(GeneralAdvantageEstimation, AddFrozenFeatures())
+        if not bootstraps_cut_episodes():
+            targets = FoldedValueTargets(self.config.gamma, self.config.lambda_)
+            self._learner_connector.insert_before(GeneralAdvantageEstimation, targets)
 
 
 class AddFrozenFeatures(ConnectorV2):
@@ -71,13 +77,6 @@ class AddsCustomLoss:
                     if np.asarray(value).dtype.kind in "biuf":
                         self.metrics.log_value((key, "model", *path), np.mean(value), window=1)
         return losses
-
-
-def with_mixin(learner_class: type, mixin: type) -> type:
-    if issubclass(learner_class, mixin):
-        return learner_class
-    members = {"__module__": learner_class.__module__}
-    return type(learner_class.__name__, (mixin, learner_class), members)
 
 
 def extended(learner_class: type) -> type:

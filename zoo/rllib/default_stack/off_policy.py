@@ -8,6 +8,8 @@ from ray.rllib.core.rl_module.apis import QNetAPI
 
 from ...spaces.actions import ActionLayout
 from ..common.adapter import returns_in
+from ..common.model_config import ALGORITHM
+from ..common.versions import require_unconfigured_off_policy
 
 Batch = Mapping[str, Any]
 
@@ -32,6 +34,8 @@ class OffPolicy(QNetAPI):
         super().setup()
 
     def _require_trainable(self, batch: Batch) -> None:
+        if ALGORITHM not in self.model_config:
+            require_unconfigured_off_policy(self.algorithm)
         batch_axes = 2 if self.wiring.network.is_recurrent else 1
         for column in (Columns.OBS, Columns.NEXT_OBS):
             self.wiring.require_trainable(batch[column], batch, batch_axes, returns_in(batch))

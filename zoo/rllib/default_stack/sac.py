@@ -1,17 +1,14 @@
 """What SAC needs of a module."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import torch
 from gymnasium import spaces
 from ray.rllib.algorithms.sac import sac_learner as sac
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.distribution.torch.torch_distribution import (
-    TorchDeterministic,
-    TorchSquashedGaussian,
-)
 from torch import Tensor, nn
+from torch.distributions import TanhTransform
 from torch.func import functional_call
 
 from ...core.gates import tie
@@ -20,15 +17,28 @@ from ...core.options import Options
 from ...layers.inputs import Inputs
 from ...spaces.actions import ILLEGAL_LOGIT
 from ...spaces.parts import Part
+from ..common.versions import TorchDeterministic, TorchSquashedGaussian, require_discrete_sac
 from .off_policy import Batch, OffPolicy
 
 _POLICY_HEADS = "policy_head", "extra_head"
 
 
 class SquashedGaussian(TorchSquashedGaussian):
-    def to_deterministic(self) -> TorchDeterministic:
+    @classmethod
+    def from_logits(cls, logits: Tensor, **kwargs: Any) -> Self:
+        normal = TorchSquashedGaussian.from_logits(logits)._dist
+        return cls(normal.loc, normal.scale, **kwargs)
+
+    def to_deterministic(self) -> Any:
         """RLlib's own leaves out the tanh."""
         return TorchDeterministic(loc=self.loc.tanh())
+
+    def draw(self) -> tuple[Tensor, Tensor]:
+        """An action with a gradient, and its log-probability, which is exact on a bound too."""
+        raw = self._dist.rsample()
+        action = raw.tanh()
+        logps = self._dist.log_prob(raw) - TanhTransform().log_abs_det_jacobian(raw, action)
+        return action, logps.sum(-1)
 
 
 class ForSAC(OffPolicy):
@@ -50,7 +60,9 @@ class ForSAC(OffPolicy):
     def setup(self) -> None:
         self._options: Options = replace(self._options, vf_share_layers=False)
         super().setup()
-        if not self._is_discrete:
+        if self._is_discrete:
+            require_discrete_sac()
+        else:
             self.action_dist_cls = SquashedGaussian
 
     def compute_q_values(self, batch: Batch) -> Tensor:
@@ -90,14 +102,14 @@ class ForSAC(OffPolicy):
                     next_logits
                 )
             else:
-                next_draw = SquashedGaussian.from_logits(next_logits).sample_and_logp()
+                next_draw = SquashedGaussian.from_logits(next_logits).draw()
                 following[Columns.ACTIONS], outputs["logp_next_resampled"] = next_draw
-            outputs[sac.QF_TARGET_NEXT] = self.forward_target(following)
+            outputs["q_target_next"] = self.forward_target(following)
         if self._is_discrete:
             outputs[sac.ACTION_PROBS], outputs[sac.ACTION_LOG_PROBS] = _chances(logits)
         else:
             distribution = SquashedGaussian.from_logits(logits)
-            actions, outputs["logp_resampled"] = distribution.rsample_and_logp()
+            actions, outputs["logp_resampled"] = distribution.draw()
             outputs["q_curr"] = _lowest(self._q_values(network, x, actions, trains=False))
         return outputs | self._learn_from(run, batch)
 

@@ -8,6 +8,7 @@ from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.serialization import _deserialize_ndarray
 
 from ...weights.snapshot import Filter
+from ..common.versions import SUM_OF_SQUARES
 from .older_ray import filter_deviation
 
 
@@ -20,9 +21,7 @@ def read_filter(state: Mapping[str, Any], *keys: str) -> Filter:
     if "std_array" in stored:
         std = filter_deviation(count, mean, stored["std_array"])
     else:
-        statistics = RunningStat()
-        vars(statistics).update(stored)
-        std = statistics.std
+        std = np.sqrt(np.float32(stored["sum_sq_diff_array"] / max(count - 1, 1)))
     mean, std = (np.ravel(array).astype(np.float64) for array in (mean, std))
     centres, scales, clip = (state[key] for key in keys)
     return Filter(count, mean, std, centres, scales, None if clip == np.inf else clip)
@@ -33,6 +32,6 @@ def set_statistics(rllib_filter: Any, trained: Filter) -> None:
     statistics.num_pushes = trained.count
     statistics.mean_array[...] = trained.mean.reshape(statistics.shape)
     squares = trained.std**2 * max(trained.count - 1, 0)
-    statistics.sum_sq_diff_array[...] = squares.reshape(statistics.shape)
+    getattr(statistics, SUM_OF_SQUARES)[...] = squares.reshape(statistics.shape)
     rllib_filter.running_stats = statistics
     rllib_filter.reset_buffer()

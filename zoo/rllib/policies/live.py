@@ -10,6 +10,7 @@ from ray.rllib.core.rl_module import MultiRLModule, RLModule
 
 from ..common.kinds import has_network, is_modelv2_class, is_policy, model_of
 from ..common.tf_variables import session_of
+from ..common.versions import pipeline_of
 from .pipelines import FILTER, is_trained, module_handling
 from .saved import Saved, saved_module, without_network
 
@@ -39,12 +40,6 @@ def policies_of(holder: Any) -> dict[str, Any]:
     if isinstance(holder, Algorithm) and holder.learner_group is None:
         return {key: holder.get_policy(key) for key in sorted(holder.env_runner.policy_map.keys())}
     return {DEFAULT_MODULE_ID: holder} if is_policy(holder) else {}
-
-
-def pipeline_of(algorithm: Algorithm) -> Any:
-    """The driver's env-to-module pipeline, which is what checkpoints store. Offline, None."""
-    runner = algorithm.env_runner
-    return algorithm.env_to_module_connector if runner is None else runner._env_to_module
 
 
 def read_live(holder: Any) -> dict[str, Saved]:

@@ -34,7 +34,7 @@ def weights_file(module_folder: Path) -> Path:
 
 
 def filter_deviation(count: int, mean: Any, squares: Any) -> Any:
-    """From what up to Ray 2.44 was called `std_array`, and is a sum of squares."""
+    """From what up to Ray 2.47 was called `std_array`, and is a sum of squares."""
     return np.sqrt(squares / (count - 1)) if count > 1 else np.abs(mean)
 
 

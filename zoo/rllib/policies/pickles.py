@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from ..common.versions import installed_name
 from .bytecode import is_native
 from .older_ray import current_name
 from .stand_ins import Missing, OtherPython, is_stand_in, stand_in, unpickling
@@ -69,7 +70,7 @@ class _Unpickler(pickle.Unpickler):
         if module.partition(".")[0] in _NOT_LOADED:
             return stand_in(f"{module}.{name}")
         try:
-            found = super().find_class(*current_name(module, name))
+            found = super().find_class(*installed_name(*current_name(module, name)))
         except (ImportError, AttributeError):
             return stand_in(f"{module}.{name}")
         if "cloudpickle" in module:

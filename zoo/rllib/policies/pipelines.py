@@ -8,11 +8,10 @@ from typing import Any
 from gymnasium import spaces
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors import env_to_module
-from ray.rllib.connectors.common.flatten_observations import FlattenObservations
-from ray.rllib.connectors.common.frame_stacking import FrameStacking
 
 from ...spaces.parts import Space, parts_of
 from ...weights.snapshot import Handling
+from ..common.versions import FlattenObservations, FrameStacking
 from ..default_stack.connectors import PrepareLiveStep
 from ..default_stack.env_runner import DEFAULT_TO_MODULE, BatchForModule
 from ..default_stack.filters import MeanStdFilter, MergeFor

@@ -15,10 +15,11 @@ from ...weights.report import TransferReport
 from ...weights.snapshot import Filter, Found
 from ..common.adapter import wiring_of
 from ..common.kinds import is_live
-from ..default_stack.base import holds_modelv2
+from ..common.versions import pipeline_of
+from ..default_stack.base import BaseModule
 from .copies import for_each_copy, on_learners, on_runners, wait_for_learners
 from .filters import set_statistics
-from .live import map_models, pipeline_of, read_live
+from .live import map_models, read_live
 from .saved import copy_weights
 
 _BUILD_AGAIN = (
@@ -101,9 +102,13 @@ def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
 
 
 def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
-    if wiring := wiring_of(model):
-        return freezable_in(wiring.network), frozen_in(wiring.network)
-    return (freezable_in(model.model), frozen_in(model.model)) if holds_modelv2(model) else None
+    if isinstance(model, BaseModule):
+        network = model.own_network
+    elif wiring := wiring_of(model):
+        network = wiring.network
+    else:
+        return None
+    return freezable_in(network), frozen_in(network)
 
 
 def _apply(target: Any, policy_id: str, fitted: Fit) -> TransferReport:

@@ -6,6 +6,7 @@ from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 import zoo
 from zoo_tests.cases import MIXED_ACTIONS, floats
 from zoo_tests.helpers import assert_close
+from zoo_tests.older_ray.installed import is_before
 
 OURS = zoo.build("zoo_fc", floats(1), MIXED_ACTIONS).get_train_action_dist_cls()
 SIZE = OURS.required_input_dim(MIXED_ACTIONS)
@@ -19,7 +20,8 @@ def test_agrees_with_rllibs_where_that_works():
     assert_close(ours.logp(action), theirs.logp(action))
     assert_close(ours.entropy(), theirs.entropy())
     assert_close(ours.kl(OURS.from_logits(other)), theirs.kl(stock.from_logits(other)))
-    assert_close(ours.to_deterministic().sample(), theirs.to_deterministic().sample())
+    if not is_before("2.52"):  # Its greedy MultiDiscrete actions were transposed.
+        assert_close(ours.to_deterministic().sample(), theirs.to_deterministic().sample())
 
 
 @pytest.mark.parametrize("rows", [(1,), (5,), (5, 1), (1, 5)])

@@ -10,6 +10,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 import zoo
 from zoo_tests.helpers import base_config
+from zoo_tests.older_ray.installed import since
 from zoo_tests.runs import config_for
 
 
@@ -110,7 +111,10 @@ class OneDecision(gymnasium.Env):
 @pytest.mark.parametrize(
     ("name", "environments", "is_folded", "prize", "best"),
     [
-        *(("zoo_gated", 8, is_folded, 10, 1) for is_folded in (False, True)),
+        pytest.param(
+            "zoo_gated", 8, False, 10, 1, marks=since("2.56", "PPO ignores a cut's value.")
+        ),
+        ("zoo_gated", 8, True, 10, 1),
         *(("zoo_gated", 8, is_folded, 25, 0) for is_folded in (False, True)),
         ("zoo_gated", 1, True, 0, 1),
         ("zoo_lstm", 8, True, 10, 1),

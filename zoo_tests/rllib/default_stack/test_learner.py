@@ -8,6 +8,7 @@ from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from torch import nn
 
 import zoo
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.cases import CASES, floats, pixels
 from zoo_tests.helpers import assert_close, noise_config, small, trained_model_of, weights_of
 from zoo_tests.own_network import Plain
@@ -47,9 +48,8 @@ class Unchanged(PPOTorchLearner):
 def test_frozen_features_are_found_once_a_batch(build_algo, options):
     weights, passes = [], []
     for learner_class in (PPOTorchLearner, Unchanged):
-        config = noise_config("new", CASES["image and vectors"]).learners(
-            learner_class=learner_class
-        )
+        config = noise_config("new", CASES["image and vectors"])
+        set_learner(config, learner_class=learner_class)
         algorithm = build_algo(
             zoo.configure(config, "zoo_impala", **small("zoo_impala"), **options)
         )

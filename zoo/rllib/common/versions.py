@@ -1,0 +1,274 @@
+"""All that differs between the versions of Ray that the zoo runs on.
+
+Each difference is found by what RLlib has or does. A number appears only to tell users what to get.
+"""
+
+import inspect
+import logging
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import ray
+import torch
+import tree
+from gymnasium.spaces import Discrete
+from packaging.version import Version
+from ray.rllib import env
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.sac import sac_learner
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
+from ray.rllib.core.rl_module.torch import TorchRLModule as RLlibsModule
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.utils.filter import RunningStat
+from ray.rllib.utils.postprocessing.value_predictions import compute_value_targets
+from ray.rllib.utils.postprocessing.zero_padding import split_and_zero_pad
+from ray.rllib.utils.spaces.space_utils import BatchedNdArray, unbatch
+from torch import Tensor
+
+from .adapter import wiring_of
+from .background import is_in_an_actor
+
+logger = logging.getLogger(__name__)
+
+NEWEST_TESTED = (2, 61)
+
+if Version(ray.__version__).release[:2] > NEWEST_TESTED and not is_in_an_actor():
+    logger.warning(
+        "Ray %s is newer than any that this release of the zoo was tested on. If something goes "
+        "wrong, upgrade the zoo, or install 'ray[rllib]==%d.%d.*'.",
+        ray.__version__,
+        *NEWEST_TESTED,
+    )
+
+
+# Names that have moved.
+
+_DISTRIBUTIONS = "ray.rllib.core.distribution"
+_CONNECTORS = "ray.rllib.connectors"
+_EARLIER_MODULES = {
+    f"{_DISTRIBUTIONS}.distribution": "ray.rllib.models.distributions",
+    f"{_DISTRIBUTIONS}.torch.torch_distribution": "ray.rllib.models.torch.torch_distributions",
+    f"{_CONNECTORS}.common.flatten_observations": (
+        f"{_CONNECTORS}.env_to_module.flatten_observations"
+    ),
+}
+
+
+def installed_name(module: str, name: str) -> tuple[str, str]:
+    """Where this Ray keeps what the newest keeps under that name."""
+    if module in _EARLIER_MODULES:
+        try:
+            import_module(module)
+        except ModuleNotFoundError:
+            return _EARLIER_MODULES[module], name
+    if name.lstrip("_") == "FrameStacking" and module == f"{_CONNECTORS}.common.frame_stacking":
+        return module, "_" * (not hasattr(import_module(module), "FrameStacking")) + "FrameStacking"
+    return module, name
+
+
+def _find(module: str, name: str) -> Any:
+    module, name = installed_name(module, name)
+    return getattr(import_module(module), name)
+
+
+Distribution = _find(f"{_DISTRIBUTIONS}.distribution", "Distribution")
+TorchCategorical, TorchDeterministic, TorchDiagGaussian, TorchSquashedGaussian = (
+    _find(f"{_DISTRIBUTIONS}.torch.torch_distribution", f"Torch{kind}")
+    for kind in ("Categorical", "Deterministic", "DiagGaussian", "SquashedGaussian")
+)
+FlattenObservations = _find(f"{_CONNECTORS}.common.flatten_observations", "FlattenObservations")
+FrameStacking = _find(f"{_CONNECTORS}.common.frame_stacking", "FrameStacking")
+
+SINGLE_SPACES = getattr(env, "INPUT_ENV_SINGLE_SPACES", None)
+"""The key of one environment's spaces. A Ray without it gives every env runner an environment."""
+SUM_OF_SQUARES = "std_array" if hasattr(RunningStat(), "std_array") else "sum_sq_diff_array"
+"""The attribute of a filter's statistics."""
+
+
+def pipeline_of(algorithm: Any) -> Any:
+    """The driver's env-to-module pipeline, which is what checkpoints store. Offline, None."""
+    runner = algorithm.env_runner_group and algorithm.env_runner
+    return runner._env_to_module if runner else getattr(algorithm, "env_to_module_connector", None)
+
+
+def set_learner(config: AlgorithmConfig, **settings: Any) -> AlgorithmConfig:
+    """Sets `learner_class` or `learner_connector`."""
+    has_moved = "learner_class" in inspect.signature(AlgorithmConfig.learners).parameters
+    return config.learners(**settings) if has_moved else config.training(**settings)
+
+
+# What an older Ray does otherwise, and the zoo makes up for.
+
+
+class _SwitchesModes(RLlibsModule):
+    """Acts in evaluation mode, and learns in training mode."""
+
+    def forward_inference(self, batch: Any, **kwargs: Any) -> Any:
+        return self._evaluating(self._forward_inference, batch, **kwargs)
+
+    def forward_exploration(self, batch: Any, **kwargs: Any) -> Any:
+        return self._evaluating(self._forward_exploration, batch, **kwargs)
+
+    def forward_train(self, batch: Any, **kwargs: Any) -> Any:
+        self.train()
+        return super().forward_train(batch, **kwargs)
+
+    def _evaluating(self, forward: Callable[..., Any], batch: Any, **kwargs: Any) -> Any:
+        was_training = self.training
+        self.eval()
+        try:
+            return forward(batch, **kwargs)
+        finally:
+            self.train(was_training)
+
+
+TorchRLModule: Any = RLlibsModule if "forward_inference" in vars(RLlibsModule) else _SwitchesModes
+
+
+def bootstraps_cut_episodes() -> bool:
+    """Whether PPO's value target for the last step of a cut episode counts the next value."""
+    values, nothing, is_cut = np.array([0.0, 1.0]), np.zeros(2), np.array([1.0, 0.0])
+    return compute_value_targets(values, nothing, nothing, is_cut, gamma=1, lambda_=1)[0] == 1
+
+
+class FoldedValueTargets(ConnectorV2):
+    """Runs before an older RLlib's GAE, whose formula cannot discount a row by its length.
+
+    It makes each row an episode of its own, whose reward is the right target.
+    """
+
+    def __init__(self, gamma: float, lambda_: float) -> None:
+        super().__init__(gamma=gamma, lambda_=lambda_)
+        self._gamma, self._lambda = gamma, lambda_
+
+    @torch.no_grad()
+    def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        for module_id, columns in batch.items():
+            module = rl_module[module_id].unwrapped()
+            if (wiring := wiring_of(module)) and wiring.gate:
+                columns[Columns.REWARDS] = self._targets(module.compute_values(columns), columns)
+                columns[Columns.TERMINATEDS] = torch.ones_like(columns[Columns.TERMINATEDS])
+        return batch
+
+    def _targets(self, values: Tensor, columns: dict[str, Any]) -> Tensor:
+        """Padding comes only after the row that ends a chunk, and so reaches no real row."""
+        names = Columns.REWARDS, Columns.TERMINATEDS, Columns.TRUNCATEDS
+        now, rewards, ends, cuts = (
+            tensor.flatten().double().numpy(force=True)
+            for tensor in (values, *(columns[name] for name in names))
+        )
+        discounts = self._gamma * (1 - ends)
+        errors = rewards + discounts * np.append(now[1:], 0) - now
+        carried = discounts * self._lambda * (1 - cuts)
+        for row in reversed(range(len(errors) - 1)):
+            errors[row] += carried[row] * errors[row + 1]
+        return values + values.new_tensor(errors).view_as(values)
+
+
+def pads_nested_columns() -> bool:
+    """Whether RLlib can cut a Dict's or a Tuple's steps into sequences, if they come batched."""
+    try:
+        [padded] = split_and_zero_pad([{"entry": BatchedNdArray(np.zeros(2))}], max_seq_len=3)
+    except ValueError:
+        return False
+    return padded["entry"].shape == (3,)
+
+
+class UnbatchNestedColumns(AddObservationsFromEpisodesToBatch):
+    """Hands them over step by step instead. It is the last before RLlib's learner connectors."""
+
+    def __init__(self, *spaces: Any, **kwargs: Any) -> None:
+        super().__init__(*spaces, **kwargs | {"as_learner_connector": True})
+
+    def __call__(self, *, rl_module: Any, **kwargs: Any) -> dict[str, Any]:
+        batch = super().__call__(rl_module=rl_module, **kwargs)
+        for by_episode in batch.values() if rl_module.is_stateful() else ():
+            for key, items in by_episode.items():
+                by_episode[key] = [step for item in items for step in _steps_in(item)]
+        return batch
+
+
+def _steps_in(item: Any) -> list[Any]:
+    if tree.is_nested(item) and any(isinstance(x, BatchedNdArray) for x in tree.flatten(item)):
+        return unbatch(tree.map_structure(np.asarray, item))
+    return [item]
+
+
+@cache
+def env_runners_get_model_config() -> bool:
+    """Whether a single agent's module gets the config's `model_config` beside its spec's."""
+    config = PPOConfig().rl_module(
+        model_config={"probe": True}, rl_module_spec=RLModuleSpec(model_config={"own": True})
+    )
+    spaces = {DEFAULT_MODULE_ID: (Discrete(2), Discrete(2))}
+    return "probe" in config.get_rl_module_spec(spaces=spaces).model_config
+
+
+class GivesModelConfig:
+    """Comes before an env runner among the bases, and builds its module as a learner would."""
+
+    config: Any
+
+    def make_module(self) -> None:
+        spec = self.config._rl_module_spec
+        if isinstance(spec, MultiRLModuleSpec):
+            spec = spec.rl_module_specs.get(DEFAULT_MODULE_ID)
+        if spec and not env_runners_get_model_config():
+            spec.model_config = self.config.model_config | spec._get_model_config()
+        super().make_module()  # type: ignore[misc]
+
+
+# What an older Ray cannot do.
+
+
+class OlderRayError(ValueError):
+    pass
+
+
+def _require(is_there: bool, feature: str, version: str, other_way: str = "") -> None:
+    if not is_there:
+        raise OlderRayError(
+            f"{feature} needs Ray {version} or later, and this is Ray {ray.__version__}. Run pip "
+            f"install 'ray[rllib]>={version}'{other_way and f', or {other_way}'}."
+        )
+
+
+def require_discrete_sac() -> None:
+    _require(hasattr(sac_learner, "ACTION_PROBS"), "SAC with Discrete actions", "2.49")
+
+
+def require_unconfigured_off_policy(algorithm: str) -> None:
+    """Its env runners would not learn which algorithm they explore for."""
+    feature = f"{algorithm} with a zoo module in an RLModuleSpec"
+    _require(env_runners_get_model_config(), feature, "2.53", "use zoo.configure(config, name)")
+
+
+def replays_nested_observations() -> bool:
+    """Whether a replay buffer can join the chunks of an episode with a Dict or a Tuple."""
+    first, second = (
+        SingleAgentEpisode("same", observations=[{"entry": np.zeros(2)}], len_lookback_buffer=0)
+        for _ in range(2)
+    )
+    try:
+        first.concat_episode(second)
+    except ValueError:
+        return False
+    return True
+
+
+def require_nested_replay() -> None:
+    feature = "DQN or SAC on Dict or Tuple observations, such as those with a mask,"
+    _require(replays_nested_observations(), feature, "2.51")
+
+
+def require_offline_sequences(config: AlgorithmConfig) -> None:
+    draws_them = hasattr(config, "prelearner_use_recorded_module_states")
+    _require(draws_them, "BC or MARWIL with a model that has memory", "2.54")
