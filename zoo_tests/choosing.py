@@ -4,6 +4,8 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
+from zoo_tests.older_ray.installed import is_before
+
 
 class Choosing(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
@@ -40,6 +42,8 @@ class Jobs(Choosing):
         jobs[~flags] = np.nan
         wants_longest = random.integers(2)
         best = (np.nanargmax if wants_longest else np.nanargmin)(jobs[:, 0])
+        if is_before("2.48"):  # It refuses a first observation that is outside its space.
+            jobs[~flags] = 1000
         return {"flags": flags.astype(np.int8), "jobs": jobs, "wants_longest": wants_longest}, best
 
 

@@ -1,8 +1,10 @@
+import ctypes
 import gc
 import inspect
 import itertools
 import logging
 import random
+import threading
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -76,6 +78,16 @@ def _seeded(monkeypatch):
     random.seed(0)
 
 
+@pytest.fixture(autouse=True)
+def _no_polling_threads():
+    """An older APPO's or IMPALA's thread outlives `stop`, and would slow every later test."""
+    yield
+    for thread in threading.enumerate() if is_before("2.56") else ():
+        if thread.name == "_LearnerThread":
+            end = ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(*end)
+
+
 @pytest.fixture(scope="session")
 def ray_cluster():
     # More CPUs than a small machine has, so that two runners and two learners fit.
@@ -116,7 +128,8 @@ def trained(ray_cluster, tmp_path_factory):
             algorithm = runs.CONFIGS[name]().build_algo()
             cleanup.callback(algorithm.stop)
             done = runs.train_and_save(algorithm, tmp_path_factory.mktemp("checkpoint"))
-            if algorithm.learner_group:  # APPO's thread would poll, and slow every later test.
+            if algorithm.learner_group and not is_before("2.56"):
+                # APPO's thread would poll, and slow every later test.
                 algorithm.learner_group.foreach_learner(lambda learner: learner.shutdown())
             return done
 

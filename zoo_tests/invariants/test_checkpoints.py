@@ -14,6 +14,7 @@ from ray.rllib.connectors.env_to_module import MeanStdFilter
 import zoo
 from zoo.rllib.config.start_weights import pending_sources
 from zoo_tests.helpers import STACKS, with_filter
+from zoo_tests.older_ray.installed import since
 from zoo_tests.runs import SCALED, config_for, train_and_save, two_players
 
 from .played import SETUPS, config_of, played
@@ -101,6 +102,7 @@ def test_several_policies(build_algo, tmp_path, stack):
 
 
 @pytest.mark.parametrize("stack", STACKS)
+@since("2.45", "The driver always has an env runner.")
 def test_remote_env_runners(build_algo, tmp_path, stack):
     def configure(**source):
         config = with_filter(config_for(stack, SCALED))

@@ -8,7 +8,7 @@ from examples import connect_four, power_grid
 def test_connect_four_learns(ray_cluster):
     # By sampling, since greedy play wins four games of five with no training at all.
     untrained, trained = connect_four.train(steps=8000, seed=0)
-    assert connect_four.win_rate(untrained, 100, explore=True) < 0.6
+    assert connect_four.win_rate(untrained, 400, explore=True) < 0.6
     assert connect_four.win_rate(trained, 100, explore=True) > 0.6
 
 

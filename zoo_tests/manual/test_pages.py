@@ -13,6 +13,7 @@ from zoo.cli.parser import make_parser
 from zoo.cli.recipes import RECIPES
 from zoo.registry import lookup, torch_models
 from zoo.rllib.common.algorithms import ALGORITHMS
+from zoo.rllib.common.versions import OlderRayError
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -57,8 +58,8 @@ def test_a_models_algorithms(name):
                     ALGORITHMS[algorithm]().offline_data(input_read_episodes=True), name, gate=gate
                 )
             )
-        except ValueError:
-            return False
+        except ValueError as refusal:
+            return isinstance(refusal, OlderRayError)
 
     cell = f"| {', '.join(filter(is_accepted, ALGORITHMS))} |"
     assert f"| algorithms {cell}" in read(f"models/{name.removeprefix('zoo_')}")

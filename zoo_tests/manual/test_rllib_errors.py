@@ -13,6 +13,7 @@ from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
 
 from zoo_tests.cases import floats, pixels
 from zoo_tests.helpers import base_config, use
+from zoo_tests.older_ray.installed import since
 from zoo_tests.runs import VECTOR, config_for
 
 
@@ -93,6 +94,7 @@ def test_the_page_quotes_these_and_no_others():
 
 
 @pytest.mark.parametrize("message", CAUSES)
+@since("2.61", "The page quotes the newest Ray.")
 def test_rllib_gives_the_message(build_algo, message):
     with pytest.raises(Exception, match=re.escape(message)):
         build_algo(CAUSES[message]()).train()

@@ -22,6 +22,7 @@ from zoo.cli import main
 from zoo_tests.acting.test_onnx import assert_matches_torch
 from zoo_tests.cases import MIXED_ACTIONS, flags, floats, masked, pixels
 from zoo_tests.helpers import weights_of, with_filter
+from zoo_tests.older_ray.installed import is_before
 from zoo_tests.runs import (
     NESTED,
     PREVIOUS,
@@ -146,7 +147,7 @@ def test_one_of_popgyms(build_algo, tmp_path, name):
 
 
 @pytest.mark.parametrize("case", STOCK)
-def test_rllibs_own_models_load_and_export(build_algo, tmp_path, case):
+def test_rllibs_own_models_load_and_export(build_algo, tmp_path, capsys, case):
     spaces, settings = STOCK[case]
     config = config_for("old", spaces).training(model={"max_seq_len": 4} | settings)
     config = with_filter(config) if case == "use_lstm" else config
@@ -155,6 +156,10 @@ def test_rllibs_own_models_load_and_export(build_algo, tmp_path, case):
     assert_plays(zoo.load(run.folder), episodes, TOLERANCE)
     assert_plays(zoo.load(run.algorithm), episodes, TOLERANCE)
 
-    assert main(["export", str(run.folder), "--out", str(file)]) == 0
+    status = main(["export", str(run.folder), "--out", str(file)])
+    if case == "use_attention" and is_before("2.54"):
+        assert "use_attention needs Ray 2.54" in capsys.readouterr().err
+        return
+    assert status == 0
     steps = [[*zip(*step, strict=True)][:2] for step in zip(*episodes[:3], strict=False)]
     assert_matches_torch(run.folder, file, [(list(seen), list(paid)) for seen, paid in steps])

@@ -38,6 +38,7 @@ from zoo_tests.helpers import (
     weights_of,
     with_filter,
 )
+from zoo_tests.older_ray.installed import is_before
 from zoo_tests.runs import PREVIOUS
 
 from .test_algorithms import replaying
@@ -201,6 +202,8 @@ def test_a_terminal_observation_of_several_agents(build_algo, caplog):
 )
 @pytest.mark.parametrize("at", [0, 6])  # Folding shows both to the critic.
 def test_an_idle_step(build_algo, caplog, route, name, at):
+    if (route, at) == ("new", 0) and is_before("2.48"):
+        pytest.skip("RLlib refuses a first observation that is outside its space.")
     config = faulty(route, at=at, rings_at=1, ends=(False, True))
     algorithm = build_algo(zoo.configure(config, name, **small(name) | {"gate": GATE}))
     assert_goes_on(algorithm, caplog, "'price' holds NaN or inf on an idle step")

@@ -16,6 +16,7 @@ from zoo.rllib.policies.copies import wait_for_learners
 from zoo_tests.cases import MIXED_ACTIONS, Case
 from zoo_tests.envs import Noise
 from zoo_tests.helpers import ROUTES, noise_config, small, use, weights_of
+from zoo_tests.older_ray.installed import since
 from zoo_tests.rllib.test_algorithms import replaying
 
 CASE = Case("", Box(1, 2, (3,)), Discrete(2))
@@ -70,7 +71,12 @@ def test_it_falls_and_padding_is_left_out(build_algo, route):
     assert_falls(build_algo(use(config, route, "my_lstm", max_seq_len=6, **small("my_lstm"))))
 
 
-@pytest.mark.parametrize("name", ["APPO", "IMPALA", "DQN", "SAC"])
+LATE = since("2.56", "The first report comes after 20 updates, when most of the fall is over.")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param("APPO", marks=LATE), pytest.param("IMPALA", marks=LATE), "DQN", "SAC"]
+)
 def test_it_falls_under_other_algorithms(build_algo, name):
     algorithm = ALGORITHMS[name]
     if algorithm in (DQNConfig, SACConfig):

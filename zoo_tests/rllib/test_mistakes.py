@@ -114,7 +114,9 @@ def test_spaces_that_rllib_would_trip_over_first(build_algo, stack, spaces, mess
 @pytest.mark.parametrize("stack", STACKS)
 def test_a_remote_runners_error_reaches_the_user(build_algo, stack):
     config = use(base_config(stack).env_runners(num_env_runners=1), stack, "zoo_masked")
-    with pytest.raises(RuntimeError, match="The observation has no mask 'action_mask'"):
+    with pytest.raises(
+        (RuntimeError, ValueError), match="The observation has no mask 'action_mask'"
+    ):
         build_algo(config)
 
 

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from ...acting.onnx import export_onnx
+from ...rllib.common.versions import exporting
 from ...rllib.policies.actors import open_actor
 from ..errors import UsageError, mistakes_as_usage_errors
 
@@ -16,6 +17,7 @@ def run(arguments: Namespace) -> int:
     with mistakes_as_usage_errors():
         actor = open_actor(arguments.checkpoint, arguments.module_id, arguments.agent_id)
         out.parent.mkdir(parents=True, exist_ok=True)
-        inputs, outputs = export_onnx(actor, out)
+        with exporting(actor):
+            inputs, outputs = export_onnx(actor, out)
     print(f"Wrote {out}\nInputs:  {', '.join(inputs)}\nOutputs: {', '.join(outputs)}")
     return 0

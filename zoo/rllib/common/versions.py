@@ -1,13 +1,15 @@
 """All that differs between the versions of Ray that the zoo runs on.
 
-Each difference is found by what RLlib has or does. A number appears only to tell users what to get.
+Each difference is found by what RLlib has or does. The numbers are for telling users what to get.
 """
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sized
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.postprocessing.value_predictions import compute_value_targets
 from ray.rllib.utils.postprocessing.zero_padding import split_and_zero_pad
+from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
 from ray.rllib.utils.spaces.space_utils import BatchedNdArray, unbatch
 from torch import Tensor
 
@@ -133,6 +136,17 @@ class _SwitchesModes(RLlibsModule):
 TorchRLModule: Any = RLlibsModule if "forward_inference" in vars(RLlibsModule) else _SwitchesModes
 
 
+def wait_for_a_batch(thread: Any, frames: list[FrameType]) -> FrameType | None:
+    """The call in which APPO's or IMPALA's thread waits, if it does. The innermost comes first."""
+    if blocking := [frame for frame in frames if frame.f_code.co_name == "get"]:
+        return blocking[0]
+    # An older one polls its queue.
+    polling = next(x for x in frames if x.f_code.co_name not in ("sample", "__len__"))
+    queue = getattr(thread, "_in_queue", None)
+    is_empty = isinstance(queue, Sized) and not len(queue)
+    return polling if is_empty and polling.f_code.co_name == "step" else None
+
+
 def bootstraps_cut_episodes() -> bool:
     """Whether PPO's value target for the last step of a cut episode counts the next value."""
     values, nothing, is_cut = np.array([0.0, 1.0]), np.zeros(2), np.array([1.0, 0.0])
@@ -208,7 +222,7 @@ def env_runners_get_model_config() -> bool:
     config = PPOConfig().rl_module(
         model_config={"probe": True}, rl_module_spec=RLModuleSpec(model_config={"own": True})
     )
-    spaces = {DEFAULT_MODULE_ID: (Discrete(2), Discrete(2))}
+    spaces: Any = {DEFAULT_MODULE_ID: (Discrete(2), Discrete(2))}
     return "probe" in config.get_rl_module_spec(spaces=spaces).model_config
 
 
@@ -272,3 +286,28 @@ def require_nested_replay() -> None:
 def require_offline_sequences(config: AlgorithmConfig) -> None:
     draws_them = hasattr(config, "prelearner_use_recorded_module_states")
     _require(draws_them, "BC or MARWIL with a model that has memory", "2.54")
+
+
+def require_replayed_sequences() -> None:
+    """The only buffer that gives them failed to sum up its own metrics."""
+    buffer = EpisodeReplayBuffer()
+    steps = {"observations": [0, 0], "actions": [0], "rewards": [0.0], "len_lookback_buffer": 0}
+    buffer.add([SingleAgentEpisode(**steps)])
+    try:
+        for _ in range(2):
+            buffer.sample(num_items=1, n_step=1, sample_episodes=True)
+            buffer.get_metrics()
+    except ValueError:
+        _require(False, "DQN with a model that has memory", "2.47")
+
+
+@contextmanager
+def exporting(model: torch.nn.Module) -> Iterator[None]:
+    """Names the cause, if the export fails on an older RLlib's attention layers."""
+    try:
+        yield
+    except ValueError:
+        if any(type(layer).__name__ == "GTrXLNet" for layer in model.modules()):
+            is_new = Version(ray.__version__) >= Version("2.54")
+            _require(is_new, "An ONNX file of RLlib's use_attention", "2.54")
+        raise

@@ -8,7 +8,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils.replay_buffers import PrioritizedEpisodeReplayBuffer
 
 from ..common.algorithms import IMITATING, WITHOUT_MEMORY, require_sequences
-from ..common.versions import require_offline_sequences
+from ..common.versions import require_offline_sequences, require_replayed_sequences
 from .record import Record
 
 _LENGTH = "max_seq_len"
@@ -42,6 +42,7 @@ def require_source_of_sequences(config: AlgorithmConfig, algorithm: str, length:
             f"{kind.__name__} is a prioritized buffer, and so gives only single steps. For a model "
             "with memory, extend EpisodeReplayBuffer instead."
         )
+    require_replayed_sequences()
 
 
 def draw_sequences(config: AlgorithmConfig, record: Record, algorithm: str, length: int) -> None:

@@ -6,7 +6,10 @@ import numpy as np
 import tree
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
-from ray.rllib.connectors.learner import GeneralAdvantageEstimation
+from ray.rllib.connectors.learner import (
+    AddColumnsFromEpisodesToTrainBatch,
+    GeneralAdvantageEstimation,
+)
 from ray.rllib.core.learner.learner import POLICY_LOSS_KEY
 
 from ..common.versions import FoldedValueTargets, bootstraps_cut_episodes
@@ -27,6 +30,10 @@ class ZooPPOLearner(PPOTorchLearner):
         if type(self) is ZooPPOLearner:
             self._learner_connector.insert_before(GeneralAdvantageEstimation, AddFrozenFeatures())
         if not bootstraps_cut_episodes():
+            # Folding adds its flags of cuts, and RLlib would then add no other module's.
+            self._learner_connector.insert_before(
+                FoldIdleSteps, AddColumnsFromEpisodesToTrainBatch()
+            )
             targets = FoldedValueTargets(self.config.gamma, self.config.lambda_)
             self._learner_connector.insert_before(GeneralAdvantageEstimation, targets)
 

@@ -37,8 +37,8 @@ class SquashedGaussian(TorchSquashedGaussian):
         """An action with a gradient, and its log-probability, which is exact on a bound too."""
         raw = self._dist.rsample()
         action = raw.tanh()
-        logps = self._dist.log_prob(raw) - TanhTransform().log_abs_det_jacobian(raw, action)
-        return action, logps.sum(-1)
+        stretch = TanhTransform().log_abs_det_jacobian(raw, action)  # type: ignore[no-untyped-call]
+        return action, (self._dist.log_prob(raw) - stretch).sum(-1)
 
 
 class ForSAC(OffPolicy):

@@ -11,6 +11,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core.rl_module import MultiRLModule
 
 from ..common.kinds import is_modelv2_class, is_policy
+from ..common.versions import wait_for_a_batch
 from .live import policies_of
 
 _LEARNER_PATIENCE_S = 120
@@ -75,13 +76,12 @@ def wait_for_learners(target: Any) -> None:
 def _wait_until_idle(owner: Any) -> None:
     """APPO and IMPALA go on learning in a thread after train() returns.
 
-    RLlib has no way to ask if it is done. It is, once one call of its queue's `get` lasts.
+    RLlib has no way to ask if it is done. It is, once one wait for a batch lasts.
     """
     thread: threading.Thread | None = getattr(owner, "_learner_thread", None)
     deadline, earlier_call = time.monotonic() + _LEARNER_PATIENCE_S, None
     while thread and thread.is_alive() and (top := sys._current_frames().get(thread.ident or 0)):
-        frames = (frame for frame, _ in traceback.walk_stack(top))
-        call = next((frame for frame in frames if frame.f_code.co_name == "get"), None)
+        call = wait_for_a_batch(thread, [frame for frame, _ in traceback.walk_stack(top)])
         if call is not None and call is earlier_call:
             return
         if time.monotonic() > deadline:
