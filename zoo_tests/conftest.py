@@ -128,7 +128,7 @@ def trained(ray_cluster, tmp_path_factory):
             algorithm = runs.CONFIGS[name]().build_algo()
             cleanup.callback(algorithm.stop)
             done = runs.train_and_save(algorithm, tmp_path_factory.mktemp("checkpoint"))
-            if algorithm.learner_group and not is_before("2.56"):
+            if algorithm.learner_group is not None and not is_before("2.56"):
                 # APPO's thread would poll, and slow every later test.
                 algorithm.learner_group.foreach_learner(lambda learner: learner.shutdown())
             return done
