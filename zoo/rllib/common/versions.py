@@ -30,6 +30,7 @@ from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule as RLlibsModule
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.filter import RunningStat
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME, stats
 from ray.rllib.utils.postprocessing.value_predictions import compute_value_targets
 from ray.rllib.utils.postprocessing.zero_padding import split_and_zero_pad
 from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
@@ -73,7 +74,8 @@ def installed_name(module: str, name: str) -> tuple[str, str]:
         except ModuleNotFoundError:
             return _EARLIER_MODULES[module], name
     if name.lstrip("_") == "FrameStacking" and module == f"{_CONNECTORS}.common.frame_stacking":
-        return module, "_" * (not hasattr(import_module(module), "FrameStacking")) + "FrameStacking"
+        is_public = hasattr(import_module(module), "FrameStacking")
+        return module, "FrameStacking" if is_public else "_FrameStacking"
     return module, name
 
 
@@ -145,6 +147,12 @@ def wait_for_a_batch(thread: Any, frames: list[FrameType]) -> FrameType | None:
     queue = getattr(thread, "_in_queue", None)
     is_empty = isinstance(queue, Sized) and not len(queue)
     return polling if is_empty and polling.f_code.co_name == "step" else None
+
+
+def count_restored_steps_once(algorithm: Any) -> None:
+    """An older RLlib's local env runner reports its restored total as if it were all new."""
+    if not (hasattr(stats, "LifetimeSumStats") or algorithm.config.num_env_runners):
+        algorithm.metrics.set_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), 0)
 
 
 def bootstraps_cut_episodes() -> bool:
@@ -248,7 +256,8 @@ class OlderRayError(ValueError):
 
 
 def _require(is_there: bool, feature: str, version: str, other_way: str = "") -> None:
-    if not is_there:
+    """A later Ray may have the feature in a form that no probe here knows."""
+    if not is_there and Version(ray.__version__) < Version(version):
         raise OlderRayError(
             f"{feature} needs Ray {version} or later, and this is Ray {ray.__version__}. Run pip "
             f"install 'ray[rllib]>={version}'{other_way and f', or {other_way}'}."
@@ -307,7 +316,6 @@ def exporting(model: torch.nn.Module) -> Iterator[None]:
     try:
         yield
     except ValueError:
-        if any(type(layer).__name__ == "GTrXLNet" for layer in model.modules()):
-            is_new = Version(ray.__version__) >= Version("2.54")
-            _require(is_new, "An ONNX file of RLlib's use_attention", "2.54")
+        is_other = all(type(layer).__name__ != "GTrXLNet" for layer in model.modules())
+        _require(is_other, "An ONNX file of RLlib's use_attention", "2.54")
         raise

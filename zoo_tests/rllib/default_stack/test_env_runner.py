@@ -8,12 +8,14 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import EnvToModulePipeline
 from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 
 import zoo
 from zoo.rllib.default_stack.env_runner import ActionsForEnv, BatchForModule, ZooEnvRunner
 from zoo_tests.cases import CASES, Case
 from zoo_tests.envs import Recorded
 from zoo_tests.helpers import noise_config, small, with_filter
+from zoo_tests.older_ray.installed import is_before
 from zoo_tests.runs import PREVIOUS, SCALED, config_for, two_players
 
 
@@ -92,9 +94,15 @@ class OwnRunner(SingleAgentEnvRunner):
 
 def test_it_replaces_no_other_runner(tmp_path):
     own = config_for("new").env_runners(env_runner_cls=OwnRunner)
-    assert zoo.configure(own, "zoo_fc").env_runner_cls is OwnRunner
-    for config in (two_players("new"), config_for("new").offline_data(output=str(tmp_path))):
-        assert zoo.configure(config, "zoo_fc").env_runner_cls is None
+    recording = config_for("new").offline_data(output=str(tmp_path))
+    configs = own, recording, two_players("new")
+    own, recording, game = (zoo.configure(x, "zoo_fc").env_runner_cls for x in configs)
+    assert game is None
+    if is_before("2.53"):  # They get a subclass, which hands the module its options.
+        assert issubclass(own, OwnRunner)
+        assert issubclass(recording, OfflineSingleAgentEnvRunner)
+    else:
+        assert (own, recording) == (OwnRunner, None)
 
 
 def test_a_later_change_that_needs_another_runner():
