@@ -44,6 +44,11 @@ class Actor(nn.Module):
             p.path for p in network.inputs if p not in network.actor_inputs and not p.is_previous
         }
 
+    @property
+    def filter(self) -> Filter | None:
+        """The one that it acts with."""
+        return self._filter
+
     def initial_state(self, rows: int) -> Any:
         first = self.decider.initial_state()
         if self.handling.frames > 1:

@@ -1,7 +1,9 @@
 """A trained policy that remembers its episode."""
 
+import os
 from collections.abc import Set
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from .actor import Actor
 from .arrays import as_numbers, cast
 from .bad_numbers import require_finite_inputs, require_finite_outputs
 from .batches import read_observations, zeros
+from .files import save_actor
 
 _PASS_BOOLEANS = "For a flag on each row, pass booleans: reset(np.asarray(flags, bool))."
 
@@ -71,6 +74,10 @@ class Agent:
             part.pick(action).numpy().astype(part.space.dtype) for part in actor.actions.parts
         )
         return nest(self.action_space, (array[0] if is_single else array for array in arrays))
+
+    def save(self, file: str | os.PathLike[str]) -> None:
+        """Write the policy as one .safetensors file, which `zoo.load` opens without Ray."""
+        save_actor(self._actor, Path(file).expanduser())
 
     @cached_property
     def _padder(self) -> Padder:

@@ -1,11 +1,17 @@
 """The model inside an actor. With memory, what goes in and out has a time axis too."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
+from ..core.exploring import epsilon_greedy
 from ..core.wiring import Wiring
 from ..spaces.parts import Space
+from ..weights.policy_file.format import Role
+
+_SAC_LOG_STDS = -5, 2  # RLlib's limits.
 
 
 class Decision(NamedTuple):
@@ -19,10 +25,22 @@ class Decision(NamedTuple):
 class Decider(nn.Module):
     """Runs a zoo network. A subclass can run any other kind of model."""
 
-    def __init__(self, model: nn.Module, wiring: Wiring | None) -> None:
+    model_space: Space | None = None
+    """What the network observes. None if the model has code that no policy file can name."""
+    role = Role()
+    unused: Mapping[str, Any] = {}
+    """Weights that belong to the policy, and that the model has no layer for."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        wiring: Wiring | None,
+        model_space: Space | None = None,
+        role: Role = role,
+    ) -> None:
         super().__init__()
         self.model: Any = model
-        self.wiring = wiring
+        self.wiring, self.model_space, self.role = wiring, model_space, role
 
     @property
     def previous_columns(self) -> dict[str, Space]:
@@ -37,6 +55,29 @@ class Decider(nn.Module):
         assert self.wiring
         run = self.wiring.start(self.model, observation, previous, state)
         logits = self.wiring.finish(run, observation)
+        value = run.values() if with_value else None
+        return Decision(self._choose(logits, explore), logits, value, run.next_state())
+
+    def _choose(self, logits: Tensor, explore: bool) -> Any:
+        assert self.wiring
         distribution = self.wiring.actions.distribution(logits)
-        action = distribution.sample() if explore else distribution.likeliest()
-        return Decision(action, logits, run.values() if with_value else None, run.next_state())
+        return distribution.sample() if explore else distribution.likeliest()
+
+
+class _DQNDecider(Decider):
+    def _choose(self, logits: Tensor, explore: bool) -> Tensor:
+        return epsilon_greedy(logits, self.role.epsilon) if explore else logits.argmax(dim=-1)
+
+
+class _SACDecider(Decider):
+    def _choose(self, logits: Tensor, explore: bool) -> Any:
+        assert self.wiring
+        if not self.wiring.actions.gaussians:
+            return super()._choose(logits, explore)
+        mean, log_std = logits.chunk(2, dim=-1)
+        std = log_std.clamp(*_SAC_LOG_STDS).exp()
+        return (torch.normal(mean, std) if explore else mean).tanh()
+
+
+DECIDERS = {"": Decider, "DQN": _DQNDecider, "SAC": _SACDecider}
+"""By role, for a network with no RLModule around it."""

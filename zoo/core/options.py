@@ -122,6 +122,14 @@ def plain(value: Any) -> Any:
     return value
 
 
+def fits(value: Any, hint: Any) -> bool:
+    try:
+        _check_type("", value, hint)
+    except ValueError:
+        return False
+    return True
+
+
 def _check_type(name: str, value: Any, hint: Any) -> None:
     try:
         # The list admits any hint: pydantic takes no config for a bare dataclass.

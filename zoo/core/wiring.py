@@ -182,7 +182,7 @@ class Wiring:
     def finish(self, run: Pass, observation: Any) -> Tensor:
         """The logits, with log-stds clamped and the mask applied. The idle action overrides it."""
         # Half precision cannot hold an illegal action's logit.
-        logits, present = run.logits().float(), self._present_actions(run.raw)
+        logits, present = run.logits().float(), self.present_actions(run.raw)
         logits = self.actions.constrained(logits, observation, present, self._report_huge)
         if run.decides is not None:
             idle_logits = constant(self.idle_logits, logits.device)
@@ -200,7 +200,7 @@ class Wiring:
             if first.entry and (present := flags.get(first.entry))
         }
 
-    def _present_actions(self, x: dict[str, Tensor]) -> dict[int, Tensor]:
+    def present_actions(self, x: dict[str, Tensor]) -> dict[int, Tensor]:
         found = {}
         for index, (flags, each) in self.flagged_choices.items():
             own = presence(flags, x).repeat_interleave(each, dim=-1)

@@ -121,6 +121,9 @@ def test_frames_are_stacked(build_algo, tmp_path, name):
     episodes = greedy_episodes(run.algorithm)
     assert_plays(zoo.load(run.folder), episodes)
     assert_plays(zoo.load(run.algorithm), episodes)
+    if name:
+        zoo.load(run.folder).save(tmp_path / "policy.safetensors")
+        assert_plays(zoo.load(tmp_path / "policy.safetensors"), episodes)
 
 
 def test_mistakes_in_acting():

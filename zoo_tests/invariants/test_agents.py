@@ -92,6 +92,11 @@ def test_one_observation(run, request, subtests):
         assert_replays(agent, run.episodes[:1], convert_reward=convert)
 
 
+def test_its_policy_file(run, tmp_path):
+    zoo.load(run.folder).save(tmp_path / "policy.safetensors")
+    assert_replays(zoo.load(tmp_path / "policy.safetensors"), run.episodes)
+
+
 def test_a_batch(run, subtests):
     agent = zoo.load(run.folder)
     for name, join in BATCHES.items():

@@ -9,6 +9,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor
 
+from ...core.exploring import epsilon_greedy
 from ...core.gates import tie
 from ...core.network import Network, Pass
 from ...spaces.actions import ILLEGAL_LOGIT, LOWEST_LOGIT
@@ -40,11 +41,9 @@ class ForDQN(OffPolicy):
     def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
         outputs = super()._forward(batch, t)
         scores = outputs[Columns.ACTION_DIST_INPUTS]
-        if t is not None:
-            explores = torch.rand_like(scores[..., :1]) < float(self._epsilon.update(t))
-            at_random = torch.rand_like(scores).masked_fill(scores == ILLEGAL_LOGIT, -1)
-            scores = torch.where(explores, at_random, scores)
-        return outputs | {Columns.ACTIONS: scores.argmax(dim=-1)}
+        if t is None:
+            return outputs | {Columns.ACTIONS: scores.argmax(dim=-1)}
+        return outputs | {Columns.ACTIONS: epsilon_greedy(scores, float(self._epsilon.update(t)))}
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         self._require_trainable(batch)

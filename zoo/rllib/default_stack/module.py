@@ -53,11 +53,15 @@ class ZooModule(TorchAdapter, BaseModule):
     settings: ClassVar[tuple[str, ...]] = ()
 
     def __new__(cls, *, model_config: Any = None, **kwargs: Any) -> Self:
+        return object.__new__(cls.serving(model_config))
+
+    @classmethod
+    def serving(cls, model_config: Any) -> type[Self]:
         """DQN and SAC show themselves by what they put into the model config."""
         for role in (ForDQN, ForSAC):
             if role.settings[0] in as_dict(model_config) and not issubclass(cls, role):
-                return object.__new__(_serving(role, cast(type, cls)))
-        return object.__new__(cls)
+                return _serving(role, cast(type, cls))
+        return cls
 
     def __init__(self, *, model_config: Any = None, **kwargs: Any) -> None:
         given = as_dict(model_config)

@@ -1,23 +1,53 @@
 """Makes an actor of a trained policy."""
 
 import logging
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 
 from ...acting.actor import Actor
 from ...acting.deciders import Decider, Decision
+from ...acting.files import find_file, read_actor
+from ...weights.policy_file.format import Role
 from ..default_stack.module import ZooModule
 from .opening import open_policies, pick_source
 from .pipelines import without_stacking
+from .saved import Saved
 
 logger = logging.getLogger(__name__)
 
 
 def open_actor(source: Any, module_id: str | None, agent_id: Any) -> Actor:
-    stored = pick_source(open_policies(source), module_id, "module_id")
+    if file := find_file(source):
+        read_actor(file, {})  # Refuses one that lacks its gate, where a stand-in will not do.
+    return _actor_of(pick_source(open_policies(source), module_id, "module_id"), agent_id)
+
+
+def open_actor_for(source: Any, agent_id: Any) -> Actor:
+    """Of the policy that served this agent of a game."""
+    policies = open_policies(source)
+    chosen = None if len(policies) == 1 else _policy_of(agent_id, policies)
+    return _actor_of(pick_source(policies, chosen, "module_id"), agent_id)
+
+
+def _policy_of(agent_id: Any, policies: Mapping[str, Saved]) -> str:
+    for saved in policies.values():
+        with suppress(Exception):  # It may need a real episode.
+            return saved.mapping(agent_id, None)
+    if agent_id in policies:
+        return agent_id
+    raise ValueError(
+        f"Which of the policies {', '.join(policies)} serves the agent {agent_id!r} is not known. "
+        "Give a dict, with zoo.load(source, module_id) for each agent."
+    )
+
+
+def _actor_of(stored: Saved, agent_id: Any) -> Actor:
     saved = stored.as_module()
     handling = replace(
         without_stacking(saved.handling),
@@ -48,9 +78,19 @@ def open_actor(source: Any, module_id: str | None, agent_id: Any) -> Actor:
 def decider_for(module: Any) -> Decider:
     if not isinstance(module, ZooModule):
         return _ModuleDecider(module, None)
-    if module.algorithm or module.inference_only or module.has_own_code():
+    if module.has_own_code():
         return _ModuleDecider(module, module.wiring)
-    return Decider(module.wiring.network, module.wiring)
+    if module.algorithm or module.inference_only:
+        return _ModuleDecider(module, module.wiring, module.observation_space, _role_of(module))
+    return Decider(module.wiring.network, module.wiring, module.observation_space)
+
+
+def _role_of(module: Any) -> Role:
+    settings = module.model_config
+    if module.algorithm == "DQN":
+        last = float(np.ravel(settings["epsilon"])[-1])  # Of a number, or of a schedule.
+        return Role(name="DQN", dueling=bool(settings["dueling"]), epsilon=last)
+    return Role(name=module.algorithm, twin_q=bool(settings.get("twin_q")))
 
 
 class _ModuleDecider(Decider):

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 
+from ...weights.folders import whole
 from ..common.model_config import as_dict
 from .older_ray import is_preview_folder, is_preview_module, preview_refusal, weights_file
 from .older_sac import with_fitting_catalog
@@ -52,6 +53,7 @@ class _Policies(Mapping[str, Saved]):
 
 def read_checkpoint(folder: Path) -> Mapping[str, Saved]:
     """The policies of an Algorithm, a Policy, an RLModule or a MultiRLModule, by ID."""
+    folder = whole(folder)
     if not folder.exists():
         raise FileNotFoundError(f"There is no checkpoint at {folder}: that path does not exist.")
     if is_preview_folder(folder):
@@ -64,13 +66,24 @@ def read_checkpoint(folder: Path) -> Mapping[str, Saved]:
         return _read_modules(folder)
     if (folder / _MODULES).is_dir():
         return _read_modules(folder / _MODULES)
-    if (folder / "checkpoint").is_dir():  # What `zoo train` leaves.
+    if whole(folder / "checkpoint").is_dir():  # What `zoo train` leaves.
         return read_checkpoint(folder / "checkpoint")
     if _is_from_rllib(folder):
         raise FileNotFoundError(f"The checkpoint is incomplete: {folder} has no weights in it.")
     if (folder / _CONSTRUCTOR).exists() and "model_config" in _constructor(folder)[1][1]:
         return _read_modules(folder)
     raise ValueError(f"{folder} is not an RLlib checkpoint with weights. {_advice(folder)}")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """An Algorithm's settings, or none if it is the folder of a model alone."""
+    if (folder / _MODULES).is_dir():
+        _, ([config], _) = _constructor(folder)
+    elif (folder / "algorithm_state.pkl").exists():
+        config = unpickle(folder / "algorithm_state.pkl", "config")["config"]
+    else:
+        return {}
+    return config if isinstance(config, dict) else vars(config)
 
 
 def _is_from_rllib(folder: Path) -> bool:
@@ -146,7 +159,8 @@ def _read_module(folder: Path) -> Saved:
             f"the bare weights all the same, copy {folder} elsewhere, and give the copy."
         ) from None
     handling = module_handling(folder.name, saved.observation_space, config, *pipeline)
-    return replace(saved, handling=handling, is_trained=is_trained(folder.name, config))
+    trained, mapping = is_trained(folder.name, config), config.get("policy_mapping_fn")
+    return replace(saved, handling=handling, is_trained=trained, mapping=mapping)
 
 
 def _drop_lost_initializers(settings: dict[str, Any]) -> None:

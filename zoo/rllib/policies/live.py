@@ -60,8 +60,9 @@ def read_live(holder: Any) -> dict[str, Saved]:
         for key, saved in models.items():
             handling = module_handling(key, saved.observation_space, config, arguments, filters)
             models[key] = replace(saved, handling=handling)
+    mapping = holder.config.policy_mapping_fn
     return {
-        key: replace(saved, is_trained=is_trained(key, holder.config))
+        key: replace(saved, is_trained=is_trained(key, holder.config), mapping=mapping)
         for key, saved in models.items()
     }
 

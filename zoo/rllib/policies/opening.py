@@ -7,13 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from ray import train, tune
+from ray.rllib.core import DEFAULT_MODULE_ID
 
+from ...acting.files import find_file
 from ...core.randomness import random_state_kept
 from ...suggestions import pick
+from ...weights.policy_file.format import is_policy_file
 from ...weights.snapshot import Found
 from ...weights.sources import Source, edited, read_bare
 from ..common.kinds import is_live
 from .checkpoints import read_checkpoint
+from .files import read_policy_file
 from .live import read_live
 from .saved import Saved
 
@@ -25,6 +29,8 @@ def open_policies(source: Any) -> Mapping[str, Saved]:
     """Its policies, by ID."""
     if is_live(source):
         return read_live(source)
+    if file := find_file(source):
+        return {DEFAULT_MODULE_ID: read_policy_file(file)}
     # What Algorithm.save returns, and a Tune trial's result, each hold a checkpoint.
     checkpoint = getattr(source, "checkpoint", source)
     if isinstance(checkpoint, str) and "://" in checkpoint:
@@ -48,7 +54,8 @@ def open_snapshots(
     if isinstance(source, Source):
         found = open_snapshots(policy_ids, source.weights, source_id)
         return {key: edited(own, source) for key, own in found.items()}
-    if not is_live(source) and (bare := read_bare(source)):
+    is_policy = is_live(source) or ((file := find_file(source)) and is_policy_file(file))
+    if not is_policy and (bare := read_bare(source)):
         if source_id is not None:
             raise ValueError(
                 "source_id picks a policy of a checkpoint, and this source is one model."

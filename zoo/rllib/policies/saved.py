@@ -32,6 +32,8 @@ class Saved:
     module_arguments: dict[str, Any] = field(default_factory=dict)
     """An RLModule's other constructor arguments."""
     is_trained: bool = True
+    mapping: Any = None
+    """Its algorithm's policy_mapping_fn."""
     is_tensorflow: bool = False
     """If so, its weights have been converted, and it runs in torch."""
     has_network: bool = True

@@ -63,7 +63,7 @@ def read_policy_folder(folder: Path) -> Saved:
     saved = SavedModelV2(
         model_class_of(model), model, space, actions, {}, handling, is_trained=trained
     )
-    weights = state["weights"]
+    saved, weights = replace(saved, mapping=config.get("policy_mapping_fn")), state["weights"]
     if config["framework"] == "torch":
         return replace(saved, weights=copy_weights(weights))
     return saved.with_keras(list(weights.values()) if isinstance(weights, dict) else weights)

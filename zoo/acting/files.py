@@ -1,0 +1,118 @@
+"""Between an actor and a policy file, with no Ray."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import registry
+from ..core.network import Network
+from ..core.randomness import random_state_kept
+from ..core.wiring import Wiring
+from ..suggestions import suggest
+from ..trained import find_trained
+from ..weights.policy_file import format as policy_file
+from ..weights.policy_file.format import SUFFIX, StoredPolicy, refused_if_unsound
+from ..weights.policy_file.options import left_out_of
+from .actor import Actor
+from .batches import zeros
+from .deciders import DECIDERS
+
+# SAC's critics have other shapes than the network's own, and have no say in an action.
+_CRITICS = "critic.", "value_head.", "twin_"
+
+
+def find_file(source: Any) -> Path | None:
+    """The file, if the source can be nothing but a policy file, or a trained policy's name."""
+    if not isinstance(source, str | Path):
+        return None
+    path = find_trained(source) or Path(source).expanduser()
+    if path.suffix == SUFFIX and not path.exists() and "://" not in str(source):
+        raise FileNotFoundError(f"There are no weights at {path}: that path does not exist.")
+    is_one = path.is_file() and (path.suffix == SUFFIX or policy_file.is_policy_file(path))
+    return path if is_one else None
+
+
+def save_actor(actor: Actor, file: Path) -> None:
+    decider = actor.decider
+    if file.suffix != SUFFIX:
+        raise ValueError(f"A policy file's name ends in {SUFFIX}, unlike {file.name!r}.")
+    if not (decider.wiring and decider.model_space is not None):
+        raise ValueError(
+            f"A policy file holds a zoo model, and this is a {type(decider.model).__name__} with "
+            "code of its own. Export it as ONNX, or move its weights into a zoo model, with "
+            "zoo.configure(config, name, weights=...)."
+        )
+    network = decider.wiring.network
+    policy = StoredPolicy(
+        _registered_name(type(network)),
+        {field.name: getattr(network.options, field.name) for field in fields(network.options)},
+        decider.role,
+        decider.model_space,
+        actor.action_space,
+        replace(actor.handling, filters={None: actor.filter} if actor.filter else {}),
+        {**{name: _array(x) for name, x in network.state_dict().items()}, **decider.unused},
+    )
+    policy_file.write(policy, file)
+
+
+@random_state_kept()
+def read_actor(file: Path, given: Mapping[str, Any]) -> tuple[Actor, StoredPolicy]:
+    """`given` has the options that the file could not hold. The policy that comes back has them."""
+    policy = policy_file.read(file)
+    if policy.model not in registry.torch_models():
+        raise ValueError(
+            f"{file} is a policy of the model {policy.model!r:.80}, which is not registered. "
+            "Call zoo.register with that name and its class first. On the command line, give its "
+            "file as --model."
+        )
+    policy = replace(policy, options=_completed(policy.options, given, file))
+    if given:  # A mistake in these is not the file's.
+        registry.lookup(policy.model).Options.parse(policy.options)
+    with refused_if_unsound(file), policy.budget(), torch.no_grad():
+        actor = _build(policy)
+        # One step shows that the file's parts fit each other. A user's gate need not like zeros.
+        if not given:
+            previous = {key: zeros(space, 1) for key, space in actor.previous_columns.items()}
+            actor(zeros(actor.observation_space, 1), previous, actor.initial_state(1))
+    return actor, policy
+
+
+def _build(policy: StoredPolicy) -> Actor:
+    network_class = registry.lookup(policy.model)
+    options = network_class.Options.parse(policy.options)
+    wiring = Wiring(network_class, policy.model_space, policy.action_space, options)
+    unused = {}
+    if policy.role.name == "SAC":
+        unused = {name: x for name, x in policy.weights.items() if name.startswith(_CRITICS)}
+        del wiring.network.critic, wiring.network.value_head
+    used = {name: torch.tensor(x) for name, x in policy.weights.items() if name not in unused}
+    wiring.network.load_state_dict(used)
+    decider = DECIDERS[policy.role.name](wiring.network, wiring, policy.model_space, policy.role)
+    decider.unused = unused
+    return Actor(decider, policy.handling, policy.action_space)
+
+
+def _completed(options: dict[str, Any], given: Mapping[str, Any], file: Path) -> dict[str, Any]:
+    lacking = {name: code for name, value in options.items() if (code := left_out_of(value))}
+    for name in given.keys() - lacking.keys():
+        hint = suggest(name, lacking) if lacking else "It has all that it needs."
+        raise ValueError(f"zoo.load takes only the options that {file} lacks, not {name}. {hint}")
+    for name in sorted(lacking.keys() - given.keys()):
+        raise ValueError(
+            f"A policy file holds no code, so {file} lacks {', '.join(lacking[name]):.80}, of the "
+            f"option {name}. Give that option as in training: zoo.load(file, {name}=...)."
+        )
+    return {**options, **given}
+
+
+def _registered_name(network_class: type[Network]) -> str:
+    """One that has none here goes by its class's, as it does on the command line."""
+    names = (name for name in registry.torch_models() if registry.lookup(name) is network_class)
+    return next(names, network_class.__name__)
+
+
+def _array(tensor: torch.Tensor) -> Any:
+    return (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True)

@@ -1,0 +1,51 @@
+"""Makes an RLModule of a policy file, for a summary, a transfer or an ONNX file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import tree
+
+from ...acting.files import read_actor
+from ...registry import lookup
+from ...weights.policy_file.format import Role, read
+from ...weights.policy_file.options import LeftOut
+from ..classes import module_class_for
+from ..common.model_config import ALGORITHM, SEQUENCES, ZOO_OPTIONS
+from ..common.versions import FrameStacking
+from .saved import Saved
+
+
+@dataclass(frozen=True)
+class _FromFile(Saved):
+    @property
+    def filter_reads_float32(self) -> bool:
+        return self.handling.filter_reads_float32
+
+
+def read_policy_file(file: Path) -> Saved:
+    """A function gate has no weights, so one that is always open stands in for it."""
+    lacks_gate = isinstance(read(file).options.get("gate"), LeftOut)
+    _, policy = read_actor(file, {"gate": _always_open} if lacks_gate else {})
+    handling = policy.handling
+    if handling.frames > 1:
+        stacking = (FrameStacking.__name__,)
+        handling = replace(handling, observation_space=policy.model_space, other_steps=stacking)
+    settings = {ZOO_OPTIONS: policy.options, **_settings(policy.role)}
+    spaces = policy.model_space, policy.action_space
+    module_class = module_class_for(lookup(policy.model)).serving(settings)
+    return _FromFile(module_class, settings, *spaces, policy.weights, handling)
+
+
+def _settings(role: Role) -> dict[str, Any]:
+    own: dict[str, dict[str, Any]] = {
+        "": {},
+        "DQN": {"dueling": role.dueling, "epsilon": role.epsilon, "num_atoms": 1, SEQUENCES: True},
+        "SAC": {"twin_q": role.twin_q},
+    }
+    return own[role.name] | ({ALGORITHM: role.name} if role.name else {})
+
+
+def _always_open(observation: Any) -> torch.Tensor:
+    return torch.ones(len(tree.flatten(observation)[0]), dtype=torch.bool)

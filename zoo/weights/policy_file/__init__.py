@@ -1,0 +1,1 @@
+"""A policy as one safetensors file. docs/policy-file.md has its format."""

@@ -1,0 +1,185 @@
+"""Writes and reads the file. Reading builds no model, runs no code and imports nothing."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ...core.options import plain
+from ...spaces.parts import Space
+from ..snapshot import Filter, Handling, Weights
+from . import options, spaces
+from .budget import Budget, OverBudgetError
+
+SUFFIX = ".safetensors"
+FORMAT = 1
+
+_VERSION, _HEADER, _CHECKSUM = "zoo_format", "zoo_policy", "zoo_sha256"
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+
+class Role(_Strict):
+    """What an algorithm made of the network. With no name, its outputs are a policy's logits."""
+
+    name: Literal["", "DQN", "SAC"] = ""
+    dueling: bool = False
+    epsilon: float = Field(default=0.0, ge=0, le=1)
+    """Where DQN's schedule ends."""
+    twin_q: bool = False
+
+
+class _Filter(_Strict):
+    count: NonNegativeInt
+    mean: list[float]
+    std: list[float]
+    centres: bool
+    scales: bool
+    clip: PositiveFloat | None
+
+
+class _Header(_Strict):
+    written_by: str
+    model: str
+    options: dict[str, Any]
+    role: Role
+    observation_space: dict[str, Any]
+    model_space: dict[str, Any]
+    action_space: dict[str, Any]
+    filter: _Filter | None
+    flattens: bool
+    filter_reads_float32: bool
+    frames: PositiveInt
+    normalize_actions: bool
+    clip_actions: bool
+    clip_rewards: bool | float
+
+
+_OF_HANDLING = [name for name in _Header.model_fields if name in Handling.__annotations__]
+_OF_HANDLING.remove("observation_space")
+
+
+@dataclass(frozen=True)
+class StoredPolicy:
+    model: str
+    options: dict[str, Any]
+    role: Role
+    model_space: Space
+    """What the network observes, after all that `handling` does."""
+    action_space: Space
+    handling: Handling
+    weights: Weights
+
+    def budget(self) -> Budget:
+        return _budget(self.weights)
+
+
+def write(policy: StoredPolicy, file: Path) -> None:
+    """The file is whole, or else is left as it was."""
+    handling, trained = policy.handling, policy.handling.filters.get(None)
+    header = {
+        "written_by": f"rllib-zoo {version('rllib-zoo')}",
+        "model": policy.model,
+        "options": {name: options.describe(value) for name, value in policy.options.items()},
+        "role": policy.role.model_dump(),
+        "observation_space": spaces.describe(handling.observation_space),
+        "model_space": spaces.describe(policy.model_space),
+        "action_space": spaces.describe(policy.action_space),
+        "filter": trained and asdict(trained) | {"count": int(trained.count)},
+        **{name: getattr(handling, name) for name in _OF_HANDLING},
+    }
+    with TemporaryDirectory(dir=file.parent) as scratch:
+        whole = Path(scratch, file.name)
+        whole.write_bytes(pack(json.dumps(header, default=plain), policy.weights))
+        os.replace(whole, file)  # noqa: PTH105
+
+
+def pack(header: str, weights: Weights) -> bytes:
+    weights = {name: np.array(array, order="C") for name, array in weights.items()}
+    metadata = {_VERSION: str(FORMAT), _HEADER: header, _CHECKSUM: _checksum(header, weights)}
+    return safetensors.numpy.save(weights, metadata)
+
+
+def is_policy_file(file: Path) -> bool:
+    """Whether the zoo wrote it, as far as can be told."""
+    try:
+        return _VERSION in _metadata(file)
+    except (OSError, safetensors.SafetensorError):
+        return False
+
+
+def read(file: Path) -> StoredPolicy:
+    with refused_if_unsound(file):
+        metadata = _metadata(file)
+    if _VERSION not in metadata:
+        raise ValueError(
+            f"{file} holds weights, but is no policy file: it names no model. Give it as "
+            "zoo.configure(config, name, weights=...). agent.save writes a policy file."
+        )
+    if (stated := metadata[_VERSION]).isdecimal() and int(stated[:9]) > FORMAT:
+        raise ValueError(
+            f"{file} has the format {stated:.9}, and this release of the zoo reads up to {FORMAT}. "
+            "Upgrade rllib-zoo."
+        )
+    with refused_if_unsound(file):
+        weights = safetensors.numpy.load(file.read_bytes())
+        if (stated, metadata[_CHECKSUM]) != (str(FORMAT), _checksum(metadata[_HEADER], weights)):
+            raise ValueError("Its content does not match its checksum.")
+        return _policy(_Header.model_validate_json(metadata[_HEADER]), weights)
+
+
+@contextmanager
+def refused_if_unsound(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except OverBudgetError as error:
+        raise ValueError(f"The policy file {file} is refused. {error}") from None
+    except Exception as error:  # Damaged bytes can raise anything.
+        raise ValueError(
+            f"The policy file {file} is damaged, or is not one. Copy or export it again. "
+            f"({type(error).__name__}: {error!s:.400})"
+        ) from error
+
+
+def _policy(header: _Header, weights: Weights) -> StoredPolicy:
+    budget = _budget(weights)
+    observed, model_space, actions = (
+        spaces.rebuild(space, budget)
+        for space in (header.observation_space, header.model_space, header.action_space)
+    )
+    filters: dict[Any, Filter] = {}
+    if own := header.filter:
+        arrays: Any = {"mean": np.array(own.mean), "std": np.array(own.std)}
+        filters[None] = Filter(**own.model_dump() | arrays)
+    handling = Handling(observed, filters, **{name: getattr(header, name) for name in _OF_HANDLING})
+    given = {name: options.rebuild(value) for name, value in header.options.items()}
+    return StoredPolicy(header.model, given, header.role, model_space, actions, handling, weights)
+
+
+def _budget(weights: Weights) -> Budget:
+    return Budget(sum(array.nbytes for array in weights.values()))
+
+
+def _metadata(file: Path) -> dict[str, str]:
+    with safetensors.safe_open(file, "numpy") as opened:
+        return opened.metadata() or {}
+
+
+def _checksum(header: str, weights: Weights) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name, array in sorted(weights.items()):
+        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
