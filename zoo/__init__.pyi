@@ -5,6 +5,7 @@ from . import wrappers as wrappers
 from .api.build import build as build
 from .api.check import check as check
 from .api.configure import configure as configure
+from .api.evaluate import evaluate as evaluate
 from .api.freeze import freeze as freeze
 from .api.freeze import unfreeze as unfreeze
 from .api.load import load as load

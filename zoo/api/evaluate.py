@@ -1,0 +1,142 @@
+"""`zoo.evaluate`."""
+
+import copy
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, nullcontext
+from functools import cache
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import torch
+
+from ..acting.agent import Agent
+from ..acting.evaluation import Evaluation
+from ..acting.files import find_file
+from ..acting.playing import Episode, play
+from ..acting.random_player import RandomPlayer
+from ..core.randomness import random_state_kept
+from ..spaces.parts import Space
+from ..wrappers.games import RLLIB, kind_of, spaces_by_agent
+from .load import load
+
+logger = logging.getLogger(__name__)
+
+RANDOM = "random"
+MAX_STEPS = 10_000
+
+
+def evaluate(
+    source: Any,
+    env: Any,
+    episodes: int = 20,
+    *,
+    explore: bool = False,
+    seed: int = 0,
+    max_steps: int = MAX_STEPS,
+) -> Evaluation:
+    """Play episodes from the seeds `seed`, `seed + 1` and so on, and give their returns.
+
+    `source` is an agent, anything that `zoo.load` opens, or "random" for random legal actions. In
+    a game it serves every agent, unless it is a dict with one for each. `env` is a gymnasium ID,
+    an environment, or a game of RLlib's or PettingZoo's.
+
+    The actions are the likeliest, or with `explore` sampled. An episode ends after `max_steps` at
+    the latest. It changes neither an agent's memory nor torch's random state.
+    """
+    limits = {"episodes": (episodes, 1), "max_steps": (max_steps, 1), "seed": (seed, 0)}
+    for name, (value, least) in limits.items():
+        if not isinstance(value, Integral) or value < least:
+            raise ValueError(f"{name} is a whole number from {least} up, not {value!r}.")
+    if not (isinstance(env, str) or (hasattr(env, "step") and not isinstance(env, type))):
+        raise TypeError(f"Give a gymnasium ID, or an environment that is built, not {env!r}.")
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise TypeError("Give a single environment, not a vector of them.")
+    with closing(gymnasium.make(env)) if isinstance(env, str) else nullcontext(env) as built:
+        seeds = range(seed, seed + episodes)
+        result = Evaluation._of([*played(built, players(source, built), seeds, explore, max_steps)])
+    if cuts := sum(result.was_cut):
+        logger.warning("max_steps=%d cut %d of the %d episodes short.", max_steps, cuts, episodes)
+    return result
+
+
+def played(
+    env: Any,
+    player_of: Callable[[Any], Any],
+    seeds: Iterable[int],
+    explore: bool,
+    max_steps: int,
+    watch: Callable[[], None] = lambda: None,
+) -> Iterator[Episode]:
+    for seed in seeds:
+        with random_state_kept():
+            torch.manual_seed(seed)
+            episode = play(env, player_of, int(seed), explore, max_steps, watch)
+        yield episode
+
+
+def players(source: Any, env: Any, at_random: bool = False) -> Callable[[Any], Any]:
+    """Gives each agent a player with its own memory. `at_random` plays by the source's rules."""
+    if isinstance(source, Mapping):
+        agents = [*spaces_by_agent(env)] if kind_of(env) else []
+        if source.keys() != set(agents):
+            wanted = f"one for each of {agents}" if agents else "one source, since this is no game"
+            raise ValueError(f"There are sources for {[*source]!r:.200}. Give {wanted}.")
+    sources = source if isinstance(source, Mapping) else {}
+
+    @cache
+    def player_of(agent: Any) -> Any:
+        own, (observations, actions) = sources.get(agent, source), _spaces(env, agent)
+        if is_random(own):
+            return RandomPlayer(observations, actions, _rules(sources, observations, actions))
+        player = _agent(own, agent)
+        _require_fit(player, observations, actions)
+        return RandomPlayer(observations, actions, player._actor.wiring) if at_random else player
+
+    def _rules(sources: Mapping[Any, Any], *spaces: Space) -> Any:
+        """The wiring of another player with the same spaces."""
+        others = [key for key, own in sources.items() if not is_random(own)]
+        alike = [player_of(key) for key in others if _spaces(env, key) == spaces]
+        return next((other._actor.wiring for other in alike if isinstance(other, Agent)), None)
+
+    return player_of
+
+
+def _require_fit(player: Agent, observations: Space, actions: Space) -> None:
+    """`act` checks the entries of a nested observation, which may lack those for the critic."""
+    own = player.observation_space
+    if player.action_space != actions:
+        misfit = f"acts in {player.action_space}, and this environment in {actions}"
+    elif own.shape and own.shape != observations.shape:
+        misfit = f"observes {own}, and this environment gives {observations}"
+    else:
+        return
+    raise ValueError(
+        f"The policy {misfit}. Give the environment that it was trained on, with its wrappers."
+    )
+
+
+def is_random(source: Any) -> bool:
+    return isinstance(source, str) and source == RANDOM and not Path(source).exists()
+
+
+def _agent(source: Any, agent: Any) -> Agent:
+    if isinstance(source, Agent):
+        fresh = copy.copy(source)
+        fresh.reset()
+        return fresh
+    if agent is None or find_file(source):
+        return load(source)
+    from ..rllib.policies.actors import open_actor_for
+
+    return Agent(open_actor_for(source, agent))
+
+
+def _spaces(env: Any, agent: Any) -> tuple[Space, Space]:
+    if (kind := kind_of(env)) is None:
+        return env.observation_space, env.action_space
+    if kind == RLLIB:
+        return env.unwrapped.get_observation_space(agent), env.unwrapped.get_action_space(agent)
+    return env.observation_space(agent), env.action_space(agent)
