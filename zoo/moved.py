@@ -23,6 +23,7 @@ _CONNECTORS = "AddPreviousSteps EnvToModuleConnectors LearnerConnectors PrepareL
 _MOVES = [
     ("acting.agent", "api.load", "load"),
     ("checks", "api.check", "check"),
+    ("cli.settings", "cli.environments", "ImportedEnv"),
     ("configuration", "api.configure", "configure"),
     ("networks.base", "core.network", "Network"),
     ("networks.inputs", "layers.inputs", "Inputs"),
@@ -57,11 +58,11 @@ _MOVES = [
     ("summaries", "api.summary", "SummaryCallback summary"),
 ]
 _OTHER_MODULES = """
-    acting.export cli.check cli.eject cli.export cli.listing cli.summary cli.train ejecting
-    networks.gating networks.masking options quiet randomness rllib.adapter rllib.catalog
-    rllib.checkpoints rllib.handling rllib.live rllib.model_config rllib.offsets rllib.restoring
-    rllib.saved rllib.sources rllib.support rllib.targets rllib.tensorflow rllib.unbuilt tf.runtime
-    weights.freezing weights.matching
+    acting.export cli.check cli.curve cli.eject cli.export cli.listing cli.summary cli.train
+    ejecting networks.gating networks.masking options quiet randomness rllib.adapter
+    rllib.catalog rllib.checkpoints rllib.handling rllib.live rllib.model_config rllib.offsets
+    rllib.restoring rllib.saved rllib.sources rllib.support rllib.targets rllib.tensorflow
+    rllib.unbuilt tf.runtime weights.freezing weights.matching
 """
 _OLD_MODULES = {f"zoo.{old}" for old in [*_OTHER_MODULES.split(), *(move[0] for move in _MOVES)]}
 

@@ -8,12 +8,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+_WORDS = {"none": None, "inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+_MULTIPLES = {"k": "e3", "m": "e6"}
+
 
 def assignment(text: str) -> tuple[str, Any]:
     """KEY=VALUE, where the value is a Python or JSON literal, or else a string."""
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
+    if value.lower() in _WORDS:
+        return key, _WORDS[value.lower()]
     for parse in (ast.literal_eval, json.loads):
         try:
             return key, parse(value)
@@ -22,11 +27,16 @@ def assignment(text: str) -> tuple[str, Any]:
     return key, value
 
 
-def whole_number(minimum: int) -> Callable[[str], int]:
+def whole_number(minimum: int, limit: float = math.inf) -> Callable[[str], int]:
+    """As 100000, 100_000, 1e5 or 100k."""
+
     def parse(text: str) -> int:
-        if not text.replace("_", "").isdecimal() or int(text) < minimum:
-            raise ArgumentTypeError(f"expected a whole number from {minimum} up, got {text!r}")
-        return int(text)
+        with suppress(ValueError):
+            number = float(text[:-1] + _MULTIPLES.get(text[-1:].lower(), text[-1:]))
+            if number.is_integer() and minimum <= number < limit:
+                return int(number)
+        end = "up" if limit == math.inf else f"to {limit - 1}"
+        raise ArgumentTypeError(f"expected a whole number from {minimum} {end}, got {text!r}")
 
     return parse
 

@@ -1,20 +1,18 @@
 """Finds the model that a command line names."""
 
-import importlib
 import inspect
-import sys
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from ray.rllib.core.rl_module import RLModule
 
 from ..api.register import list_models, register
 from ..core.network import Network
-from ..registry import lookup
+from ..core.options import fits
+from ..registry import lookup, networks
 from ..rllib.common.kinds import is_modelv2_class
 from ..suggestions import suggest
 from .errors import UsageError
+from .importing import import_location
 
 
 def find_model(text: str) -> Any:
@@ -24,7 +22,7 @@ def find_model(text: str) -> Any:
         location, name = text, ""
     elif not colon:
         return text
-    module = _import(location)
+    module = import_location(location)
     if hasattr(module, name):
         return getattr(module, name)
     if name in list_models():
@@ -62,18 +60,15 @@ def find_name(text: str) -> str:
     return names[0] if names else found.__name__
 
 
-def _import(location: str) -> ModuleType:
-    name, file = location, Path(location).resolve()
-    if location.endswith(".py"):
-        if not file.is_file():
-            raise UsageError(f"There is no file {location}.")
-        # By name, so that a checkpoint or a worker can import it again.
-        sys.path.insert(0, str(file.parent))
-        name = file.stem
-    try:
-        module = importlib.import_module(name)
-    except Exception as error:  # Anything can happen in a user's file.
-        raise UsageError(f"Cannot import {location}: {type(error).__name__}: {error}") from error
-    if location.endswith(".py") and Path(module.__file__ or "").resolve() != file:
-        raise UsageError(f"Another module is called {name!r} already. Rename {location}.")
-    return module
+def options_for(name: Any, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Where a zoo model's option takes a list, 64 stands for [64], and a,b for ["a", "b"]."""
+    network = networks.get(name) if isinstance(name, str) else name
+    is_zoo = isinstance(network, type) and issubclass(network, Network)
+    hints = network.Options.types() if is_zoo else {}  # type: ignore[union-attr]
+    return {key: _as_list(value, hints[key]) if key in hints else value for key, value in pairs}
+
+
+def _as_list(value: Any, hint: Any) -> Any:
+    has_commas = isinstance(value, str) and "," in value
+    items = [item.strip() for item in value.split(",")] if has_commas else [value]
+    return items if fits(items, hint) and (has_commas or not fits(value, hint)) else value

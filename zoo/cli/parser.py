@@ -8,9 +8,13 @@ from typing import Any
 from .arguments import assignment, positive_number, whole_number
 
 _MODEL = "a name from `zoo list`, FILE.py, FILE.py:CLASS or MODULE:CLASS"
-_ENV: Any = {"metavar": "ID", "help": "a gymnasium ID, or MODULE:ID to import first"}
+_ENV: Any = {"metavar": "ENV", "help": "a gymnasium ID, MODULE:ID, FILE.py:CLASS or MODULE:CLASS"}
 _PAIRS: Any = {"action": "append", "default": [], "type": assignment, "metavar": "KEY=VALUE"}
 _OPTION: Any = _PAIRS | {"help": "a model option, such as fcnet_hiddens=[64,64]"}
+_ENV_CONFIG: Any = _PAIRS | {"help": "a setting of the environment, such as size=8"}
+_SEED: Any = {"type": whole_number(0, 2**32), "metavar": "N"}
+_SOURCE = "a run, a checkpoint, a policy file, or a trained policy from `zoo list`"
+_OWN_MODEL: Any = {"metavar": "FILE", "help": "your own network's file, if the policy has one"}
 _COUNT: Any = {"default": 0, "type": whole_number(0), "metavar": "N"}
 _ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
 
@@ -32,9 +36,10 @@ def make_parser() -> ArgumentParser:
         "show the layers of a checkpoint, or of a model on an environment",
         "Show each layer's output shape and parameters, and whether it is frozen.",
     )
-    add("checkpoint", nargs="?", help="a checkpoint folder")
+    add("checkpoint", nargs="?", help=_SOURCE)
     add("--model", metavar="NAME", help=_MODEL)
     add("--env", **_ENV)
+    add("--env-config", **_ENV_CONFIG)
     add("-o", "--option", **_PAIRS, help="a model option, such as freeze=hidden")
 
     add = command(
@@ -44,16 +49,19 @@ def make_parser() -> ArgumentParser:
     )
     add("model", help=_MODEL)
     add("--env", required=True, **_ENV)
+    add("--env-config", **_ENV_CONFIG)
     add("-o", "--option", **_OPTION)
 
     add = command(
         "train",
         "train a model on a gymnasium environment",
-        "Train a model, and leave a checkpoint and a learning curve. Ctrl-C stops early, and "
-        "still leaves both.",
+        "Train a model, and leave a checkpoint and a learning curve. It saves every few minutes, "
+        "and when it is stopped.",
     )
+    add("--resume", type=Path, metavar="DIR", help="go on with this run, to --steps in all")
     add("--recipe", metavar="NAME", help="settings from `zoo list`, which other flags override")
     add("--env", **_ENV)
+    add("--env-config", **_ENV_CONFIG)
     add("--model", metavar="NAME", help=_MODEL)
     add("--steps", metavar="N", type=whole_number(1), help="environment steps")
     add("-o", "--option", **_OPTION)
@@ -64,10 +72,28 @@ def make_parser() -> ArgumentParser:
     add("--source-id", metavar="ID", help="which of that checkpoint's policies")
     add("--algo", "--algorithm", type=str.upper, choices=_ALGORITHMS, help="default: PPO")
     add("--stack", choices=["new", "old"], help="RLlib's API stack (default: new; old for _tf)")
-    add("--seed", type=whole_number(0), metavar="N", help="for the environments and the weights")
+    add("--seed", **_SEED, help="for the environments and the weights")
     add("--env-runners", **_COUNT, help="sampling processes (default: 0, sample in this one)")
     add("--learners", **_COUNT, help="learning processes (default: 0, learn in this one)")
     add("--out", type=Path, metavar="DIR", help="default: runs/ENV-MODEL-TIME")
+    add("--save-every", type=positive_number, default=180, metavar="SECONDS", help="default: 180")
+
+    add = command(
+        "eval",
+        "say how well a trained policy plays",
+        "Play seeded episodes, and show the mean return beside that of random legal play.",
+    )
+    add("source", metavar="RUN", help=_SOURCE)
+    add("--env", **_ENV)
+    add("--env-config", **_ENV_CONFIG)
+    add("--episodes", type=whole_number(1), default=20, metavar="N", help="default: 20")
+    add("--explore", action="store_true", help="sample the actions; by default, the likeliest")
+    add("--seed", **_SEED, default=0, help="the first episode's (default: 0)")
+    add("--max-steps", type=whole_number(1), default=10_000, metavar="N", help="of an episode")
+    add("--module-id", metavar="ID", help="which of several policies")
+    add("--model", **_OWN_MODEL)
+    add("--json", action="store_true", help="print every return and length as JSON")
+    add("--gif", type=Path, metavar="FILE", help="record the first episode")
 
     add = command(
         "eject",
@@ -80,10 +106,12 @@ def make_parser() -> ArgumentParser:
 
     add = command(
         "export",
-        "write a trained policy as an ONNX file",
-        "Write one step of a policy as ONNX, with its filter, mask and action scaling.",
+        "write a trained policy as one file",
+        "Write a policy with its filter, mask and action scaling: as a policy file if --out ends "
+        "in .safetensors, and else as ONNX.",
     )
-    add("checkpoint", help="a checkpoint folder")
+    add("checkpoint", help=_SOURCE)
+    add("--model", **_OWN_MODEL)
     add("--out", type=Path, default="policy.onnx", metavar="FILE", help="default: %(default)s")
     add("--module-id", metavar="ID", help="which of several policies")
     add("--agent-id", metavar="ID", help="whose observation filter, if the policy has several")

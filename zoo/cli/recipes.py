@@ -168,8 +168,8 @@ def _usable_recipe(arguments: Namespace) -> Recipe:
         )
     if recipe.starts_from and not arguments.weights:
         raise UsageError(
-            f"{name} starts from a trained policy. Run the recipe {recipe.starts_from}, and give "
-            "its checkpoint as --weights."
+            f"{name} starts from a trained policy. Give --weights {recipe.starts_from}, or run "
+            "that recipe and give its checkpoint."
         )
     for package in recipe.needs:
         if arguments.env is None and not find_spec(package):

@@ -2,10 +2,9 @@
 
 import math
 from argparse import Namespace
-from collections.abc import Collection
+from contextlib import closing
 from typing import Any
 
-import gymnasium
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -18,11 +17,13 @@ from ..rllib.common.versions import set_learner
 from ..rllib.config.start_weights import pending_sources
 from ..rllib.policies.opening import open_policies, pick_source
 from ..rllib.policies.updating import load_into
-from ..suggestions import suggest
+from . import environments, models
 from .errors import UsageError, mistakes_as_usage_errors
 from .rewards import ScaleRewards
+from .setting_checks import checked
 
 STEPS_AN_ITERATION = 2000
+_FEWEST_STEPS = 8  # The advantages of a step or two cannot be standardised.
 
 # RLlib's own defaults take minutes to show any learning on a small machine.
 _PPO_SETTINGS = {
@@ -35,7 +36,7 @@ _PPO_SETTINGS = {
 
 
 def make_config(arguments: Namespace) -> AlgorithmConfig:
-    options = dict(arguments.option)
+    options = models.options_for(arguments.model, arguments.option)
     if "weights" in options:
         raise UsageError("The weights are not an option of the model: use --weights CHECKPOINT.")
     with mistakes_as_usage_errors():
@@ -46,7 +47,8 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         configure(config, arguments.model, **source, **options)
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
-        with gymnasium.make(**{"id": arguments.env, **config.env_config}) as env:
+        with closing(environments.make(*environments.of_config(vars(config)))) as env:
+            environments.require_one_agent(env, arguments.env)
             if config.enable_rl_module_and_learner:  # DQN and SAC shape their own.
                 config.build_env_to_module_connector(env)
                 spaces = {DEFAULT_MODULE_ID: (env.observation_space, env.action_space)}
@@ -71,16 +73,15 @@ def config_without_model(arguments: Namespace) -> AlgorithmConfig:
             )
     config = _algorithm_config(arguments, is_new=stack == "new")
     option_names = lookup(arguments.model).Options.types()
-    for key, value in settings.items():
-        _require_setting(config, key, value, option_names)
+    settings = {key: checked(config, key, x, option_names) for key, x in settings.items()}
     for key, _ in arguments.option:
         if key in vars(config) and key not in option_names:
             raise UsageError(
                 f"{key!r} is a setting of RLlib's, and no option of the model: use --set."
             )
     config.framework(framework).update_from_dict(settings)
-    if "." in arguments.env:
-        config.environment(ImportedEnv, env_config={"id": arguments.env, **config.env_config})
+    env_config = config.env_config | dict(arguments.env_config)
+    config.environment(**environments.for_rllib(arguments.env, env_config))
     if arguments.normalize:
         _add_filter(config)
     if scale := arguments.reward_scale:
@@ -88,19 +89,11 @@ def config_without_model(arguments: Namespace) -> AlgorithmConfig:
     return config
 
 
-class ImportedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Makes "package.module:Env-v0", which RLlib would take for the path of a class."""
-
-    def __init__(self, env_config: dict[str, Any]) -> None:
-        super().__init__(gymnasium.make(**env_config))
-
-
 def _algorithm_config(arguments: Namespace, is_new: bool) -> AlgorithmConfig:
-    steps = min(arguments.steps, STEPS_AN_ITERATION)
+    steps = min(max(arguments.steps, _FEWEST_STEPS), STEPS_AN_ITERATION)
     config = (
         ALGORITHMS[arguments.algo]()
         .api_stack(enable_rl_module_and_learner=is_new, enable_env_runner_and_connector_v2=is_new)
-        .environment(arguments.env)
         .env_runners(num_env_runners=arguments.env_runners)
         .learners(num_learners=arguments.learners)
         .resources(num_gpus=0)
@@ -134,20 +127,3 @@ def _add_filter(config: AlgorithmConfig, **settings: Any) -> None:
         config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter(**settings))
     else:
         config.env_runners(observation_filter="MeanStdFilter")
-
-
-def _require_setting(
-    config: AlgorithmConfig, key: str, value: Any, option_names: Collection[str]
-) -> None:
-    # A property with a setter, such as train_batch_size_per_learner, is stored as _NAME.
-    if key not in vars(config) and f"_{key}" not in vars(config):
-        if key in option_names:
-            raise UsageError(
-                f"{key!r} is an option of the model, and no setting of RLlib's: use -o."
-            )
-        known = [name.lstrip("_") for name in vars(config)]
-        raise UsageError(f"Unknown setting {key!r}. {suggest(key, known)}")
-    default = vars(config).get(key)
-    if isinstance(value, str) and value != "auto" and isinstance(default, int | float):
-        kind = "true or false" if isinstance(default, bool) else "a number"
-        raise UsageError(f"The setting {key!r} takes {kind}, not {value!r}.")

@@ -1,5 +1,4 @@
-import os
-import signal
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ import pytest
 from matplotlib.image import imread
 from ray.rllib.algorithms.algorithm import Algorithm
 
+import zoo
 from zoo.cli import main
 from zoo.cli.arguments import assignment
 from zoo.cli.parser import make_parser
@@ -59,13 +59,33 @@ def test_values(text, value):
         (["--set", "use_kl_loss=no"], "takes true or false"),
         (["--set", "fcnet_hiddens=[8]"], "use -o"),
         (["-o", "lr=0.1"], "use --set"),
+        (["--set", "observation_filter=MeanStdFilter"], "Use --normalize"),
+        (["--set", "sgd_minibatch_size=16"], "Use --set minibatch_size"),
+        (["--set", "vf_share_layers=true"], "use -o"),
+        (["--set", "clip_rewards=true"], "only with --stack old"),
+        (["--set", "lr_schedule=[[0,1]]"], "Use --set lr="),
+        (["--set", "monitor=true"], "would have no effect"),
+        (["--stack", "old", "--set", "train_batch_size_per_learner=9"], "only with --stack new"),
+        (["--set", "gamma=99"], "from 0 to 1"),
+        (["--set", "gamma=0,99"], "a decimal point, and no comma"),
+        (["--set", "batch_mode=truncate"], "Did you mean 'truncate_episodes'"),
+        (["--set", "grad_clip_by=nrm"], "Did you mean 'norm'"),
+        (["--set", "lr=-1e-3"], "from 0 up"),
+        (["--set", "lr=[[0,0.1],[9,-1]]"], "from 0 up"),
+        (["--set", "lr=NaN"], "not NaN"),
+        (["--set", "lr=inf"], "a finite number"),
+        (["--set", "num_epochs=0"], "a whole number from 1 up"),
+        (["--set", "num_epochs=2.5"], "a whole number from 1 up"),
+        (["--env-config", "colour=red"], "colour"),
+        (["--env", "zoo_tests.wrappers.games:Relay"], "of one agent"),
+        (["--resume", "earlier"], "drop --env"),
         (["--env", "zoo.tasks:MaskedTaxi-v0", "--normalize"], "would change the observation's"),
         (["--recipe", "taxi", "--model", "zoo_fc_tf"], "This recipe is for PPO"),
         (["--stack", "old", "--learners", "2"], "no learners"),
         (["--stack", "old", "--reward-scale", "2"], "drop --reward-scale"),
         (["--recipe", "taxy"], "Did you mean 'taxi'"),
         (["--recipe", "taxi", "--algo", "DQN"], "This recipe is for PPO"),
-        (["--recipe", "pendulum-tuning"], "Run the recipe pendulum"),
+        (["--recipe", "pendulum-tuning"], "Give --weights pendulum"),
         (["--recipe", "pendulum"], "free_log_std needs a Box"),
         (["--out", "earlier"], "earlier run's checkpoint"),
         (["--env", "Pendulum-v1", "--algo", "DQN"], "DQN needs a Discrete action space"),
@@ -84,7 +104,13 @@ def test_a_mistake_is_one_line_and_writes_nothing(
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--steps", "0"], ["--steps", "many"], ["-o", "freeze"], ["--reward-scale", "0"]]
+    "arguments",
+    [
+        *(["--steps", steps] for steps in ("0", "many", "1.5", "inf", "nan", "k", "")),
+        ["--seed", "99999999999"],
+        ["-o", "freeze"],
+        ["--reward-scale", "0"],
+    ],
 )
 def test_a_malformed_value(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
@@ -100,6 +126,18 @@ def test_learners_share_the_batch(arguments, per_learner):
     parsed = make_parser().parse_args([*TRAIN, "--steps", "9000", "--learners", "2", *arguments])
     apply_recipe(parsed)
     assert make_config(parsed).train_batch_size_per_learner == per_learner
+
+
+@pytest.mark.parametrize("steps", ["1e5", "100k", "0.1M", "100_000"])
+def test_values_as_people_write_them(steps):
+    options = ["-o", "fcnet_hiddens=64", "-o", "freeze=actor,critic"]
+    settings = ["--set", "vf_clip_param=inf", "--set", "grad_clip=none", "--set", "num_epochs=1e1"]
+    parsed = make_parser().parse_args([*TRAIN, "--steps", steps, *options, *settings])
+    apply_recipe(parsed)
+    config = make_config(parsed)
+    assert parsed.steps == 100_000
+    assert (config.vf_clip_param, config.grad_clip, config.num_epochs) == (math.inf, None, 10)
+    assert zoo.summary(config).trainable == (64 * 2 + 2) + (64 + 1)
 
 
 def open_run(out):
@@ -129,17 +167,3 @@ def test_train(ray_cluster, tmp_path, arguments):
     [out] = (tmp_path / "runs").iterdir()
     assert out.name in done.stdout
     assert open_run(out)[0].actor.lstm.hidden_size == 7
-
-
-def test_ctrl_c_leaves_a_checkpoint(ray_cluster, tmp_path):
-    command = [ZOO, *TRAIN, "--steps", "10_000_000", "--env-runners", "1", "--out", tmp_path]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process:
-        try:
-            next(line for line in process.stderr if "mean return" in line)
-            # A terminal sends it to the whole group, Ray's processes included.
-            os.killpg(process.pid, signal.SIGINT)
-            process.communicate(timeout=120)
-        finally:
-            process.kill()
-    assert process.returncode == 130
-    assert open_run(tmp_path)[1] >= 1

@@ -72,7 +72,7 @@ def test_shell(trained, own_registry, monkeypatch, tmp_path, name):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     # Ray is running.
-    monkeypatch.setattr("zoo.cli.commands.train._ray_for", lambda config: nullcontext())
+    monkeypatch.setattr("zoo.cli.training.starting.ray_for", lambda *_: nullcontext())
     Path("runs/my-run").mkdir(parents=True)
     Path("runs/my-run/checkpoint").symlink_to(trained("zoo_fc, new").folder)
     Path("my_file.py").write_text(
@@ -81,6 +81,8 @@ def test_shell(trained, own_registry, monkeypatch, tmp_path, name):
 
     for line in SHELL[name].replace("\\\n", "").splitlines():
         match shlex.split(line, comments=True):
+            case ["zoo", "train", "--resume", folder, *_]:
+                assert main(["train", "--resume", folder, "--steps", "128"]) == 0
             case ["zoo", "train", *flags]:
                 assert main(["train", *flags, *SHORT]) == 0
             case ["zoo", *arguments]:

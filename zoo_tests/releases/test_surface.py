@@ -84,6 +84,7 @@ def objects():
     return {
         "agent": zoo.load(module),
         "check": zoo.check(zoo.ActionMasked, *spaces),
+        "evaluation": zoo.evaluate("random", "CartPole-v1", 1),
         "failure": zoo.check(zoo.ActionMasked, *spaces).failures[0],
         "image": network.inputs.images()[0],
         "inputs": network.inputs,

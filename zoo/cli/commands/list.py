@@ -6,6 +6,7 @@ from argparse import Namespace
 from dataclasses import MISSING, fields
 
 from ...registry import TF_SUFFIX, is_tensorflow, lookup, torch_models
+from ...trained import trained_policies
 from ..recipes import RECIPES
 
 
@@ -22,5 +23,9 @@ def run(_: Namespace) -> int:
         print(textwrap.indent(textwrap.fill(defaults, 84), "    "), end="\n\n")
     print("Recipes, for `zoo train --recipe NAME`:")
     for name, recipe in RECIPES.items():
-        print(f"    {name:<17}{recipe.model:<12}{recipe.summary}")
+        print(f"    {name:<24}{recipe.model:<15}{recipe.summary}")
+    print("\nTrained policies, for `zoo eval NAME`, with their mean return and random play's:")
+    for name, own in trained_policies().items():
+        score = f"{own['score']:g} ± {own['margin']:g}"
+        print(f"    {name:<24}{score:<22}{own['random']:g}")
     return 0

@@ -1,15 +1,15 @@
 """`zoo summary`."""
 
 from argparse import Namespace
+from contextlib import closing
 from typing import Any
-
-import gymnasium
 
 from ...api.build import build
 from ...api.register import list_models
 from ...api.summary import summary
-from .. import models
+from .. import environments, models
 from ..errors import UsageError, mistakes_as_usage_errors
+from ..sources import import_own_model
 
 
 def run(arguments: Namespace) -> int:
@@ -22,14 +22,13 @@ def _subject(arguments: Namespace) -> Any:
     checkpoint, model, env_id = arguments.checkpoint, arguments.model, arguments.env
     if checkpoint in list_models() and env_id and not model:
         checkpoint, model = None, checkpoint
-    if checkpoint and not (model or env_id or arguments.option):
+    if checkpoint and not (model or env_id or arguments.option or arguments.env_config):
+        import_own_model(checkpoint)
         return checkpoint
     if checkpoint or not (model and env_id):
         raise UsageError("Give either a checkpoint alone, or --model NAME and --env ID.")
-    with gymnasium.make(env_id) as env:
-        return build(
-            models.find_name(model),
-            env.observation_space,
-            env.action_space,
-            **dict(arguments.option),
-        )
+    with closing(environments.make(env_id, dict(arguments.env_config))) as env:
+        environments.require_one_agent(env, env_id)
+        name = models.find_name(model)
+        options = models.options_for(name, arguments.option)
+        return build(name, env.observation_space, env.action_space, **options)

@@ -1,0 +1,131 @@
+"""`zoo eval`."""
+
+import json
+import math
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import Any
+
+from gymnasium.error import DependencyNotInstalled
+from PIL import Image
+from tqdm import tqdm
+
+from ...acting.evaluation import Evaluation
+from ...acting.files import find_file
+from ...api.evaluate import is_random, played, players
+from ...api.load import load
+from ...core.quiet import errors_only
+from ...trained import find_trained, trained_policies
+from ...weights.folders import whole
+from ...wrappers.games import kind_of
+from .. import environments, importing
+from ..errors import UsageError, mistakes_as_usage_errors
+from ..sources import import_own_model, named_by_the_run
+from ..training.folder import CHECKPOINT
+
+_MOST_FRAMES = 1000
+_FRAMES_A_SECOND = 30
+
+
+def run(arguments: Namespace) -> int:
+    with mistakes_as_usage_errors():
+        source = arguments.source
+        import_own_model(source, arguments.model)
+        name, settings = _environment(arguments)
+        with nullcontext() if arguments.env else named_by_the_run():
+            env = environments.make(name, settings)
+        with closing(env), errors_only("ray"):
+            if arguments.module_id or not (kind_of(env) or is_random(source)):
+                source = load(source, arguments.module_id)
+            policy = players(source, env)
+            if arguments.gif:  # First, so that a missing renderer shows at once.
+                _record(name, settings, policy, arguments)
+            results = {
+                "policy": _evaluate(env, policy, "policy", arguments),
+                "random": _evaluate(env, players(source, env, at_random=True), "random", arguments),
+            }
+    if arguments.json:
+        described = _as_json(results["policy"]) | {"random": _as_json(results["random"])}
+        print(json.dumps({"env": name, **described}))
+    else:
+        print(f"Mean return:  {results['policy']}\nRandom play:  {results['random']}")
+    return 0
+
+
+def _environment(arguments: Namespace) -> tuple[str, dict[str, Any]]:
+    """The run's settings stay, unless `--env` names another environment."""
+    own, settings = _trained_on(arguments.source)
+    name = importing.absolute(arguments.env) if arguments.env else own
+    if name is None:
+        raise UsageError(f"{arguments.source} does not name its environment. Give --env.")
+    return name, (settings if name == own else {}) | dict(arguments.env_config)
+
+
+def _trained_on(source: str) -> tuple[str | None, dict[str, Any]]:
+    if find_trained(source):
+        return trained_policies()[source]["env"], {}
+    if find_file(source) or is_random(source) or "://" in source:
+        return None, {}
+    from ...rllib.policies.checkpoints import read_checkpoint, read_config
+
+    folder = whole(Path(source).expanduser())
+    if not folder.exists():
+        names = ", ".join(trained_policies())
+        raise UsageError(f"{source} is no path, and none of the trained policies: {names}.")
+    read_checkpoint(folder)  # For its error, if this is another kind of folder.
+    inner = whole(folder / CHECKPOINT)
+    return environments.of_config(read_config(inner if inner.is_dir() else folder))
+
+
+def _evaluate(
+    env: Any, player_of: Callable[[Any], Any], label: str, arguments: Namespace
+) -> Evaluation:
+    seeds = range(arguments.seed, arguments.seed + arguments.episodes)
+    with tqdm(seeds, label, unit="episode", leave=False) as bar:
+        episodes = played(env, player_of, bar, arguments.explore, arguments.max_steps)
+        return Evaluation._of([*episodes])
+
+
+def _record(
+    name: str, settings: dict[str, Any], player_of: Callable[[Any], Any], arguments: Namespace
+) -> None:
+    frames: list[Image.Image] = []
+
+    def watch() -> None:
+        if (pixels := env.render()) is None:
+            raise UsageError(f"{name} draws nothing in the render_mode 'rgb_array'. Drop --gif.")
+        frames.append(Image.fromarray(pixels).quantize())
+
+    try:
+        with closing(environments.make(name, settings | {"render_mode": "rgb_array"})) as env:
+            steps = min(arguments.max_steps, _MOST_FRAMES)
+            next(played(env, player_of, [arguments.seed], arguments.explore, steps, watch))
+    except (DependencyNotInstalled, ModuleNotFoundError) as error:
+        raise UsageError(
+            f'--gif needs a renderer. The extra [examples] has pygame: pip install ".[examples]" '
+            f"in rllib-zoo. ({error})"
+        ) from error
+    except (NotImplementedError, TypeError) as error:
+        raise UsageError(
+            f"For --gif, {name} has to take render_mode='rgb_array', and to have a render() that "
+            f"gives an image. ({error!r})"
+        ) from error
+    rate = getattr(env, "metadata", {}).get("render_fps") or _FRAMES_A_SECOND
+    arguments.gif.parent.mkdir(parents=True, exist_ok=True)
+    # Browsers slow down any frame that is shorter than 20 ms.
+    timing = {"duration": max(1000 / rate, 20), "loop": 0}
+    frames[0].save(arguments.gif, "GIF", save_all=True, append_images=frames[1:], **timing)
+
+
+def _as_json(result: Evaluation) -> dict[str, Any]:
+    by_agent = {str(agent): _as_json(own) for agent, own in result.by_agent.items()}
+    return {
+        "mean": result.mean,
+        "interval": result.interval if all(map(math.isfinite, result.interval)) else None,
+        "returns": result.returns,
+        "lengths": result.lengths,
+        "was_cut": result.was_cut,
+        **({"by_agent": by_agent} if by_agent else {}),
+    }

@@ -1,0 +1,36 @@
+"""Imports the file or the module that a command line names."""
+
+import importlib
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from .errors import UsageError
+
+folders: set[str] = set()
+"""Those that files have been imported from."""
+
+
+def import_location(location: str) -> ModuleType:
+    name, file = location, Path(location).resolve()
+    if location.endswith(".py"):
+        if not file.is_file():
+            raise UsageError(f"There is no file {location}.")
+        # By name, so that a checkpoint or a worker can import it again.
+        sys.path.insert(0, str(file.parent))
+        folders.add(str(file.parent))
+        name = file.stem
+    try:
+        module = importlib.import_module(name)
+    except Exception as error:  # Anything can happen in a user's file.
+        raise UsageError(f"Cannot import {location}: {type(error).__name__}: {error}") from error
+    if location.endswith(".py") and Path(module.__file__ or "").resolve() != file:
+        raise UsageError(f"Another module is called {name!r} already. Rename {location}.")
+    return module
+
+
+def absolute(text: str) -> str:
+    """FILE.py or FILE.py:NAME, as it can be found from any folder. Other text stays as it is."""
+    file, suffix, rest = text.rpartition(".py")
+    is_file = suffix and (not rest or rest.startswith(":"))
+    return f"{Path(file + suffix).resolve()}{rest}" if is_file else text

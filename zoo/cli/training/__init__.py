@@ -1,0 +1,1 @@
+"""What `zoo train` does once it has a config."""

@@ -1,0 +1,84 @@
+"""A run's folder."""
+
+import json
+import platform
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ...weights.folders import whole
+from ..errors import UsageError
+
+CHECKPOINT, BEST, LOG, RECORD = "checkpoint", "best", "train.log", "run.json"
+
+_PACKAGES = "rllib-zoo", "ray", "torch", "gymnasium", "numpy"
+
+
+def make_folder(arguments: Namespace) -> Path:
+    try:
+        if arguments.out:
+            arguments.out.mkdir(parents=True, exist_ok=True)
+            return arguments.out
+        names = (re.sub(r"^/.*/", "", name) for name in (arguments.env, arguments.model))
+        label = re.sub(r"[^\w-]+", "-", f"{'-'.join(names)}-{datetime.now():%Y%m%d-%H%M%S}")
+        Path("runs").mkdir(exist_ok=True)
+        folders = (Path("runs", label + f"-{n}" * (n > 1)) for n in count(1))
+        return next(folder for folder in folders if _is_made(folder))
+    except OSError as error:
+        raise UsageError(f"Cannot make the folder {error.filename}: {error.strerror}.") from error
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """The system lets go of the lock however the process ends."""
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UsageError(f"Another run is writing to {folder}. Give another --out.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from error
+    with lock:
+        yield
+
+
+def require_unused(folder: Path) -> None:
+    if whole(folder / CHECKPOINT).exists() or whole(folder / BEST).exists():
+        raise UsageError(
+            f"{folder} holds an earlier run's checkpoint. Give another --out, or go on with it by "
+            f"--resume {folder}."
+        )
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """Empty for a run of release 0.1.0."""
+    file = folder / RECORD
+    try:
+        return json.loads(file.read_bytes()) if file.exists() else {}
+    except ValueError as error:
+        raise UsageError(f"{file} is damaged ({error}). Mend it, or delete it.") from error
+
+
+def write_record(folder: Path, record: dict[str, Any]) -> None:
+    versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    record = record | {"versions": [*record.get("versions", [])]}
+    if versions not in record["versions"]:
+        record["versions"].append(versions)
+    partial = folder / f"{RECORD}.partial"
+    partial.write_text(json.dumps(record, indent=2, default=str) + "\n")
+    partial.replace(folder / RECORD)
+
+
+def _is_made(folder: Path) -> bool:
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        return False
+    return True

@@ -1,0 +1,172 @@
+"""Trains, shows the progress, and saves."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+import tree
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from tensorboardX import SummaryWriter
+from tqdm import tqdm
+
+from ...weights.folders import replacing
+from .. import importing
+from . import resuming
+from .curve import PICTURE, TABLE, Curve
+from .folder import BEST, CHECKPOINT
+from .signals import Stop
+from .terminal import Terminal
+
+
+@contextmanager
+def ray_for(config: AlgorithmConfig, stop: Stop) -> Iterator[None]:
+    # Workers find the working folder by themselves, but not that of a model's file.
+    path = [*filter(None, [os.environ.get("PYTHONPATH")]), *sorted(importing.folders)]
+    is_needed = importing.folders - {str(Path.cwd())}
+    runtime_env = {"env_vars": {"PYTHONPATH": os.pathsep.join(path)}} if is_needed else None
+    with stop.starting_ray():
+        if "RAY_ADDRESS" in os.environ:
+            ray.init(runtime_env=runtime_env)
+        else:
+            # With fewer CPUs than processes, Ray would wait for ever for the rest.
+            processes = 1 + config.num_env_runners + config.num_learners
+            cpus = max(os.cpu_count() or 1, processes + config.evaluation_num_env_runners)
+            ray.init(
+                "local",
+                num_cpus=cpus,
+                include_dashboard=False,
+                logging_level="warning",
+                runtime_env=runtime_env,
+            )
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@dataclass
+class Run:
+    folder: Path
+    title: str
+    terminal: Terminal
+    stop: Stop
+    steps: int = 0
+    curve: Curve = field(default_factory=Curve)
+    saved_steps: int | None = None
+    best: float = -math.inf
+
+    def train(self, algorithm: Algorithm, total: int, seconds_between_saves: float) -> None:
+        """However it ends, it tries to save what it has learned."""
+        try:
+            self._iterate(algorithm, total, seconds_between_saves)
+        finally:
+            if self.steps and self.steps != self.saved_steps:
+                self.terminal.say("Saving...")
+                self._save(algorithm)
+
+    def _iterate(self, algorithm: Algorithm, total: int, seconds_between_saves: float) -> None:
+        # After a crash, TensorBoard then forgets the steps that came after the checkpoint.
+        purged = self.steps + 1 if self.steps else None
+        events = SummaryWriter(
+            str(self.folder), purge_step=purged, filename_suffix=f".{self.steps}"
+        )
+        last_save = time.monotonic()
+        with closing(events), self._progress(total) as show:
+            while self.steps < total and not self.stop.signal:
+                result = algorithm.train()
+                self.steps = int(result.get("num_env_steps_sampled_lifetime", self.steps))
+                self._note(result, events)
+                score = self.curve.evaluation.get(self.steps, self.best)
+                if score > self.best and self._write(algorithm, BEST):
+                    self.best = score
+                if time.monotonic() - last_save >= seconds_between_saves:
+                    self._save(algorithm)
+                    last_save = time.monotonic()
+                show()
+
+    def _note(self, result: dict[str, Any], events: SummaryWriter) -> None:
+        for points, metrics in [
+            (self.curve.training, result),
+            (self.curve.evaluation, result.get("evaluation", {}) if _evaluated(result) else {}),
+        ]:
+            mean = metrics.get("env_runners", {}).get("episode_return_mean", math.nan)
+            if not math.isnan(mean):
+                points[self.steps] = float(mean)
+        for name, value in _numbers(result):
+            events.add_scalar(f"ray/tune/{name}", value, self.steps)  # Under Tune's own tags.
+        events.flush()
+
+    @contextmanager
+    def _progress(self, total: int) -> Iterator[Callable[[], None]]:
+        """A bar on a terminal, and else a line for each iteration."""
+        is_live, curve = self.terminal.isatty(), self.curve
+        bar = tqdm(
+            total=total,
+            initial=min(self.steps, total),
+            unit="step",
+            file=self.terminal,
+            disable=not is_live,
+            ncols=self.terminal.columns() - 1,
+        )
+
+        def show() -> None:
+            curves = {"mean return": curve.training, "evaluation": curve.evaluation}
+            scores = [f"{name} {x[max(x)]:.4g}" for name, x in curves.items() if x]
+            if is_live:
+                bar.set_postfix_str(", ".join(scores), refresh=False)
+                bar.update(min(self.steps, total) - bar.n)
+            else:
+                self.terminal.say(", ".join([f"{min(self.steps, total)}/{total} steps", *scores]))
+
+        with bar:
+            yield show
+
+    def _save(self, algorithm: Algorithm) -> None:
+        """The checkpoint comes first, and no later failure touches it."""
+        if self._write(algorithm, CHECKPOINT):
+            self.saved_steps = self.steps
+        with self._attempt(TABLE):
+            self.curve.write(self.folder / TABLE)
+        with self._attempt(PICTURE):
+            self.curve.draw(self.folder / PICTURE, self.title)
+
+    def _write(self, algorithm: Algorithm, name: str) -> bool:
+        with self._attempt(name):
+            if not all(np.isfinite(x).all() for x in tree.flatten(algorithm.get_weights())):
+                raise ValueError("its weights are no longer finite")
+            with replacing(self.folder / name) as folder:
+                resuming.save(algorithm, self.steps, self.curve, folder)
+            return True
+        return False
+
+    @contextmanager
+    def _attempt(self, name: str) -> Iterator[None]:
+        """A failed save neither ends the run, nor hides the error that did."""
+        try:
+            with self.stop.uninterrupted():
+                yield
+        except Exception as error:
+            self.terminal.say(f"Could not write {self.folder / name}: {error}")
+
+
+def _evaluated(result: dict[str, Any]) -> bool:
+    """RLlib may repeat the last evaluation in the iterations between."""
+    interval = result["config"]["evaluation_interval"]
+    return bool(interval) and result["training_iteration"] % interval == 0
+
+
+def _numbers(metrics: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, value in metrics.items():
+        if isinstance(value, dict) and key != "config":
+            yield from _numbers(value, f"{prefix}{key}/")
+        elif isinstance(value, Real) and math.isfinite(value):
+            yield f"{prefix}{key}", float(value)

@@ -1,0 +1,62 @@
+"""Turns the signals that would end a run into a request to save and stop."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .terminal import Terminal
+
+_STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+
+class Stop:
+    """The first signal is only noted, so that no update is cut in half."""
+
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self.signal: int | None = None
+        self._may_interrupt = True
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        before = {number: signal.getsignal(number) for number in _STOPPING}
+        self._heard = [
+            number
+            for number, handler in before.items()
+            if (number, handler) != (signal.SIGHUP, signal.SIG_IGN)  # Under nohup.
+        ]
+        self._listen()
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def starting_ray(self) -> Iterator[None]:
+        """Its processes inherit the mask, and so outlive a signal to the whole group."""
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
+        try:
+            yield
+        finally:
+            self._listen()  # Ray has set a handler of its own.
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        self._may_interrupt = False
+        try:
+            yield
+        finally:
+            self._may_interrupt = True
+
+    def _listen(self) -> None:
+        for number in self._heard:
+            signal.signal(number, self._note)
+
+    def _note(self, number: int, _: object) -> None:
+        if self.signal is None:
+            self.signal = number
+            self._terminal.say("Stopping after this iteration. Press Ctrl-C to stop now.")
+        elif number == signal.SIGINT and self._may_interrupt:
+            raise KeyboardInterrupt

@@ -1,0 +1,130 @@
+"""Starts a new run, or goes on with an earlier one."""
+
+import signal
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
+from ...rllib.policies.checkpoints import read_config
+from ...rllib.policies.opening import open_policies
+from ...weights.folders import whole
+from .. import environments, importing, models
+from ..errors import UsageError, mistakes_as_usage_errors
+from ..parser import make_parser
+from ..recipes import apply_recipe
+from ..settings import make_config
+from ..sources import import_own_model, named_by_the_run
+from . import resuming
+from .folder import (
+    BEST,
+    CHECKPOINT,
+    LOG,
+    claimed,
+    make_folder,
+    read_record,
+    require_unused,
+    write_record,
+)
+from .loop import Run, ray_for
+from .signals import Stop
+from .terminal import Terminal
+
+_OF_RESUMING = {"run", "resume", "steps", "save_every"}
+
+
+def start(arguments: Namespace, terminal: Terminal) -> Run:
+    with mistakes_as_usage_errors():
+        given_model = arguments.model and importing.absolute(arguments.model)
+        arguments.model = arguments.model and models.find_name(arguments.model)
+        apply_recipe(arguments)
+        arguments.env = importing.absolute(arguments.env)
+    config = make_config(arguments)
+    folder = make_folder(arguments)
+    require_unused(folder)  # Before the lock too, so that an earlier run's folder stays as it is.
+    with claimed(folder):
+        require_unused(folder)
+        flags = {
+            key: dict(value) if isinstance(value, list) else value
+            for key, value in vars(arguments).items()
+            if key not in ("run", "resume", "out")
+        }
+        env_config = environments.of_config(vars(config))[1]
+        own = {"model": given_model or arguments.model, "env_config": env_config}
+        write_record(folder, flags | own)
+        run = Run(folder, _title(flags), terminal, Stop(terminal))
+        _train(run, config, config.build_algo, arguments)
+    return run
+
+
+def resume(arguments: Namespace, terminal: Terminal) -> Run:
+    folder, defaults = arguments.resume, vars(make_parser().parse_args(["train"]))
+    for key, value in vars(arguments).items():
+        if key not in _OF_RESUMING and value != defaults[key]:
+            flag = key.replace("_", "-")
+            raise UsageError(
+                f"--resume goes on with the run's own settings: drop --{flag}. To change them, "
+                f"start a new run with --weights {folder}."
+            )
+    if not whole(folder / CHECKPOINT).is_dir():
+        raise UsageError(f"There is no {folder / CHECKPOINT}. Give the folder of one run.")
+    with claimed(folder):
+        record, checkpoint = read_record(folder), whole(folder / CHECKPOINT).resolve()
+        with mistakes_as_usage_errors():
+            config = _stored_config(checkpoint)
+            steps, curve = resuming.progress_in(checkpoint)
+        arguments.steps = arguments.steps or record.get("steps") or 0
+        if arguments.steps <= steps:
+            raise UsageError(f"{folder} has {steps:,} steps. Give a higher total as --steps.")
+        write_record(folder, record | {"steps": arguments.steps})
+        title = _title(record) if "env" in record else folder.resolve().name
+        run = Run(folder, title, terminal, Stop(terminal), steps, curve, saved_steps=steps)
+        if (best := whole(folder / BEST)).is_dir():  # After a crash, it may be the later one.
+            run.best = max(resuming.progress_in(best)[1].evaluation.values(), default=run.best)
+
+        def restored() -> Algorithm:
+            algorithm = Algorithm.from_checkpoint(str(checkpoint))
+            resuming.restore(algorithm, checkpoint, steps, terminal)
+            return algorithm
+
+        terminal.say(f"Resuming {folder} from {steps:,} steps.")
+        _train(run, config, restored, arguments)
+    return run
+
+
+def _stored_config(checkpoint: Path) -> AlgorithmConfig:
+    """What is missing shows here as one line, and not from inside RLlib's unpickling."""
+    import_own_model(checkpoint)
+    for saved in open_policies(checkpoint).values():
+        saved.as_module()
+    stored = read_config(checkpoint)
+    name, settings = environments.of_config(stored)
+    if name:
+        with named_by_the_run():
+            environments.make(name, settings).close()
+    config = AlgorithmConfig()
+    vars(config).update(stored)
+    return config
+
+
+def _train(
+    run: Run, config: AlgorithmConfig, build: Callable[[], Algorithm], arguments: Namespace
+) -> None:
+    run.terminal.log_to(run.folder / LOG)
+    run.terminal.say(f"Training into {run.folder}. RLlib's own messages go to {LOG} there.")
+    with run.stop.listening(), suppress(KeyboardInterrupt), ray_for(config, run.stop):
+        algorithm = build()
+        try:
+            run.train(algorithm, arguments.steps, arguments.save_every)
+        except KeyboardInterrupt:
+            run.stop.signal = signal.SIGINT
+        finally:
+            algorithm.stop()
+
+
+def _title(flags: dict[str, Any]) -> str:
+    return f"{Path(flags['model']).name} on {Path(flags['env']).name}, {flags['algo']}"
