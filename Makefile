@@ -6,7 +6,7 @@ RUN := $(BIN)/python scripts/loopback.py
 INSTALL_BENCH := $(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 IN_PARALLEL := --numprocesses 2 --dist worksteal
 
-.PHONY: demo test quick oldest package notebooks bench learning lint format
+.PHONY: demo test quick oldest package notebooks policies bench learning lint format
 
 demo: $(INSTALLED)
 	$(RUN) $(BIN)/zoo train --env CartPole-v1 --model zoo_fc --steps 30000 --seed 0
@@ -27,6 +27,9 @@ package: $(INSTALLED)
 
 notebooks: $(INSTALLED)
 	$(RUN) $(BIN)/python scripts/run_notebooks.py $(ONLY)
+
+policies: $(INSTALLED)
+	$(RUN) $(BIN)/python scripts/train_policies.py $(ONLY)
 
 bench: $(INSTALLED)
 	$(INSTALL_BENCH)

@@ -37,9 +37,10 @@ def try_source(label: str, url: str, folder: Path) -> None:
     for extra, model in [("", "zoo_fc"), ("[tf]", "zoo_fc_tf")]:
         run(*install, f"rllib-zoo{extra} @ {url}", cwd=folder)
         run(programs / "zoo", *TRAIN, model, cwd=folder)
+        run(programs / "zoo", "eval", "taxi", cwd=folder)
         run(programs / "python", "sample.py", cwd=folder)
         print(
-            f"rllib-zoo{extra} from {label}: `zoo train` and the README's sample work", flush=True
+            f"rllib-zoo{extra} from {label}: the commands and the README's sample work", flush=True
         )
 
 

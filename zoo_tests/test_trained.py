@@ -1,0 +1,45 @@
+"""The policies that come with the package. `make policies` trains them again."""
+
+import gymnasium
+import pytest
+
+import zoo
+from scripts.train_policies import TOO_LARGE
+from zoo.cli import main
+from zoo.cli.recipes import RECIPES
+from zoo.trained import FOLDER, trained_policies
+
+SCORES = trained_policies()
+
+
+def test_every_small_recipe_has_one():
+    assert {name: own["env"] for name, own in SCORES.items()} == {
+        name: recipe.env for name, recipe in RECIPES.items() if name not in TOO_LARGE
+    }
+    assert sum(file.stat().st_size for file in FOLDER.glob("*.safetensors")) < 5e6
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_it_earns_its_score_on_other_seeds(name):
+    own = SCORES[name]
+    lead = own["score"] - own["random"]
+    episodes = 40 if own["margin"] > 0.02 * lead else 6  # Enough for its own spread.
+    result = zoo.evaluate(name, own["env"], episodes, seed=1000)
+    assert lead > 4 * own["margin"]
+    assert result.mean > own["score"] - 0.15 * lead
+
+
+def test_a_name_is_a_source(capsys):
+    env = gymnasium.make(SCORES["taxi"]["env"])
+    module = zoo.build("zoo_masked", env.observation_space, env.action_space, fcnet_hiddens=[64])
+    assert not zoo.transfer("taxi", module).skipped
+    assert zoo.evaluate(module, env, 3) == zoo.evaluate("taxi", env, 3)
+    assert main(["summary", "taxi"]) == main(["list"]) == 0
+    assert f"{SCORES['taxi']['score']:g} ± " in capsys.readouterr().out
+
+
+def test_a_path_that_exists_wins(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "taxi").mkdir()
+    with pytest.raises(ValueError, match="not an RLlib checkpoint"):
+        zoo.load("taxi")
