@@ -78,6 +78,7 @@ class TestAModel:
 
 
 @pytest.mark.parametrize("name", stored("objects/agent-"))
+@opens_the_archives
 def test_an_agent_goes_on_with_its_episode(folder):
     agent, expected = open_whole(folder), expected_of(folder)
     assert_same(play(agent, expected["observations"]), expected["actions"])

@@ -12,6 +12,7 @@ from zoo.rllib.common.versions import set_learner
 from zoo_tests.cases import CASES
 from zoo_tests.envs import Turns
 from zoo_tests.helpers import assert_close, base_config, noise_config, small, use
+from zoo_tests.older_ray.installed import is_before
 
 OPTIONS = small("zoo_lstm") | {"max_seq_len": 3}
 PREVIOUS = {"lstm_use_prev_action": True, "lstm_use_prev_reward": True}
@@ -82,6 +83,8 @@ class ReplayingLearner(PPOTorchLearner):
 @pytest.mark.parametrize("route", ["configure", "subclass in a spec"])
 @pytest.mark.parametrize("case", LSTM_CASES)
 def test_default_stack(build_algo, route, case):
+    if route != "configure" and case == "memory and mask" and is_before("2.47"):
+        pytest.skip("Only zoo.configure makes up for RLlib's padding of a Dict.")
     config = set_learner(still_config("new", case), learner_class=ReplayingLearner)
     if route == "configure":
         zoo.configure(config, "zoo_lstm", **OPTIONS, **PREVIOUS)
