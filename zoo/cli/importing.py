@@ -17,7 +17,8 @@ def import_location(location: str) -> ModuleType:
         if not file.is_file():
             raise UsageError(f"There is no file {location}.")
         # By name, so that a checkpoint or a worker can import it again.
-        sys.path.insert(0, str(file.parent))
+        if sys.path[:1] != [str(file.parent)]:
+            sys.path.insert(0, str(file.parent))
         folders.add(str(file.parent))
         name = file.stem
     try:

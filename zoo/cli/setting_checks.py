@@ -51,7 +51,7 @@ _CHOICES = {
     "count_steps_by": ("env_steps", "agent_steps"),
     "evaluation_duration_unit": ("episodes", "timesteps"),
     "grad_clip_by": ("global_norm", "norm", "value"),
-    "observation_filter": ("NoFilter", "MeanStdFilter"),
+    "observation_filter": ("NoFilter", "MeanStdFilter", "ConcurrentMeanStdFilter"),
     "opt_type": ("adam", "rmsprop"),
     "td_error_loss_fn": ("huber", "mse"),
 }
@@ -72,8 +72,10 @@ _NUMBERS = _FRACTIONS | _NOT_NEGATIVE | _POSITIVE | _COUNTS | _COUNTS_FROM_0
 
 def checked(config: AlgorithmConfig, key: str, value: Any, option_names: Collection[str]) -> Any:
     """The value as RLlib takes it."""
-    _require_effect(config, key, option_names)
     default = vars(config).get(key)
+    if key in vars(config) and value == default:  # A run that ignores it still does as it says.
+        return default
+    _require_effect(config, key, option_names)
     if any(isinstance(x, float) and math.isnan(x) for x in tree.flatten(value)):
         raise UsageError(f"The setting {key!r} takes a number, not NaN.")
     if key in _NUMBERS:

@@ -167,3 +167,19 @@ def test_train(ray_cluster, tmp_path, arguments):
     [out] = (tmp_path / "runs").iterdir()
     assert out.name in done.stdout
     assert open_run(out)[0].actor.lstm.hidden_size == 7
+
+
+@pytest.mark.parametrize(
+    ("stack", "key", "value"),
+    [
+        ("new", "num_gpus", 0),
+        ("new", "observation_filter", "NoFilter"),
+        ("old", "num_learners", 0),
+        ("old", "observation_filter", "ConcurrentMeanStdFilter"),
+    ],
+)
+def test_a_setting_that_the_run_follows_is_taken_on_either_stack(stack, key, value):
+    flags = ["--env", "CartPole-v1", "--model", "zoo_fc", "--steps", "64", "--stack", stack]
+    arguments = make_parser().parse_args(["train", *flags, "--set", f"{key}={value}"])
+    apply_recipe(arguments)
+    assert getattr(make_config(arguments), key) == value
