@@ -2,24 +2,32 @@
 
 import os
 
-from . import acting, images, importing, scaling, training
+from . import acting, images, importing, loops, scaling, training
 from .starting import start, start_ray
 
 BENCHMARKS = {
     "importing": importing.run,
     "acting": acting.run,
+    "act": acting.agent,
     "images": images.run,
     "scaling": scaling.run,
+}
+WITH_RAY = {
     "updates": training.updates,
     "checks": training.checks,
-    "loops": training.loops,
+    "masked": loops.masked,
+    "lstm": loops.lstm,
+    "agents": loops.agents,
+    "remote": loops.remote,
+    "off-policy": loops.off_policy,
 }
+BENCHMARKS |= WITH_RAY
 
 names = start("benchmarks", __doc__, BENCHMARKS)
 os.environ["KINETO_LOG_LEVEL"] = "6"  # The profiler logs each start and stop.
 print("| work | against | median ratio | range |\n|---|---|---|---|")
 for name in names:
-    if name in ("updates", "checks", "loops"):
+    if name in WITH_RAY:
         start_ray()
     for ratio in BENCHMARKS[name]():
         print(ratio, flush=True)

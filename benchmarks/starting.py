@@ -21,5 +21,7 @@ def start(program: str, description: str | None, choices: Collection[str]) -> li
 
 
 def start_ray() -> None:
+    """With room for the remote env runners of two algorithms, which take turns."""
     if not ray.is_initialized():
-        ray.init("local", num_cpus=1, include_dashboard=False, logging_level=logging.ERROR)
+        quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+        ray.init("local", num_cpus=4, include_dashboard=False, **quiet)
