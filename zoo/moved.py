@@ -53,7 +53,8 @@ _MOVES = [
     ("rllib.pickles", "rllib.policies.pickles", "Missing"),
     ("rllib.preprocessing", "rllib.old_stack.preprocessor", "Preprocessing"),
     ("rllib.rlmodule", "rllib.default_stack.module", "ZooModule"),
-    ("rllib.runner", "rllib.default_stack.env_runner", "ActionsForEnv BatchForModule ZooEnvRunner"),
+    ("rllib.runner", "rllib.default_stack.env_runner", "ZooEnvRunner"),
+    ("rllib.runner", "rllib.default_stack.fused", "ActionsForEnv BatchForModule"),
     ("spaces.actions", "core.actions", "Actions"),
     ("summaries", "api.summary", "SummaryCallback summary"),
 ]

@@ -22,7 +22,7 @@ def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
         # One-hot, each flag is a pair: "is 0", then "is 1".
         vectors.append(vector[..., 1::2] if part.is_categorical else vector)
     values = join(vectors)
-    flags = values == 1
+    flags = values.bool()
     # An exported graph has no way to raise.
     if not torch.compiler.is_exporting() and not torch.equal(values, flags.float()):
         raise ValueError(mask.complaint(f"{values[values != flags][0].item():g}"))
@@ -38,6 +38,8 @@ def illegal_outputs(
     observations and RLlib's dummy batch, and have to give finite numbers. The connectors report
     one from a live step. A mask that allows only absent tokens has the last word.
     """
+    if flags is not None and not present and len(actions.factors) == 1:  # The usual case, quickly.
+        return ~flags & flags.any(dim=-1, keepdim=True)
     if flags is None:
         some = next(iter(present.values()))
         flags = some.new_ones(*some.shape[:-1], sum(actions.choice_sizes))

@@ -216,9 +216,13 @@ class Wiring:
             "observation's large numbers with gymnasium.wrappers.TransformObservation."
         )
 
+    @cached_property
+    def _some_parameter(self) -> Tensor:
+        return next(chain(self.network.policy_head.parameters(), self.network.parameters()))
+
     def in_own_precision(self, tensors: Any) -> Any:
         """For a model after `half()` or `double()`."""
-        dtype = next(chain(self.network.policy_head.parameters(), self.network.parameters())).dtype
+        dtype = self._some_parameter.dtype
         if dtype == torch.float32:
             return tensors
         return tree.map_structure(lambda x: x.to(dtype) if x.is_floating_point() else x, tensors)

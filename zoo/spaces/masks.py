@@ -27,6 +27,7 @@ class Mask:
 
     places: NDArray[np.int64] | None = None
     """Under `depends_on`, each logit's flag: one row of flags may serve a whole table."""
+    _is_one_choice = False
 
     def __init__(self, path: Path, space: Space, actions: ActionLayout) -> None:
         self.path = path
@@ -36,6 +37,7 @@ class Mask:
         self.parts = [part for part in parts if part.name.removesuffix(f"/{PRESENT}") not in padded]
         self.choice_sizes = actions.choice_sizes
         self._choice_starts = np.cumsum([0, *actions.choice_sizes[:-1]])
+        self._is_one_choice = len(self.parts) == len(self.choice_sizes) == 1
         self._require_flags()
         if actions.has_tables:
             self._actions, self.places = actions, self._find_places(actions)
@@ -48,6 +50,8 @@ class Mask:
 
     def require_legal_action(self, observation: Any) -> None:
         """Raise unless one observation, on which the agent must act, leaves it an action."""
+        if self._is_one_choice and np.count_nonzero(self.parts[0].pick(observation)):
+            return
         flags = np.concatenate([np.ravel(part.pick(observation)) for part in self.parts])
         if self.places is None:
             has_action = np.logical_or.reduceat(flags, self._choice_starts)

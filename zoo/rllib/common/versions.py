@@ -28,6 +28,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule as RLlibsModule
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME, stats
@@ -43,8 +44,10 @@ from .background import is_in_an_actor
 logger = logging.getLogger(__name__)
 
 NEWEST_TESTED = (2, 61)
+IS_TESTED = Version(ray.__version__).release[:2] <= NEWEST_TESTED
+"""A fast path that stands in for code of RLlib's steps aside where that code may have changed."""
 
-if Version(ray.__version__).release[:2] > NEWEST_TESTED and not is_in_an_actor():
+if not (IS_TESTED or is_in_an_actor()):
     logger.warning(
         "Ray %s is newer than any that this release of the zoo was tested on. If something goes "
         "wrong, upgrade the zoo, or install 'ray[rllib]==%d.%d.*'.",
@@ -102,6 +105,10 @@ def pipeline_of(algorithm: Any) -> Any:
     """The driver's env-to-module pipeline, which is what checkpoints store. Offline, None."""
     runner = algorithm.env_runner_group and algorithm.env_runner
     return runner._env_to_module if runner else getattr(algorithm, "env_to_module_connector", None)
+
+
+def has_known_sampling_loop() -> bool:
+    return IS_TESTED and hasattr(SingleAgentEnvRunner, "_reset_envs_and_episodes")
 
 
 def set_learner(config: AlgorithmConfig, **settings: Any) -> AlgorithmConfig:

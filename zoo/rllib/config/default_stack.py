@@ -26,7 +26,7 @@ from ..common.versions import (
 )
 from ..default_stack.base import holds_modelv2
 from ..default_stack.connectors import EnvToModuleConnectors, LearnerConnectors
-from ..default_stack.env_runner import ZooEnvRunner
+from ..default_stack.env_runner import ZooEnvRunner, ZooMultiAgentEnvRunner
 from ..policies.saved import Saved
 from . import given
 from .callbacks import require_replayable, require_restored
@@ -66,8 +66,9 @@ def install(config: AlgorithmConfig, record: Record) -> None:
 
     if config.is_multi_agent and config.episode_lookback_horizon < _TURN_LOOKBACK:
         record.set(config, "episode_lookback_horizon", _TURN_LOOKBACK)
-    if not (config.is_multi_agent or config.output or config.env_runner_cls):
-        record.set(config, "env_runner_cls", ZooEnvRunner)
+    if not (config.output or config.env_runner_cls):
+        runner_class = ZooMultiAgentEnvRunner if config.is_multi_agent else ZooEnvRunner
+        record.set(config, "env_runner_cls", runner_class)
         record.keep(config, "policies")
         record.keep(config, "output")
     elif not (config.is_multi_agent or env_runners_get_model_config()):

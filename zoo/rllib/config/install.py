@@ -5,6 +5,7 @@ from types import ModuleType
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.utils import force_list
 
 from ...core.options import Options
@@ -14,6 +15,7 @@ from ..common.made_classes import with_mixin
 from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, refuse_memory_wrappers
 from ..common.tf_runtime import refuse_torch_options
 from ..default_stack.learner import extended
+from ..default_stack.quick_learner import QuickPPOLearner
 from ..policies.live import read_live
 from . import default_stack
 from .choice import Choice, with_given_options
@@ -52,9 +54,10 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
 
 def apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed: Options) -> None:
     algorithm, is_default_stack = choice.algorithm, config.enable_rl_module_and_learner
-    learner_class = (
-        extended(config.learner_class) if algorithm == "PPO" and is_default_stack else None
-    )
+    learner_class = None
+    if algorithm == "PPO" and is_default_stack:
+        is_rllibs = config.learner_class is PPOTorchLearner
+        learner_class = QuickPPOLearner if is_rllibs else extended(config.learner_class)
 
     record = record_of(config)
     record.undo(config)

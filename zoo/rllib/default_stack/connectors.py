@@ -103,20 +103,32 @@ class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
     ) -> dict[str, Any]:
         ours = list(served(rl_module, episodes, acting_only=True))
         for episode, module in ours:
-            if episode.is_terminated and (wiring := wiring_of(module)):
-                last = wiring.screen.terminal(episode.get_observations(-1))
-                episode.set_observations(at_indices=-1, new_data=last)
+            live_observation(episode, module)
         # Observations go in first: RLlib takes the first column to list every agent.
         batch = super().__call__(rl_module=rl_module, batch=batch, episodes=episodes, **kwargs)
         supplied = set(batch)
         for episode, module in ours:
-            _require_lookback(episode, module)
-            if (wiring := wiring_of(module)) and wiring.actions.mask and not episode.is_done:
-                wiring.require_legal_action(episode.get_observations(-1))
             for column in module.previous_columns.keys() - supplied:
-                item = _before(episode, len(episode), column, module)
-                self.add_batch_item(batch, column, item, episode)
+                self.add_batch_item(batch, column, previous_step(episode, column, module), episode)
         return batch
+
+
+def live_observation(episode: SingleAgentEpisode, module: BaseModule) -> Any:
+    """The latest one, checked. A terminal one loses its bad numbers, in the episode too."""
+    _require_lookback(episode, module)
+    observation = episode.get_observations(-1)
+    if wiring := wiring_of(module):
+        if episode.is_terminated:
+            observation = wiring.screen.terminal(observation)
+            episode.set_observations(at_indices=-1, new_data=observation)
+        elif not episode.is_truncated:
+            wiring.require_legal_action(observation)
+    return observation
+
+
+def previous_step(episode: SingleAgentEpisode, column: str, module: BaseModule) -> Any:
+    """The action or reward before the latest observation."""
+    return _before(episode, len(episode), column, module)
 
 
 class NotePreviousSteps(ConnectorV2):

@@ -1,7 +1,10 @@
 """Action distributions for the default stack."""
 
+import math
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import torch
 from gymnasium import spaces
 from torch import Tensor
 
@@ -14,7 +17,7 @@ from ..common.versions import Distribution, TorchCategorical, TorchDiagGaussian
 
 def distribution_class(actions: Actions) -> type:
     if isinstance(actions.space, spaces.Discrete):
-        return TorchCategorical
+        return Categorical
     if isinstance(actions.space, spaces.Box) and actions.is_rllibs:
         return TorchDiagGaussian
     return _joint_for(actions)
@@ -23,6 +26,49 @@ def distribution_class(actions: Actions) -> type:
 @remade
 def _joint_for(actions: Actions) -> type:
     return type("Joint", (Joint,), {"actions": actions})
+
+
+class Categorical(TorchCategorical):
+    """RLlib's numbers and draws, in half the operations."""
+
+    def __init__(self, logits: Tensor) -> None:
+        self.logits, self.probs, self._one_hot = logits, None, None
+        self._logps = logits.log_softmax(-1)
+
+    @classmethod
+    def from_logits(cls, logits: Tensor, **kwargs: Any) -> Self:
+        return cls(logits)
+
+    @cached_property
+    def _dist(self) -> Any:
+        """For all that is left to RLlib's class."""
+        return self._get_torch_distribution(logits=self.logits)
+
+    def sample(self, **kwargs: Any) -> Tensor:
+        if kwargs or not self._logps.is_cpu:
+            return super().sample(**kwargs)
+        # This is how torch.multinomial draws, after checks that take thrice as long on a CPU.
+        noise = torch.empty_like(self._logps).exponential_()
+        best, actions = (self._logps.detach().exp() / noise).max(-1)
+        return super().sample() if math.isnan(best.sum()) else actions
+
+    def logp(self, value: Tensor, **kwargs: Any) -> Tensor:
+        if value.shape != self._logps.shape[:-1]:
+            return super().logp(value, **kwargs)
+        return self._logps.gather(-1, value.long().unsqueeze(-1)).squeeze(-1)
+
+    def entropy(self) -> Tensor:
+        return -(self._logps.exp() * self._finite_logps).sum(-1)
+
+    def kl(self, other: Any) -> Tensor:
+        if not isinstance(other, Categorical):
+            return super().kl(other)
+        return (self._logps.exp() * (self._finite_logps - other._finite_logps)).sum(-1)
+
+    @cached_property
+    def _finite_logps(self) -> Tensor:
+        """A head of the user's may give -inf, and 0 times that is NaN."""
+        return self._logps.clamp(min=torch.finfo(self._logps.dtype).min)
 
 
 class Joint(Distribution):

@@ -24,12 +24,7 @@ class ZooPPOLearner(PPOTorchLearner):
         super().build()
         # Only here is gamma final: Tune may have been searching over it.
         self._learner_connector.insert_after(AddPreviousSteps, FoldIdleSteps(self.config.gamma))
-        if not self._learner_connector[GeneralAdvantageEstimation]:
-            return
-        # A user's learner might change the observations between epochs.
-        if type(self) is ZooPPOLearner:
-            self._learner_connector.insert_before(GeneralAdvantageEstimation, AddFrozenFeatures())
-        if not bootstraps_cut_episodes():
+        if self._learner_connector[GeneralAdvantageEstimation] and not bootstraps_cut_episodes():
             # Folding adds its flags of cuts, and RLlib would then add no other module's.
             self._learner_connector.insert_before(
                 FoldIdleSteps, AddColumnsFromEpisodesToTrainBatch()
@@ -88,8 +83,6 @@ class AddsCustomLoss:
 
 def extended(learner_class: type) -> type:
     """The user's learner, with ours behind it."""
-    if learner_class is PPOTorchLearner:
-        return ZooPPOLearner
     if issubclass(learner_class, ZooPPOLearner):
         return learner_class
     if not issubclass(learner_class, PPOTorchLearner):

@@ -127,6 +127,10 @@ class ZooModule(TorchAdapter, BaseModule):
         act = self._forward_exploration if self.is_repeatable else super().forward_exploration
         return act(batch, **kwargs)
 
+    def forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+        is_ready = self.is_repeatable and self.training and not self.inference_only
+        return (self._forward_train if is_ready else super().forward_train)(batch, **kwargs)
+
     @torch.no_grad()
     def frozen_features(self, batch: Batch) -> dict[str, Any]:
         """Those of each tower that no update can change, to go into the batch as FROZEN."""

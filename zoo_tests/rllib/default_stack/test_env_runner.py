@@ -11,7 +11,8 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 
 import zoo
-from zoo.rllib.default_stack.env_runner import ActionsForEnv, BatchForModule, ZooEnvRunner
+from zoo.rllib.default_stack.env_runner import ZooEnvRunner, ZooMultiAgentEnvRunner
+from zoo.rllib.default_stack.fused import ActionsForEnv, BatchForModule
 from zoo_tests.cases import CASES, Case
 from zoo_tests.envs import Recorded
 from zoo_tests.helpers import noise_config, small, with_filter
@@ -97,7 +98,7 @@ def test_it_replaces_no_other_runner(tmp_path):
     recording = config_for("new").offline_data(output=str(tmp_path))
     configs = own, recording, two_players("new")
     own, recording, game = (zoo.configure(x, "zoo_fc").env_runner_cls for x in configs)
-    assert game is None
+    assert game is ZooMultiAgentEnvRunner
     if is_before("2.53"):  # They get a subclass, which hands the module its options.
         assert issubclass(own, OwnRunner)
         assert issubclass(recording, OfflineSingleAgentEnvRunner)
@@ -110,7 +111,7 @@ def test_a_later_change_that_needs_another_runner():
     copied = type(config_for("new"))().update_from_dict(config.to_dict())
     with pytest.raises(ValueError, match=r"multi_agent.* Call zoo\.configure last"):
         config.multi_agent(policies={"a", "b"}).validate()
-    assert zoo.configure(config, "zoo_fc").env_runner_cls is None
+    assert zoo.configure(config, "zoo_fc").env_runner_cls is ZooMultiAgentEnvRunner
     with pytest.raises(ValueError, match=r"Call zoo\.configure last"):
         ZooEnvRunner(config=copied.multi_agent(policies={"a", "b"}))
 

@@ -1,0 +1,152 @@
+"""A whole run on the fast paths gives the weights, metrics and callbacks of one on RLlib's own."""
+
+import re
+from itertools import filterfalse
+
+import numpy as np
+import pytest
+import torch
+import tree
+from gymnasium.spaces import Discrete
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+import zoo
+from zoo.rllib.common.versions import set_learner
+from zoo.rllib.default_stack.env_runner import ZooEnvRunner
+from zoo.rllib.default_stack.metrics import SparingLogger
+from zoo.rllib.default_stack.quick_learner import QuickPPOLearner
+from zoo_tests.cases import CASES, Case
+from zoo_tests.envs import Noise
+from zoo_tests.helpers import noise_config, small, weights_of, with_filter
+from zoo_tests.older_ray.installed import since
+from zoo_tests.runs import PREVIOUS, SCALED, VECTOR, two_players
+
+MASKED = CASES["vector and mask"]
+TIMED = re.compile("timer|time_between|sample$|throughput|duration|module_sum_episodes_length")
+
+
+class OwnLearner(PPOTorchLearner):
+    pass
+
+
+class Events(RLlibCallback):
+    def __init__(self):
+        self.seen = []
+        for event in ("created", "start", "step", "end"):
+            setattr(self, f"on_episode_{event}", self.recorder(event))
+
+    def recorder(self, event):
+        def record(*, episode, env_index, metrics_logger, **_):
+            self.seen.append((event, env_index, len(episode)))
+            metrics_logger.log_value(("own", event), 1, reduce="sum")
+            metrics_logger.log_value(("own", "length"), len(episode), window=5)
+
+        return record
+
+
+def run(build_algo, config, model, options):
+    config.callbacks(Events).env_runners(num_envs_per_env_runner=3)
+    config.training(train_batch_size=60, minibatch_size=20, num_epochs=2)
+    algorithm = build_algo(zoo.configure(config, model, **small(model) | options))
+    result = [algorithm.train() for _ in range(2)][-1]
+    metrics = {
+        "/".join(map(str, path)): value
+        for path, value in tree.flatten_with_path([result["env_runners"], result["learners"]])
+        if "timers" not in path  # Each connector has one under its own name.
+    }
+    weights = {key: weights_of(algorithm, key) for key in config.policies}
+    return algorithm, metrics, weights
+
+
+def assert_same_runs(build_algo, make_config, model, **options):
+    plain = set_learner(make_config(), learner_class=OwnLearner)
+    plain.env_runners(
+        env_runner_cls=MultiAgentEnvRunner if plain.is_multi_agent else SingleAgentEnvRunner
+    )
+    theirs, their_metrics, their_weights = run(build_algo, plain, model, options)
+    ours, metrics, weights = run(build_algo, make_config(), model, options)
+
+    for algorithm in (ours, theirs):
+        is_quick = isinstance(algorithm.learner_group._learner, QuickPPOLearner)
+        assert is_quick == (type(algorithm.env_runner.metrics) is SparingLogger)
+        assert is_quick == (algorithm is ours)
+    assert ours.env_runner._callbacks[0].seen == theirs.env_runner._callbacks[0].seen
+    tree.map_structure(lambda *x: np.testing.assert_allclose(*x, atol=1e-4), weights, their_weights)
+    assert metrics.keys() == their_metrics.keys()
+    for name in filterfalse(TIMED.search, metrics):
+        expected = pytest.approx(their_metrics[name], abs=1e-4, rel=1e-4, nan_ok=True)
+        assert metrics[name] == expected, name
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        MASKED,
+        CASES["memory and mask"],
+        CASES["flat mask of components"],
+        Case("zoo_simba", *SCALED),
+        Case("zoo_attention", *VECTOR),
+    ],
+    ids=lambda case: case.model,
+)
+def test_each_kind_of_model(build_algo, case):
+    options = PREVIOUS if case.model == "zoo_lstm" else {}
+    assert_same_runs(build_algo, lambda: noise_config("new", case), case.model, **options)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"entropy_coeff": [[0, 0.5], [100, 0.1]], "lr": [[0, 1e-3], [100, 1e-4]], "kl_coeff": 3.0},
+        {"use_kl_loss": False, "clip_param": 0.001, "vf_clip_param": 0.5, "grad_clip": 0.1},
+        {"use_critic": False, "use_gae": False, "batch_mode": "complete_episodes"},
+    ],
+    ids=["schedules", "clipping", "no critic"],
+)
+def test_the_settings_of_the_loss(build_algo, settings):
+    def make_config():
+        config = noise_config("new", Case("zoo_fc", *VECTOR)).training(vf_loss_coeff=0.3)
+        return with_filter(config.update_from_dict(settings))
+
+    assert_same_runs(build_algo, make_config, "zoo_fc")
+
+
+def test_two_policies(build_algo):
+    assert_same_runs(build_algo, lambda: two_players("new"), "zoo_fc")
+
+
+def test_a_gradient_that_is_not_finite_gets_rllibs_treatment(build_algo):
+    algorithm = build_algo(zoo.configure(noise_config("new", MASKED), "zoo_masked"))
+    head = algorithm.learner_group._learner.module["default_policy"].policy_head
+    head.bias.register_hook(lambda gradient: gradient * torch.nan)
+    before = weights_of(algorithm)
+    algorithm.train()
+    after = weights_of(algorithm)
+    assert (after["policy_head.bias"] == before["policy_head.bias"]).all()
+    assert (after["policy_head.weight"] != before["policy_head.weight"]).any()
+
+
+class FailsOnce(Noise):
+    steps = 0
+
+    def step(self, action):
+        FailsOnce.steps += 1
+        if FailsOnce.steps == 9:
+            raise OSError("The simulator is gone.")
+        return super().step(action)
+
+
+@since("2.54", "the zoo leaves the sampling loop to RLlib.")
+def test_an_environment_that_fails_is_made_again():
+    lengths = []
+    for runner_class in (ZooEnvRunner, SingleAgentEnvRunner):
+        FailsOnce.steps = 0
+        config = noise_config("new", Case("zoo_fc", VECTOR[0], Discrete(2))).environment(FailsOnce)
+        config.fault_tolerance(restart_failed_sub_environments=True)
+        runner = runner_class(config=zoo.configure(config, "zoo_fc"))
+        lengths.append([len(episode) for episode in runner.sample(num_timesteps=30)])
+    assert lengths[0] == lengths[1]
+    assert sum(lengths[0]) >= 30
