@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..core.actions import Actions
 from ..core.encoding import encode
 from ..layers.inputs import as_vector, join
-from ..spaces.parts import Path, Space, observation_parts
+from ..spaces.parts import Path, Space, nest, observation_parts
 from ..spaces.previous import PREV_REWARDS
 from ..suggestions import pick
 from ..weights.snapshot import Filter, Handling
@@ -76,7 +76,7 @@ class Actor(nn.Module):
         inputs = observation, previous
         if state:
             inputs = tree.map_structure(lambda tensor: tensor.unsqueeze(1), inputs)
-        *outputs, next_state = self.decider(*inputs, state, explore, with_value)
+        *outputs, next_state = self.decider.forward(*inputs, state, explore, with_value)
         if state:
             outputs = tree.map_structure(lambda x: None if x is None else x.squeeze(1), outputs)
         if stacks:
@@ -89,7 +89,8 @@ class Actor(nn.Module):
         """What RLlib's flattening and filter made of the observation."""
         parts = self.observation_parts
         if not (self.handling.flattens or self._filter):
-            return tree.map_structure(_to_single_precision, observation)
+            singles = [_to_single_precision(part.pick(observation)) for part in parts]
+            return nest(self.observation_space, singles)
         tensors = [
             encode(part, observation, 1)
             if part.is_categorical or self.handling.filter_reads_float32

@@ -16,8 +16,8 @@ from ..spaces.parts import Space, nest
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from .actor import Actor
 from .arrays import as_numbers, cast
-from .bad_numbers import require_finite_inputs, require_finite_outputs
-from .batches import read_observations, zeros
+from .bad_numbers import is_usable, require_finite_inputs, require_finite_outputs
+from .batches import Reader, as_tensors, zeros
 from .files import save_actor
 
 _PASS_BOOLEANS = "For a flag on each row, pass booleans: reset(np.asarray(flags, bool))."
@@ -52,36 +52,35 @@ class Agent:
         come as `Pad` gives it, or as it was before.
         """
         actor = self._actor
-        batch, is_single = read_observations(
-            observation, self.observation_space, actor.unread, self._padder
-        )
-        rows = len(tree.flatten(batch)[0])
-        state, previous_actions = self._recall(rows)
+        arrays, is_single = self._read(observation)
+        batch, rows = as_tensors(self.observation_space, arrays), len(arrays[0])
+        state, previous_actions = self._recall(rows) if self._remembers else ({}, None)
         previous = {PREV_ACTIONS: previous_actions} if previous_actions is not None else {}
         if PREV_REWARDS in actor.previous_columns:
             previous[PREV_REWARDS] = self._previous_rewards(reward, rows)
-        require_finite_inputs(actor, batch, previous, state)
+        if previous or not all(map(is_usable, arrays)):
+            require_finite_inputs(actor, batch, previous, state)
         # A vector environment also asks for actions on last observations, whose masks may be empty.
         if is_single and actor.wiring and actor.wiring.actions.mask:
-            actor.wiring.require_legal_action(tree.map_structure(lambda x: x.numpy()[0], batch))
+            actor.wiring.require_legal_action(nest(self.observation_space, (x[0] for x in arrays)))
 
-        action, decision = actor(batch, previous, state, explore)
-        require_finite_outputs(action, decision.logits)
+        action, decision = actor.forward(batch, previous, state, explore)
+        actions = [part.pick(action).numpy() for part in actor.actions.parts]
+        require_finite_outputs(actions, decision.logits)
         if self._remembers:
             self._memory = decision.state, decision.action if PREV_ACTIONS in previous else None
             self._is_running = np.ones(rows, bool)
-        arrays = (
-            part.pick(action).numpy().astype(part.space.dtype) for part in actor.actions.parts
-        )
-        return nest(self.action_space, (array[0] if is_single else array for array in arrays))
+        typed = (x.astype(p.space.dtype) for p, x in zip(actor.actions.parts, actions, strict=True))
+        return nest(self.action_space, (array[0] if is_single else array for array in typed))
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Write the policy as one .safetensors file, which `zoo.load` opens without Ray."""
         save_actor(self._actor, Path(file).expanduser())
 
     @cached_property
-    def _padder(self) -> Padder:
-        return Padder(self.observation_space, to_array=as_numbers)
+    def _read(self) -> Reader:
+        padder = Padder(self.observation_space, to_array=as_numbers)
+        return Reader(self.observation_space, self._actor.unread, padder)
 
     def _recall(self, rows: int) -> Any:
         """The state and the previous actions, which start anew in rows that were reset."""

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 import tree
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..spaces.parts import Path, path_name
 from ..spaces.previous import PREV_REWARDS
 from .actor import Actor
+from .arrays import cast
 
 
 def require_finite_inputs(
@@ -24,9 +26,7 @@ def require_finite_inputs(
     if actor.wiring and actor.wiring.gate:
         return  # It has no filter, and only its own pass knows which steps are idle.
     inputs = observation, previous
-    if all(map(_is_usable, tree.flatten(inputs))):
-        return
-    paths = [path for path, tensor in tree.flatten_with_path(inputs) if not _is_usable(tensor)]
+    paths = [path for path, x in tree.flatten_with_path(inputs) if not is_usable(x.numpy())]
     for path in paths:
         if path[0] == 0 and path[1:] in actor.unread:
             continue
@@ -34,18 +34,21 @@ def require_finite_inputs(
             raise ValueError(_complaint(actor, path))
 
 
-def require_finite_outputs(action: Any, logits: Tensor | None) -> None:
-    is_lost = logits is not None and np.isnan(logits.float().numpy()).any()
-    if is_lost or not all(np.isfinite(x.numpy()).all() for x in tree.flatten(action)):
+def require_finite_outputs(actions: list[NDArray[Any]], logits: Tensor | None) -> None:
+    is_lost = logits is not None and np.count_nonzero(np.isnan(logits.float().numpy()))
+    if is_lost or not all(x.dtype.kind != "f" or np.isfinite(x).all() for x in actions):
         raise ValueError(
             "The policy's output is not finite. Either this observation is so large that the "
             "network overflows, or its training had diverged."
         )
 
 
-def _is_usable(tensor: Tensor) -> bool:
-    # NumPy takes a fraction of torch's time over small arrays.
-    return not tensor.is_floating_point() or bool(np.isfinite(tensor.float().numpy()).all())
+def is_usable(array: NDArray[Any]) -> bool:
+    """NumPy takes a fraction of torch's time over small arrays."""
+    if array.dtype.kind != "f":
+        return True
+    single = array if array.dtype == np.float32 else cast(array, np.float32)
+    return np.count_nonzero(np.isfinite(single)) == array.size
 
 
 def _is_bad(tensor: Tensor) -> Tensor:

@@ -24,45 +24,49 @@ _PASS_IT_ALONE = "Pass the observation alone: env.reset() returns it in a pair w
 
 def zeros(space: Space, rows: int) -> Any:
     arrays = [np.zeros((rows, *part.raw_shape), _dtype(part)) for part in parts_of(space)]
+    return as_tensors(space, arrays)
+
+
+def as_tensors(space: Space, arrays: list[NDArray[Any]]) -> Any:
     return nest(space, map(torch.from_numpy, arrays))
-
-
-def read_observations(
-    given: Any, space: Space, unread: Collection[Path] = (), padder: Padder | None = None
-) -> tuple[Any, bool]:
-    """One observation, a list of them or a stacked batch, as a batch. And whether it was one.
-
-    The parts at the `unread` paths may be missing, and may hold any numbers. The lists and
-    graphs that the `padder` knows may come as the environment gives them.
-    """
-    parts = parts_of(space)
-    reader = _Reader(parts, unread, padder)
-    if padder and padder.has_lone_entry and not _has_keys_of(given, space):
-        given = {path_name(()): given}
-    found = reader.read(given, space, (), may_be_batch=True)
-    [rows] = {reader.rows(path, array) for path, array in found.items()}
-    arrays = []
-    for part in parts:
-        array = found[part.path] if part.path in found else _filler(part)
-        array = _in_own_dtype(part, array, part.path in unread)
-        arrays.append(np.empty((1 if rows is None else rows, *part.raw_shape), array.dtype))
-        arrays[-1][...] = array
-    return nest(space, map(torch.from_numpy, arrays)), rows is None
 
 
 class _AmbiguityError(ValueError):
     pass
 
 
-class _Reader:
-    """A Dict or a Tuple comes entry by entry, or as a sequence of whole rows."""
+class Reader:
+    """Reads a space's observations, where a Dict or a Tuple comes by entry or as whole rows.
 
-    def __init__(self, parts: list[Part], unread: Collection[Path], padder: Padder | None) -> None:
-        self._padder = padder
-        self._parts = {part.path: part for part in parts}
-        self._needed = [part.path for part in parts if part.path not in unread]
+    The parts at the `unread` paths may be missing, and may hold any numbers. The lists and
+    graphs that the `padder` knows may come as the environment gives them.
+    """
 
-    def read(self, value: Any, space: Space, path: Path, may_be_batch: bool) -> Arrays:
+    def __init__(
+        self, space: Space, unread: Collection[Path] = (), padder: Padder | None = None
+    ) -> None:
+        self._space, self._unread, self._padder = space, unread, padder
+        self._parts = {part.path: part for part in parts_of(space)}
+        self._needed = [path for path in self._parts if path not in unread]
+
+    def __call__(self, given: Any) -> tuple[list[NDArray[Any]], bool]:
+        """One observation, a list of them or a stacked batch, as a new batch of each part.
+
+        The flag says whether it was one.
+        """
+        if self._padder and self._padder.has_lone_entry and not _has_keys_of(given, self._space):
+            given = {path_name(()): given}
+        found = self._read(given, self._space, (), may_be_batch=True)
+        rows = self._rows(*next(iter(found.items())))
+        arrays = []
+        for path, part in self._parts.items():
+            array = found[path] if path in found else _filler(part)
+            array = _in_own_dtype(part, array, path in self._unread)
+            arrays.append(np.empty((1 if rows is None else rows, *part.raw_shape), array.dtype))
+            arrays[-1][...] = array
+        return arrays, rows is None
+
+    def _read(self, value: Any, space: Space, path: Path, may_be_batch: bool) -> Arrays:
         if value is None:
             if not any(needed[: len(path)] == path for needed in self._needed):
                 return {}
@@ -84,7 +88,7 @@ class _Reader:
             return self._by_row(value, space, path)
         return self._either_way(value, space, path)
 
-    def rows(self, path: Path, array: NDArray[Any]) -> int | None:
+    def _rows(self, path: Path, array: NDArray[Any]) -> int | None:
         """None for a single value."""
         return len(array) if array.ndim > len(self._parts[path].raw_shape) else None
 
@@ -116,15 +120,15 @@ class _Reader:
                 entry = value[key]
             except (LookupError, TypeError, ValueError):
                 entry = None
-            found |= self.read(entry, child, (*path, key), may_be_batch)
-        rows = {path_name(key): self.rows(key, array) for key, array in found.items()}
+            found |= self._read(entry, child, (*path, key), may_be_batch)
+        rows = {key: self._rows(key, array) for key, array in found.items()}
         if len(set(rows.values())) > 1:
-            listed = ", ".join(f"{name!r} has {count or 'none'}" for name, count in rows.items())
+            listed = ", ".join(f"{path_name(key)!r} has {n or 'none'}" for key, n in rows.items())
             raise ValueError(f"The inputs differ in their number of batch rows: {listed}.")
         return found
 
     def _by_row(self, value: Any, space: Space, path: Path) -> Arrays:
-        rows = [self.read(row, space, path, may_be_batch=False) for row in value]
+        rows = [self._read(row, space, path, may_be_batch=False) for row in value]
         return {
             key: np.stack([row[key] for row in rows])
             for key in rows[0]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
+from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from ..core.exploring import epsilon_greedy
@@ -60,6 +61,8 @@ class Decider(nn.Module):
 
     def _choose(self, logits: Tensor, explore: bool) -> Any:
         assert self.wiring
+        if not explore and isinstance(self.wiring.actions.space, Discrete):
+            return logits.argmax(dim=-1)
         distribution = self.wiring.actions.distribution(logits)
         return distribution.sample() if explore else distribution.likeliest()
 

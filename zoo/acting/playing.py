@@ -70,13 +70,14 @@ def _alone(env: Any, table: _Table, seed: int) -> Iterator[bool]:
 def _at_once(env: Any, table: _Table, seed: int) -> Iterator[bool]:
     observations, _ = env.reset(seed=seed)
     done: set[Any] = set()
+    is_parallel = kind_of(env) == PARALLEL
     yield False
     while True:
         actions = {key: table.ask(key, x) for key, x in observations.items() if key not in done}
         observations, rewards, terminated, truncated, _ = env.step(actions)
         table.pay(rewards)
         done = {key for flags in (terminated, truncated) for key, flag in flags.items() if flag}
-        yield not env.agents if kind_of(env) == PARALLEL else "__all__" in done
+        yield not env.agents if is_parallel else "__all__" in done
 
 
 def _in_turns(env: Any, table: _Table, seed: int) -> Iterator[bool]:

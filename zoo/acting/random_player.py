@@ -10,7 +10,7 @@ from ..core.options import Options
 from ..core.wiring import Wiring
 from ..spaces.masks import mask_entries
 from ..spaces.parts import Space, nest
-from .batches import read_observations
+from .batches import Reader, as_tensors
 
 
 class RandomPlayer:
@@ -19,7 +19,7 @@ class RandomPlayer:
     ) -> None:
         """A model's `wiring` knows more of what is legal: its mask_key, and the absent rows."""
         self.observation_space, self.action_space = observation_space, copy.deepcopy(action_space)
-        self._wiring = wiring
+        self._wiring, self._read = wiring, Reader(observation_space)
         self._actions = wiring.actions if wiring else None
         if not wiring and mask_entries(observation_space, None):
             self._actions = Actions.of_model(action_space, observation_space, Options())
@@ -31,7 +31,7 @@ class RandomPlayer:
         anything, actions, wiring = self.action_space.sample(), self._actions, self._wiring
         if not (actions and (actions.mask or (wiring and wiring.flagged_choices))):
             return anything
-        batch, _is_single = read_observations(observation, self.observation_space)
+        batch = as_tensors(self.observation_space, self._read(observation)[0])
         present = wiring.present_actions(wiring.encode([], batch, {}, 1)) if wiring else {}
         even = actions.constrained(
             torch.zeros(1, actions.num_outputs), batch, present, lambda: None

@@ -10,7 +10,7 @@ import tree
 from ray.rllib.utils.spaces.space_utils import batch as stack
 
 import zoo
-from zoo.acting.batches import read_observations, zeros
+from zoo.acting.batches import Reader, as_tensors, zeros
 from zoo.cli import main
 from zoo.rllib.policies.actors import open_actor
 from zoo_tests.cases import CASES
@@ -34,7 +34,8 @@ def assert_matches_torch(folder, file, steps):
         name: np.float32([json.loads(metadata[name])] * rows) for name in named(state_in=state)
     }
     for observations, rewards in steps:
-        batch, _ = read_observations(stack(observations), actor.observation_space)
+        space = actor.observation_space
+        batch = as_tensors(space, Reader(space)(stack(observations))[0])
         if "prev_rewards" in previous:
             previous["prev_rewards"] = torch.tensor(rewards, dtype=torch.float32)
             feed["prev_rewards"] = np.float32(rewards)
