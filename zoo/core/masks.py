@@ -22,7 +22,7 @@ def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
         # One-hot, each flag is a pair: "is 0", then "is 1".
         vectors.append(vector[..., 1::2] if part.is_categorical else vector)
     values = join(vectors)
-    flags = values.bool()
+    flags = values == 1
     # An exported graph has no way to raise.
     if not torch.compiler.is_exporting() and not torch.equal(values, flags.float()):
         raise ValueError(mask.complaint(f"{values[values != flags][0].item():g}"))

@@ -26,6 +26,7 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule as RLlibsModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
@@ -109,6 +110,11 @@ def pipeline_of(algorithm: Any) -> Any:
 
 def has_known_sampling_loop() -> bool:
     return IS_TESTED and hasattr(SingleAgentEnvRunner, "_reset_envs_and_episodes")
+
+
+def has_known_learner() -> bool:
+    """An older one restores an optimizer's settings as tensors, which fused Adam refuses."""
+    return IS_TESTED and "loaded_state" in TorchLearner._set_optimizer_state.__code__.co_varnames
 
 
 def set_learner(config: AlgorithmConfig, **settings: Any) -> AlgorithmConfig:

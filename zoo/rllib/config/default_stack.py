@@ -66,12 +66,14 @@ def install(config: AlgorithmConfig, record: Record) -> None:
 
     if config.is_multi_agent and config.episode_lookback_horizon < _TURN_LOOKBACK:
         record.set(config, "episode_lookback_horizon", _TURN_LOOKBACK)
-    if not (config.output or config.env_runner_cls):
-        runner_class = ZooMultiAgentEnvRunner if config.is_multi_agent else ZooEnvRunner
-        record.set(config, "env_runner_cls", runner_class)
+    if config.is_multi_agent:
+        if not config.env_runner_cls:
+            record.set(config, "env_runner_cls", ZooMultiAgentEnvRunner)
+    elif not (config.output or config.env_runner_cls):
+        record.set(config, "env_runner_cls", ZooEnvRunner)
         record.keep(config, "policies")
         record.keep(config, "output")
-    elif not (config.is_multi_agent or env_runners_get_model_config()):
+    elif not env_runners_get_model_config():
         runner_class = config.env_runner_cls or OfflineSingleAgentEnvRunner
         record.set(config, "env_runner_cls", with_mixin(runner_class, GivesModelConfig))
 

@@ -14,6 +14,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.utils import force_list
 
+from ..default_stack.env_runner import ZooMultiAgentEnvRunner
 from .callbacks import raise_learners_faults
 from .given import refuse_hidden_searches
 from .record import RECORD, Record, locate
@@ -98,6 +99,8 @@ class Guarded(AlgorithmConfig):
         if len(choices) == len(self.policies):
             refuse_hidden_searches(self, [choice.options for choice in choices])
         settings = record.overwritten(self)
+        if record.after.get("env_runner_cls") is ZooMultiAgentEnvRunner:  # It only saves time.
+            settings = [setting for setting in settings if setting != "env_runner_cls"]
         if any(choice.misreads_sharing(self) for choice in choices):
             settings.append("sharing")
         if settings:

@@ -31,18 +31,18 @@ def _joint_for(actions: Actions) -> type:
 class Categorical(TorchCategorical):
     """RLlib's numbers and draws, in half the operations."""
 
-    def __init__(self, logits: Tensor) -> None:
-        self.logits, self.probs, self._one_hot = logits, None, None
-        self._logps = logits.log_softmax(-1)
+    def __init__(self, logits: Any = None, probs: Any = None) -> None:
+        self.logits, self.probs, self._one_hot = logits, probs, None
+        self._logps = logits.log_softmax(-1) if probs is None else self._dist.logits
 
     @classmethod
     def from_logits(cls, logits: Tensor, **kwargs: Any) -> Self:
-        return cls(logits)
+        return cls(logits, **kwargs)
 
     @cached_property
     def _dist(self) -> Any:
         """For all that is left to RLlib's class."""
-        return self._get_torch_distribution(logits=self.logits)
+        return self._get_torch_distribution(logits=self.logits, probs=self.probs)
 
     def sample(self, **kwargs: Any) -> Tensor:
         if kwargs or not self._logps.is_cpu:

@@ -17,7 +17,7 @@ from .metrics import SparingLogger
 class ZooMultiAgentEnvRunner(MultiAgentEnvRunner):
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
-        self.metrics = SparingLogger(self.metrics)
+        self.metrics: Any = SparingLogger(self.metrics)
 
 
 class ZooEnvRunner(GivesModelConfig, SingleAgentEnvRunner):
@@ -29,7 +29,7 @@ class ZooEnvRunner(GivesModelConfig, SingleAgentEnvRunner):
                 "config.env_runners(env_runner_cls=None)."
             )
         super().__init__(config=config, **kwargs)
-        self.metrics = SparingLogger(self.metrics)
+        self.metrics: Any = SparingLogger(self.metrics)
         self._has_own_loop = fuse(self) and has_known_sampling_loop()
 
     def _sample(

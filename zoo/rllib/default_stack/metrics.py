@@ -15,7 +15,7 @@ from ray.rllib.utils import force_tuple
 _SECONDS_BETWEEN_TIMINGS = 0.02
 
 
-class SparingLogger(wrapt.ObjectProxy):
+class SparingLogger(wrapt.ObjectProxy):  # type: ignore[type-arg]
     """Adds up counts itself, and hands them over as soon as anything else is asked of the logger.
 
     A timer, which is a moving average, measures only some of the calls that come in a quick row.

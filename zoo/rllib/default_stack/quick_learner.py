@@ -10,7 +10,7 @@ from ray.rllib.core.columns import Columns
 from torch import Tensor
 
 from ...core.bad_numbers import all_finite
-from ..common.versions import IS_TESTED
+from ..common.versions import has_known_learner
 from .learner import AddFrozenFeatures, ZooPPOLearner
 from .metrics import SparingLogger
 from .module import ZooModule
@@ -20,28 +20,32 @@ class QuickPPOLearner(ZooPPOLearner):
     def build(self) -> None:
         self._reports: dict[Any, Callable[[], Any]] = {}
         """They log the latest minibatch's metrics. RLlib keeps only those of the last."""
+        self._reports_once = has_known_learner() and not self.config.torch_compile_learner
         super().build()
         if self._learner_connector[GeneralAdvantageEstimation]:
             self._learner_connector.insert_before(GeneralAdvantageEstimation, AddFrozenFeatures())
         if not self.config.torch_compile_learner:
-            self.metrics = SparingLogger(self.metrics)
+            self.metrics: Any = SparingLogger(self.metrics)
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         super().configure_optimizers_for_module(module_id, config)
-        for group in self.get_optimizer(module_id).param_groups:
+        for group in self.get_optimizer(module_id).param_groups if has_known_learner() else ():
             if all(x.is_floating_point() and x.is_contiguous() for x in group["params"]):
                 group["fused"] = True
 
     def compute_loss_for_module(self, *, module_id: str, **arguments: Any) -> Tensor:
         with_metrics = partial(super().compute_loss_for_module, module_id=module_id, **arguments)
         module = self.module[module_id].unwrapped()
-        if not (IS_TESTED and isinstance(module, ZooModule) and module.is_repeatable):
+        if not (self._reports_once and isinstance(module, ZooModule) and module.is_repeatable):
             return with_metrics()
         self._reports["loss", module_id] = with_metrics
         return self._bare_loss(module_id, module, **arguments)
 
     def _compute_off_policyness(self, batch: Any) -> None:
-        self._reports["lag"] = partial(super()._compute_off_policyness, batch)
+        if self._reports_once:
+            self._reports["lag"] = partial(super()._compute_off_policyness, batch)
+        else:
+            super()._compute_off_policyness(batch)
 
     def after_gradient_based_update(self, **kwargs: Any) -> None:
         with torch.no_grad():
@@ -51,14 +55,15 @@ class QuickPPOLearner(ZooPPOLearner):
 
     def apply_gradients(self, gradients_dict: dict[Any, Tensor]) -> None:
         """RLlib tests each number of each gradient twice. One sum says that all is well."""
-        is_plain = not (self._lr_scheduler_classes or self._grad_scalers)
-        if is_plain and all_finite(gradients_dict.values()):
-            for reference, gradient in gradients_dict.items():
-                self._params[reference].grad = gradient
+        for reference, gradient in gradients_dict.items():
+            self._params[reference].grad = gradient
+        # Under `log_gradients`, RLlib may leave gradients out of the dict, and still apply them.
+        gradients = (x.grad for x in self._params.values() if x.grad is not None)
+        if self._lr_scheduler_classes or self._grad_scalers or not all_finite(gradients):
+            super().apply_gradients(gradients_dict)
+        else:
             for optimizer in self._named_optimizers.values():
                 optimizer.step()
-        else:
-            super().apply_gradients(gradients_dict)
 
     def _bare_loss(
         self, module_id: str, module: ZooModule, config: Any, batch: Any, fwd_out: dict[str, Any]
@@ -73,8 +78,8 @@ class QuickPPOLearner(ZooPPOLearner):
             values = module.compute_values(batch, fwd_out[Columns.EMBEDDINGS])
             errors = (values - batch[Columns.VALUE_TARGETS]).square()
             losses = losses + config.vf_loss_coeff * errors.clamp(max=config.vf_clip_param)
-        if config.entropy_coeff:
-            weight = self.entropy_coeff_schedulers_per_module[module_id].get_current_value()
+        weight = self.entropy_coeff_schedulers_per_module[module_id].get_current_value()
+        if isinstance(weight, Tensor) or weight:
             losses = losses - weight * policy.entropy()
         if config.use_kl_loss:
             sampler = module.get_exploration_action_dist_cls().from_logits(batch[logits])

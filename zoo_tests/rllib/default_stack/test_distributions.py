@@ -58,6 +58,11 @@ def test_the_categorical_has_rllibs_draws_figures_and_gradients():
     torch.testing.assert_close(*results, atol=1e-5, rtol=0)
 
 
+def test_the_categorical_takes_chances_too():
+    chances = torch.tensor([[1.0, 3.0, 0.0]])
+    assert_close(Categorical(probs=chances).entropy(), TorchCategorical(probs=chances).entropy())
+
+
 def test_the_categorical_draws_nothing_from_nan():
     with pytest.raises(RuntimeError, match="nan"):
         Categorical(torch.tensor([[0.0, 1.0], [torch.nan, 0.0]])).sample()

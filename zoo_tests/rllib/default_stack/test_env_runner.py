@@ -7,6 +7,7 @@ import tree
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import EnvToModulePipeline
 from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 
@@ -104,6 +105,12 @@ def test_it_replaces_no_other_runner(tmp_path):
         assert issubclass(recording, OfflineSingleAgentEnvRunner)
     else:
         assert (own, recording) == (OwnRunner, None)
+
+
+def test_a_game_may_get_another_runner_and_other_policies_later():
+    config = zoo.configure(two_players("new"), "zoo_fc")
+    config.env_runners(env_runner_cls=MultiAgentEnvRunner).multi_agent(policies={"p0", "p1", "p2"})
+    assert config.to_dict()["env_runner_cls"] is MultiAgentEnvRunner
 
 
 def test_a_later_change_that_needs_another_runner():

@@ -20,7 +20,7 @@ from zoo.rllib.default_stack.metrics import SparingLogger
 from zoo.rllib.default_stack.quick_learner import QuickPPOLearner
 from zoo_tests.cases import CASES, Case
 from zoo_tests.envs import Noise
-from zoo_tests.helpers import noise_config, small, weights_of, with_filter
+from zoo_tests.helpers import assert_trained, noise_config, small, weights_of, with_filter
 from zoo_tests.older_ray.installed import since
 from zoo_tests.runs import PREVIOUS, SCALED, VECTOR, two_players
 
@@ -118,15 +118,39 @@ def test_two_policies(build_algo):
     assert_same_runs(build_algo, lambda: two_players("new"), "zoo_fc")
 
 
-def test_a_gradient_that_is_not_finite_gets_rllibs_treatment(build_algo):
-    algorithm = build_algo(zoo.configure(noise_config("new", MASKED), "zoo_masked"))
-    head = algorithm.learner_group._learner.module["default_policy"].policy_head
-    head.bias.register_hook(lambda gradient: gradient * torch.nan)
-    before = weights_of(algorithm)
-    algorithm.train()
-    after = weights_of(algorithm)
-    assert (after["policy_head.bias"] == before["policy_head.bias"]).all()
-    assert (after["policy_head.weight"] != before["policy_head.weight"]).any()
+@pytest.mark.parametrize("log_gradients", [False, True])
+def test_a_gradient_that_is_not_finite_gets_rllibs_treatment(build_algo, log_gradients):
+    weights = []
+    for learner_class in (PPOTorchLearner, OwnLearner):
+        config = set_learner(noise_config("new", MASKED), learner_class=learner_class)
+        config.reporting(log_gradients=log_gradients)
+        algorithm = build_algo(zoo.configure(config, "zoo_masked", **small("zoo_masked")))
+        head = algorithm.learner_group._learner.module["default_policy"].policy_head
+        head.bias.register_hook(lambda gradient: gradient * torch.nan)
+        algorithm.train()
+        weights.append(weights_of(algorithm))
+    assert not weights[0]["policy_head.bias"].any()
+    tree.map_structure(lambda *x: np.testing.assert_allclose(*x, atol=1e-4), *weights)
+
+
+def test_a_checkpoint_goes_on_alike_in_either_learner(build_algo, tmp_path):
+    """The fused optimizer's state is RLlib's."""
+
+    def config_with(learner_class):
+        config = set_learner(noise_config("new", MASKED), learner_class=learner_class)
+        return zoo.configure(config, "zoo_masked", **small("zoo_masked"))
+
+    first = build_algo(config_with(PPOTorchLearner))
+    first.train()
+    first.save(str(tmp_path))
+    weights = []
+    for learner_class in (PPOTorchLearner, OwnLearner):
+        algorithm = build_algo(config_with(learner_class))
+        algorithm.restore(str(tmp_path))
+        algorithm.train()
+        weights.append(weights_of(algorithm))
+    assert_trained(weights_of(first), weights[0])
+    tree.map_structure(lambda *x: np.testing.assert_allclose(*x, atol=1e-4), *weights)
 
 
 class FailsOnce(Noise):
