@@ -59,6 +59,7 @@ class ImpalaEncoder(nn.Module):
         resnets = [ResNet(image, channels, pooling) for image in planes.images(layout)]
         self.resnets = nn.ModuleList(resnets)
         self.dense = nn.Linear(sum(net.size for net in resnets) + self.vectors.size, self.size)
+        initialize(self.dense)
 
     def forward(self, x: dict[str, Tensor]) -> Tensor:
         features = [resnet(x) for resnet in self.resnets]
@@ -123,6 +124,7 @@ class ScaledConv(nn.Conv2d):
     def __init__(self, in_channels: int, channels: int, scale: float) -> None:
         super().__init__(in_channels, channels, 3, padding=1)
         self.scale = scale
+        initialize(self)
 
     def forward(self, maps: Tensor) -> Tensor:
         return nn.functional.conv2d(maps, self.weight / self.scale, self.bias, padding=1)
@@ -135,6 +137,16 @@ class ResidualBlock(nn.Module):
         super().__init__()
         self.conv1 = nn.Conv2d(channels, channels, 3, padding=1)
         self.conv2 = nn.Conv2d(channels, channels, 3, padding=1)
+        initialize(self.conv1)
+        initialize(self.conv2, gain=0.1)  # So the block starts near the identity.
 
     def forward(self, maps: Tensor) -> Tensor:
         return self.conv2(self.conv1(maps.relu()).relu_()).add_(maps)
+
+
+@torch.no_grad()
+def initialize(layer: nn.Linear | nn.Conv2d, gain: float = 1.0) -> None:
+    """He's way. Torch's own shrinks the image's share of the features at every layer."""
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu").mul_(gain)
+    if layer.bias is not None:
+        layer.bias.zero_()

@@ -1,7 +1,7 @@
 """An actor and a critic that each have their own memory."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from pydantic import PositiveInt
 from torch import Tensor, nn
@@ -63,6 +63,9 @@ class LSTMTower(StepEncoder):
 
     def __init__(self, inputs: Inputs, options: SeparateLSTM.Options) -> None:
         super().__init__(inputs, options)
+        # Torch's initialisation gives smaller features, from which an LSTM learns sooner.
+        for layer in self.mlp.layers if self.mlp else ():
+            nn.Linear.reset_parameters(cast(nn.Linear, layer))
         self.lstm = LSTM(self.step_size, options.lstm_cell_size)
 
     def initial_state(self) -> dict[str, Tensor]:
