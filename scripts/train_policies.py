@@ -11,9 +11,6 @@ from zoo.trained import FOLDER, SCORES, trained_policies
 
 ZOO = Path(sys.executable).with_name("zoo")
 TOO_LARGE = {"pendulum-sac", "door-key"}
-# This recipe can collapse after it has learned, so its best checkpoint is taken.
-UNSTEADY = {"lava-gap"}
-EVALUATING = ["--set", "evaluation_interval=2", "--set", "evaluation_duration=30"]
 EPISODES = 100
 
 
@@ -26,9 +23,8 @@ def train(name: str) -> None:
     recipe, file = RECIPES[name], FOLDER / f"{name}.safetensors"
     source = ["--weights", FOLDER / f"{recipe.starts_from}.safetensors"] * bool(recipe.starts_from)
     with tempfile.TemporaryDirectory() as folder:
-        flags, kept = (EVALUATING, "best") if name in UNSTEADY else ([], "checkpoint")
-        run("train", "--recipe", name, "--seed", 0, "--out", folder, *source, *flags)
-        run("export", Path(folder, kept), "--out", file, "--force")
+        run("train", "--recipe", name, "--seed", 0, "--out", folder, *source)
+        run("export", Path(folder, "checkpoint"), "--out", file, "--force")
     found = json.loads(run("eval", file, "--env", recipe.env, "--episodes", EPISODES, "--json"))
     numbers = found["mean"], found["interval"][1] - found["mean"], found["random"]["mean"]
     score = dict(zip(("score", "margin", "random"), (round(x, 3) for x in numbers), strict=True))

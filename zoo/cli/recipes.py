@@ -47,7 +47,10 @@ _PENDULUM = Recipe(
     option={"fcnet_hiddens": [64, 64], "fcnet_activation": "relu", "free_log_std": True},
     set=_PPO
     | {"num_envs_per_env_runner": 8, "train_batch_size": 1600, "minibatch_size": 200}
-    | {"lr": 2e-3, "gamma": 0.95, "lambda_": 0.9, "grad_clip": None},
+    | {"lr": [[0, 2e-3], [60_000, 2e-4]], "gamma": 0.92, "lambda_": 0.9}
+    # The clip alone lets a narrow Gaussian jump, and a good policy then collapses.
+    | {"use_kl_loss": True, "kl_coeff": 1.0, "kl_target": 0.015},
+    reward_scale=0.1,
 )
 
 _REPEAT_PREVIOUS = Recipe(
@@ -64,11 +67,12 @@ _LAVA_GAP = Recipe(
     "MiniGrid's LavaGapS5, from RGB pixels",
     "zoo.tasks:LavaGapPixels-v0",
     "zoo_impala",
-    steps=20_000,
+    steps=24_000,
     option={},
     set=_PPO
-    | {"num_envs_per_env_runner": 8, "train_batch_size": 512, "minibatch_size": 128}
-    | {"lr": 5e-4, "gamma": 0.95, "num_epochs": 4, "entropy_coeff": 0.01},
+    | {"num_envs_per_env_runner": 8, "train_batch_size": 256, "minibatch_size": 64}
+    | {"lr": [[0, 3e-4], [24_000, 3e-5]], "gamma": 0.95, "num_epochs": 4, "entropy_coeff": 0.02}
+    | {"use_kl_loss": True, "kl_coeff": 0.5},
     needs=["minigrid"],
 )
 
@@ -88,9 +92,11 @@ RECIPES = {
         "CartPole without its velocities",
         "zoo.tasks:CartPoleNoVelocity-v0",
         "zoo_lstm",
-        steps=100_000,
+        steps=50_000,
         option=_SMALL_LSTM | {"max_seq_len": 16, "lstm_use_prev_action": True},
-        set=_PPO | {"lr": [[0, 3e-3], [100_000, 1e-4]], "gamma": 0.99},
+        set=_PPO
+        | {"num_envs_per_env_runner": 8, "train_batch_size": 512, "minibatch_size": 128}
+        | {"lr": [[0, 2e-3], [50_000, 2e-4]], "gamma": 0.98, "lambda_": 0.9},
         normalize=True,
         reward_scale=0.05,
     ),
@@ -128,13 +134,16 @@ RECIPES = {
         option=_SMALL_LSTM | {"max_seq_len": 52},
     ),
     "taxi-auto": replace(_TAXI, model="zoo_auto"),
-    "door-key": replace(
-        _LAVA_GAP,
-        summary="MiniGrid's DoorKey, from the numbers of its tiles",
-        env="zoo.tasks:DoorKey-v0",
-        model="zoo_auto",
+    "door-key": Recipe(
+        "MiniGrid's DoorKey, from the numbers of its tiles",
+        "zoo.tasks:DoorKey-v0",
+        "zoo_auto",
         steps=30_000,
         option={"encoders": {"image": {"kind": "embedding", "size": 8}}},
+        set=_PPO
+        | {"num_envs_per_env_runner": 8, "train_batch_size": 512, "minibatch_size": 128}
+        | {"lr": 5e-4, "gamma": 0.95, "num_epochs": 4, "entropy_coeff": 0.01},
+        needs=["minigrid"],
     ),
 }
 
