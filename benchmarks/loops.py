@@ -33,7 +33,7 @@ def masked() -> Iterator[Ratio]:
             "a bare torch loop": BarePPO(envs).train,
         }
         ours = zoo.configure(config(), "zoo_masked")
-        yield from _compare(f"PPO with a mask, {label}", ours, peers, rounds=15)
+        yield from _compare(f"PPO with a mask, {label}", ours, peers, rounds=11)
 
 
 def lstm() -> Iterator[Ratio]:
@@ -44,7 +44,7 @@ def lstm() -> Iterator[Ratio]:
             "sb3-contrib's RecurrentPPO": _sb3(RecurrentPPO, "MlpLstmPolicy", envs),
         }
         ours = zoo.configure(ppo(envs), "zoo_lstm")
-        yield from _compare(f"PPO with an LSTM, {label}", ours, peers, rounds=7)
+        yield from _compare(f"PPO with an LSTM, {label}", ours, peers, rounds=5)
 
 
 def agents() -> Iterator[Ratio]:
@@ -68,7 +68,7 @@ def off_policy() -> Iterator[Ratio]:
             make()
             .environment(Task, env_config=task)
             .training(num_steps_sampled_before_learning_starts=0)
-            .reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=50)
+            .reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=20)
             for _ in range(2)
         )
         work = f"{name} at RLlib's defaults"

@@ -8,7 +8,6 @@ from .runs import run_peer, run_recipe
 from .structured.runner import table
 from .tasks import TASKS
 
-SEEDS = (0, 1, 2)
 PICTURES = Path(__file__).parents[2] / "docs/images"
 
 names = start("benchmarks.learning", __doc__, TASKS | structured.TASKS)
@@ -16,10 +15,10 @@ start_ray()
 if recipes := [TASKS[name] for name in names if name in TASKS]:
     print(report.HEADER)
 for task in recipes:
-    results = {task.model: [run_recipe(task, seed) for seed in SEEDS]}
+    results = {task.model: [run_recipe(task, seed) for seed in task.seeds]}
     for peer in task.peers:
-        results[peer.label] = [run_peer(task, peer, seed) for seed in SEEDS]
+        results[peer.label] = [run_peer(task, peer, seed) for seed in task.seeds]
     print(report.rows(task, results), flush=True)
     report.draw(task, results, PICTURES / f"{task.name}.png")
 for task in [structured.TASKS[name] for name in names if name in structured.TASKS]:
-    print("", *table(task, SEEDS[0]), sep="\n", flush=True)
+    print("", *table(task, seed=0), sep="\n", flush=True)

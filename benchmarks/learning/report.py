@@ -9,9 +9,10 @@ from matplotlib.ticker import EngFormatter
 from .runs import Curve, Run, Task
 
 HEADER = (
-    "| recipe | goal | model | score before training | steps to the goal | final score |\n"
-    "|---|---|---|---|---|---|"
+    "| task | goal | model | untrained | steps to the goal | lowest after it | final score |\n"
+    "|---|---|---|---|---|---|---|"
 )
+_COLOURS = ["tab:blue", "tab:orange", "tab:green"]
 
 
 Results = dict[str, list[Run]]
@@ -19,28 +20,23 @@ Results = dict[str, list[Run]]
 
 
 def rows(task: Task, results: Results) -> str:
-    _, first_peer, *_ = results.values()
-    goals = [_final(run.curve) if task.goal is None else task.goal for run in first_peer]
-    shown = ", ".join(dict.fromkeys(map(_short, goals)))
     lines = []
     for label, runs in results.items():
-        before = ", ".join(_short(run.before) for run in runs)
-        steps = ", ".join(map(_steps_to, runs, goals))
-        finals = ", ".join(_short(_final(run.curve)) for run in runs)
-        lines.append(f"| `{task.name}` | {shown} | {label} | {before} | {steps} | {finals} |")
+        columns = zip(*(_figures(run, task.goal) for run in runs), strict=True)
+        cells = [f"`{task.name}`", _short(task.goal)] if not lines else ["", ""]
+        lines.append("| " + " | ".join([*cells, label, *map(", ".join, columns)]) + " |")
     return "\n".join(lines)
 
 
 def draw(task: Task, results: Results, file: Path) -> None:
     figure = Figure(figsize=(6, 3.2), layout="constrained")
     axes = figure.subplots()
-    colours = [*["tab:blue", "tab:orange"][: len(results) - 1], "darkgray"]
+    colours = [*_COLOURS[: len(results) - 1], "darkgray"]
     for (label, runs), colour in reversed(list(zip(results.items(), colours, strict=True))):
         curves = [run.curve for run in runs]
         lines = [axes.plot(list(c), list(c.values()), color=colour)[0] for c in curves]
         lines[0].set_label(f"{label}, {len(curves)} seeds")
-    if task.goal is not None:
-        axes.axhline(task.goal, color="black", linestyle=":", linewidth=1, label="goal")
+    axes.axhline(task.goal, color="black", linestyle=":", linewidth=1, label="goal")
     score = "success rate" if task.counts_successes else "mean return"
     axes.set(title=task.title, xlabel="environment steps", xlim=(0, None))
     axes.set_ylabel(f"{score}, last {task.episodes} episodes")
@@ -59,8 +55,12 @@ def _final(curve: Curve) -> float:
     return fmean(score for steps, score in curve.items() if steps >= 0.9 * max(curve))
 
 
-def _steps_to(run: Run, goal: float) -> str:
-    if run.before >= goal:
-        return "0"
-    reached = [steps for steps, score in run.curve.items() if score >= goal]
-    return f"{min(reached) / 1000:.0f}k" if reached else "never"
+def _figures(run: Run, goal: float) -> list[str]:
+    """A dash stands for a run that never reached the goal."""
+    scores = {0: run.before} | run.curve
+    reached = min((steps for steps, score in scores.items() if score >= goal), default=None)
+    since = ["-", "-"]
+    if reached is not None:
+        lowest = min(score for steps, score in scores.items() if steps >= reached)
+        since = [f"{reached / 1000:.3g}k", _short(lowest)]
+    return [_short(run.before), *since, _short(_final(run.curve))]

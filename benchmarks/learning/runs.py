@@ -49,8 +49,7 @@ def older(model: str) -> Peer:
 class Task:
     name: str
     title: str
-    goal: float | None
-    """None for the score at which the first peer ends, on the same seed."""
+    goal: float
     episodes: int = 100
     counts_successes: bool = False
     peers: Sequence[Peer] = (Peer(),)
@@ -58,6 +57,9 @@ class Task:
     """What RLlib's model needs besides the recipe's layer sizes."""
     flags: Sequence[str] = ()
     """Those of `zoo train`, if no recipe has the task's name."""
+    own_flags: Sequence[str] = ()
+    """Those that the peers do not get."""
+    seeds: range = range(5)
 
     @property
     def starts_from(self) -> str | None:
@@ -83,11 +85,11 @@ class ForStock(gymnasium.Wrapper):
 
 def run_recipe(task: Task, seed: int) -> Run:
     with tempfile.TemporaryDirectory() as checkpoint:
-        flags = []
+        flags = [*task.own_flags]
         if source := task.starts_from:
             arguments = _arguments(task, seed, "--recipe", source)
             _train(_stock_config(task, arguments), arguments.steps, task, save_to=checkpoint)
-            flags = ["--weights", checkpoint]
+            flags += ["--weights", checkpoint]
         arguments = _arguments(task, seed, *flags)
         return _measure(make_config(arguments), arguments.steps, task)
 

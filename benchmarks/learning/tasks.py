@@ -9,7 +9,14 @@ _CNN |= {"vf_share_layers": True}
 _CUE = ["--env", "benchmarks.learning.cue:CueRecall-v0", "--model", "zoo_attention"]
 _CUE += ["--steps", "60000", "--set", "num_envs_per_env_runner=16"]
 _SHORT_CHUNKS = ["-o", "max_seq_len=8", "--steps", "90000"]
-_COSTLY = ["--env", "zoo.tasks:CostlyPendulum-v0", "--steps", "90000"]
+_COSTLY = ["--env", "zoo.tasks:CostlyPendulum-v0"]
+_HARD = ["--recipe", "repeat-previous-medium", "--env", "popgym:popgym-RepeatPreviousHard-v0"]
+_HARD += ["--steps", "60000", "-o", "max_seq_len=78", "--set", "lr=[[0,3e-3],[50000,5e-4]]"]
+_HARD += ["--set", "entropy_coeff=0.06", "--set", "gamma=0.2"]
+_REACHER = ["--recipe", "pendulum-sac", "--env", "Reacher-v5", "--set", "initial_alpha=0.1"]
+_REACHER += ["--set", "replay_buffer_config={'type': 'EpisodeReplayBuffer'}"]
+_UNSEEN = range(5, 10)  # For settings that were tuned on some of the first five.
+_RECURRENT = [older("zoo_lstm"), older("zoo_gru"), Peer()]
 TASKS = {
     task.name: task
     for task in [
@@ -21,6 +28,7 @@ TASKS = {
             32,
             peers=[Peer("zoo_gru", ["--recipe", "repeat-previous-gru"], is_stock=False), Peer()],
             stock_model=_LSTM,
+            seeds=range(3),
         ),
         Task(
             "lava-gap",
@@ -29,6 +37,7 @@ TASKS = {
             counts_successes=True,
             peers=[Peer("zoo_cnn", ["--recipe", "lava-gap-cnn"], is_stock=False), Peer()],
             stock_model=_CNN,
+            seeds=_UNSEEN,
         ),
         Task(
             "taxi",
@@ -39,25 +48,45 @@ TASKS = {
                 Peer("zoo_auto", ["--recipe", "taxi-auto"], is_stock=False),
                 Peer("stock, no mask", ["--env", "Taxi-v3"]),
             ],
+            seeds=range(3),
         ),
         Task(
             "pendulum-tuning",
             "Pendulum with costly torque: frozen, or from scratch",
-            None,
+            -300,
             24,
             peers=[
                 Peer("zoo_fc from scratch", _COSTLY, is_stock=False),
                 Peer("stock from scratch", _COSTLY),
             ],
         ),
-        Task("pendulum-sac", "Pendulum under SAC", -300, 4, peers=[older("zoo_fc"), Peer()]),
+        Task(
+            "pendulum-sac",
+            "Pendulum under SAC",
+            -300,
+            4,
+            peers=[older("zoo_fc"), Peer()],
+            seeds=range(3),
+        ),
+        Task("reacher-sac", "MuJoCo's Reacher under SAC", -10, 20, flags=_REACHER),
         Task(
             "repeat-previous-medium",
             "POPGym RepeatPreviousMedium",
             0.9,
             32,
-            peers=[older("zoo_lstm"), Peer()],
+            peers=_RECURRENT,
             stock_model=_LSTM,
+        ),
+        Task(
+            "repeat-previous-hard",
+            "POPGym RepeatPreviousHard",
+            0.9,
+            32,
+            peers=_RECURRENT,
+            stock_model=_LSTM,
+            flags=_HARD,
+            own_flags=["-o", "attention_window=80"],
+            seeds=_UNSEEN,
         ),
         Task(
             "cue-recall",
@@ -65,6 +94,7 @@ TASKS = {
             0.9,
             peers=[Peer("zoo_attention, chunks of 8", _SHORT_CHUNKS, False), older("zoo_lstm")],
             flags=_CUE,
+            seeds=range(3),
         ),
         Task(
             "door-key",
@@ -72,6 +102,7 @@ TASKS = {
             0.9,
             32,
             peers=[older("zoo_fc"), Peer()],
+            seeds=range(3),
         ),
     ]
 }
