@@ -16,6 +16,7 @@ from ..trained import find_trained
 from ..weights.policy_file import format as policy_file
 from ..weights.policy_file.format import SUFFIX, StoredPolicy, refused_if_unsound
 from ..weights.policy_file.options import left_out_of
+from ..weights.sources import arrays_of
 from .actor import Actor
 from .batches import zeros
 from .deciders import DECIDERS
@@ -53,7 +54,7 @@ def save_actor(actor: Actor, file: Path) -> None:
         decider.model_space,
         actor.action_space,
         replace(actor.handling, filters={None: actor.filter} if actor.filter else {}),
-        {**{name: _array(x) for name, x in network.state_dict().items()}, **decider.unused},
+        {**arrays_of(network.state_dict()), **decider.unused},
     )
     policy_file.write(policy, file)
 
@@ -112,7 +113,3 @@ def _registered_name(network_class: type[Network]) -> str:
     """One that has none here goes by its class's, as it does on the command line."""
     names = (name for name in registry.torch_models() if registry.lookup(name) is network_class)
     return next(names, network_class.__name__)
-
-
-def _array(tensor: torch.Tensor) -> Any:
-    return (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True)

@@ -188,8 +188,6 @@ def parts_of(space: Space, path: Path = ()) -> list[Part]:
 def nest(space: Space, values: Iterable[Any]) -> Any:
     """One value for each of the space's parts, in dicts and tuples like the space's."""
     rest = iter(values)
-    if space.shape is not None:  # Quicker than asking for an abstract class.
-        return next(rest)
     if isinstance(space, spaces.Dict):
         found = {key: nest(space[key], rest) for key in sorted(space.keys())}
         return {key: found[key] for key in space}

@@ -61,12 +61,12 @@ def edited(found: Found, source: Source) -> Found:
 def read_bare(source: Any) -> Named | None:
     """The weights of a torch module, a state dict, a file or a Keras model. None for all else."""
     if isinstance(source, str | Path) and (file := Path(source).expanduser()).suffix in _READERS:
-        return None if file.is_dir() else Named(file.name, _arrays(_read_file(file)), {})
+        return None if file.is_dir() else Named(file.name, arrays_of(_read_file(file)), {})
     if isinstance(source, torch.nn.Module):
-        return Named(type(source).__name__, _arrays(source.state_dict()), {})
+        return Named(type(source).__name__, arrays_of(source.state_dict()), {})
     if is_keras_model(source):
-        return Named(type(source).__name__, _arrays(keras_tensors(source)), {})
-    return Named("a state dict", _arrays(source), {}) if isinstance(source, Mapping) else None
+        return Named(type(source).__name__, arrays_of(keras_tensors(source)), {})
+    return Named("a state dict", arrays_of(source), {}) if isinstance(source, Mapping) else None
 
 
 def _load_torch(file: Path) -> Any:
@@ -91,7 +91,7 @@ def _read_file(file: Path) -> Any:
         raise ValueError(f"{file} cannot be read. {error}") from error
 
 
-def _arrays(state: Any) -> Weights:
+def arrays_of(state: Any) -> Weights:
     """Copies. The keys of inner dicts are joined with dots."""
 
     def walk(value: Any, name: str) -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,6 @@ from types import ModuleType
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.utils import force_list
 
 from ...core.options import Options
@@ -14,8 +13,7 @@ from ..common.algorithms import ON_POLICY, algorithm_of, require_off_policy_fit
 from ..common.made_classes import with_mixin
 from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, refuse_memory_wrappers
 from ..common.tf_runtime import refuse_torch_options
-from ..default_stack.learner import extended
-from ..default_stack.quick_learner import QuickPPOLearner
+from ..default_stack.quick_learner import ppo_learner_for
 from ..policies.live import read_live
 from . import default_stack
 from .choice import Choice, with_given_options
@@ -56,8 +54,7 @@ def apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed
     algorithm, is_default_stack = choice.algorithm, config.enable_rl_module_and_learner
     learner_class = None
     if algorithm == "PPO" and is_default_stack:
-        is_rllibs = config.learner_class is PPOTorchLearner
-        learner_class = QuickPPOLearner if is_rllibs else extended(config.learner_class)
+        learner_class = ppo_learner_for(config.learner_class)
 
     record = record_of(config)
     record.undo(config)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import tree
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
-from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.learner import (
     AddColumnsFromEpisodesToTrainBatch,
     GeneralAdvantageEstimation,
@@ -16,7 +15,7 @@ from ..common.versions import FoldedValueTargets, bootstraps_cut_episodes
 from .base import holds_modelv2
 from .connectors import AddPreviousSteps
 from .folding import FoldIdleSteps
-from .module import EXTRA_LOSS, EXTRA_MEANS, FROZEN, ZooModule
+from .module import EXTRA_LOSS, EXTRA_MEANS
 
 
 class ZooPPOLearner(PPOTorchLearner):
@@ -31,17 +30,6 @@ class ZooPPOLearner(PPOTorchLearner):
             )
             targets = FoldedValueTargets(self.config.gamma, self.config.lambda_)
             self._learner_connector.insert_before(GeneralAdvantageEstimation, targets)
-
-
-class AddFrozenFeatures(ConnectorV2):
-    """Runs frozen towers once a batch, and not once an epoch."""
-
-    def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        for module_id, columns in batch.items():
-            module = rl_module[module_id].unwrapped()
-            if isinstance(module, ZooModule) and (features := module.frozen_features(columns)):
-                columns[FROZEN] = features
-        return batch
 
 
 class AddsExtraLosses:
@@ -79,16 +67,3 @@ class AddsCustomLoss:
                     if np.asarray(value).dtype.kind in "biuf":
                         self.metrics.log_value((key, "model", *path), np.mean(value), window=1)
         return losses
-
-
-def extended(learner_class: type) -> type:
-    """The user's learner, with ours behind it."""
-    if issubclass(learner_class, ZooPPOLearner):
-        return learner_class
-    if not issubclass(learner_class, PPOTorchLearner):
-        raise ValueError(
-            f"zoo.configure would have to replace your learner class {learner_class.__name__}. "
-            "Make it a subclass of PPOTorchLearner, which the zoo can extend."
-        )
-    members = {"__module__": learner_class.__module__}
-    return type(learner_class.__name__, (learner_class, ZooPPOLearner), members)

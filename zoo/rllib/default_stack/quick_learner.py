@@ -5,15 +5,43 @@ from functools import partial
 from typing import Any
 
 import torch
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.learner import GeneralAdvantageEstimation
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
 from ...core.bad_numbers import all_finite
 from ..common.versions import has_known_learner
-from .learner import AddFrozenFeatures, ZooPPOLearner
+from .learner import ZooPPOLearner
 from .metrics import SparingLogger
-from .module import ZooModule
+from .module import FROZEN, ZooModule
+
+
+def ppo_learner_for(learner_class: type) -> type:
+    """The quick one in place of RLlib's, or the user's with the zoo's plain one behind it."""
+    if learner_class is PPOTorchLearner:
+        return QuickPPOLearner
+    if issubclass(learner_class, ZooPPOLearner):
+        return learner_class
+    if not issubclass(learner_class, PPOTorchLearner):
+        raise ValueError(
+            f"zoo.configure would have to replace your learner class {learner_class.__name__}. "
+            "Make it a subclass of PPOTorchLearner, which the zoo can extend."
+        )
+    members = {"__module__": learner_class.__module__}
+    return type(learner_class.__name__, (learner_class, ZooPPOLearner), members)
+
+
+class AddFrozenFeatures(ConnectorV2):
+    """Runs frozen towers once a batch, and not once an epoch."""
+
+    def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        for module_id, columns in batch.items():
+            module = rl_module[module_id].unwrapped()
+            if isinstance(module, ZooModule) and (features := module.frozen_features(columns)):
+                columns[FROZEN] = features
+        return batch
 
 
 class QuickPPOLearner(ZooPPOLearner):
