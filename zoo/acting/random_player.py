@@ -7,22 +7,24 @@ import torch
 
 from ..core.actions import Actions
 from ..core.options import Options
-from ..core.wiring import Wiring
-from ..spaces.masks import mask_entries
-from ..spaces.parts import Space, nest
+from ..spaces.actions import ActionLayout
+from ..spaces.masks import find_dependences, mask_entries
+from ..spaces.padding import needs_padding
+from ..spaces.parts import Space, nest, walk
+from .agent import Agent
 from .batches import Reader, as_tensors
 
 
 class RandomPlayer:
-    def __init__(
-        self, observation_space: Space, action_space: Space, wiring: Wiring | None = None
-    ) -> None:
-        """A model's `wiring` knows more of what is legal: its mask_key, and the absent rows."""
-        self.observation_space, self.action_space = observation_space, copy.deepcopy(action_space)
-        self._wiring, self._read = wiring, Reader(observation_space)
-        self._actions = wiring.actions if wiring else None
-        if not wiring and mask_entries(observation_space, None):
-            self._actions = Actions.of_model(action_space, observation_space, Options())
+    def __init__(self, observations: Space, actions: Space, like: Agent | None = None) -> None:
+        """An agent knows more of what is legal: its mask_key, its padding, and the absent rows."""
+        self.observation_space = like.observation_space if like else observations
+        self.action_space = copy.deepcopy(actions)
+        self._read = like._read if like else Reader(observations)
+        self._wiring = like._actor.wiring if like else None
+        self._actions = (
+            self._wiring.actions if self._wiring else _masked(self.observation_space, actions)
+        )
 
     def reset(self) -> None:
         self.action_space.seed(int(torch.randint(2**31, ())))
@@ -44,3 +46,17 @@ class RandomPlayer:
             for part in actions.parts
         )
         return nest(self.action_space, values)
+
+
+def _masked(observations: Space, actions: Space) -> Actions | None:
+    """The actions as the mask alone describes them, if there is one."""
+    masks = mask_entries(observations, None)
+    if not masks:
+        return None
+    if any(needs_padding(space) for _, space in walk(observations)):
+        raise ValueError(
+            "Random play reads a mask only in an observation of a fixed size, and this one has a "
+            "list or a graph. Wrap the environment in zoo.wrappers.Pad."
+        )
+    depends_on = find_dependences(masks[min(masks, key=len)], ActionLayout(actions))
+    return Actions.of_model(actions, observations, Options(depends_on=depends_on))

@@ -54,12 +54,21 @@ def evaluate(
         raise TypeError(f"Give a gymnasium ID, or an environment that is built, not {env!r}.")
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise TypeError("Give a single environment, not a vector of them.")
-    with closing(gymnasium.make(env)) if isinstance(env, str) else nullcontext(env) as built:
+    with closing(_make(env)) if isinstance(env, str) else nullcontext(env) as built:
         seeds = range(seed, seed + episodes)
         result = Evaluation._of([*played(built, players(source, built), seeds, explore, max_steps)])
     if cuts := sum(result.was_cut):
         logger.warning("max_steps=%d cut %d of the %d episodes short.", max_steps, cuts, episodes)
     return result
+
+
+def _make(name: str) -> Any:
+    try:
+        return gymnasium.make(name)
+    except gymnasium.error.NameNotFound as error:
+        raise gymnasium.error.NameNotFound(
+            f"{error} For a name from tune.register_env, give the environment itself."
+        ) from None
 
 
 def played(
@@ -90,16 +99,16 @@ def players(source: Any, env: Any, at_random: bool = False) -> Callable[[Any], A
     def player_of(agent: Any) -> Any:
         own, (observations, actions) = sources.get(agent, source), _spaces(env, agent)
         if is_random(own):
-            return RandomPlayer(observations, actions, _rules(sources, observations, actions))
+            return RandomPlayer(observations, actions, _alike(observations, actions))
         player = _agent(own, agent)
         _require_fit(player, observations, actions)
-        return RandomPlayer(observations, actions, player._actor.wiring) if at_random else player
+        return RandomPlayer(observations, actions, player) if at_random else player
 
-    def _rules(sources: Mapping[Any, Any], *spaces: Space) -> Any:
-        """The wiring of another player with the same spaces."""
+    def _alike(*spaces: Space) -> Agent | None:
+        """Another player with the same spaces."""
         others = [key for key, own in sources.items() if not is_random(own)]
         alike = [player_of(key) for key in others if _spaces(env, key) == spaces]
-        return next((other._actor.wiring for other in alike if isinstance(other, Agent)), None)
+        return next((other for other in alike if isinstance(other, Agent)), None)
 
     return player_of
 

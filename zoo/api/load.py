@@ -4,6 +4,7 @@ from typing import Any
 
 from ..acting.agent import Agent
 from ..acting.files import find_file, read_actor
+from ..core.quiet import errors_only
 from ..suggestions import pick
 
 
@@ -25,4 +26,5 @@ def load(
         raise TypeError(f"zoo.load takes no {', '.join(code)} for a checkpoint.")
     from ..rllib.policies.actors import open_actor
 
-    return Agent(open_actor(checkpoint, module_id, agent_id))
+    with errors_only("ray"):  # It logs deprecations whenever a model is built.
+        return Agent(open_actor(checkpoint, module_id, agent_id))

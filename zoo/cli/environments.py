@@ -28,7 +28,13 @@ def make(name: str, settings: Mapping[str, Any]) -> Any:
         own = [key for key, x in vars(module).items() if isinstance(x, type) and hasattr(x, "step")]
         hint = suggest(member, own) if own else "It defines no environment."
         raise UsageError(f"{location} has no {member!r}. {hint}")
-    return gymnasium.make(member, **settings)
+    try:
+        return gymnasium.make(member, **settings)
+    except gymnasium.error.NameNotFound as error:
+        raise gymnasium.error.NameNotFound(
+            f"{error} For one of your own, or a name from tune.register_env, give its class or its "
+            "function as --env FILE.py:NAME."
+        ) from None
 
 
 class NamedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -110,11 +110,11 @@ class PointerHead(ByEntry):
         for name, factor, own in zip(layout.names, layout.factors, spans, strict=True):
             table = []
             for row in [None] if factor.parent is None else spans[factor.parent]:
-                labels = [name, *([f"after_{_label(row)}"] if row else [])]
+                after = f"_after_{_label(row)}" if row else ""
                 table.append(
                     [
                         self.add(
-                            "_".join([*labels, _label(column)]),
+                            f"{name}_{_label(column)}{after}",
                             Block(row or Span(None, 1), column, trial, make),
                         )
                         for column in own
@@ -124,8 +124,8 @@ class PointerHead(ByEntry):
             first, *rest = own
             if first.entry:
                 notes.append(
-                    f"{name!r} points to {first.entry!r}: {first.each} for each of {first.tokens} "
-                    f"tokens, and {sum(span.each for span in rest)} more"
+                    f"{name!r} points to {first.entry!r}: {first.tokens} tokens with "
+                    f"actions_per_token={first.each}; other actions: {sum(x.each for x in rest)}"
                 )
         self.summary_note = "\n".join(notes)
 

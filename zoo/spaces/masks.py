@@ -169,6 +169,28 @@ def legal_tables(
     return tables
 
 
+def find_dependences(mask: Space, actions: ActionLayout) -> dict[str | int, str | int]:
+    """The `depends_on` that a mask implies: a table has a row for each value of another choice."""
+    widths = {
+        name: factor.width
+        for name, factor in zip(actions.names, actions.factors, strict=True)
+        if factor.is_choice
+    }
+    found: dict[str | int, str | int] = {}
+    for part in parts_of(mask):
+        name = part.name.removesuffix(f"/{ROWS}")
+        if name in widths and part.raw_size > widths[name]:
+            rows = part.raw_size / widths[name]
+            earlier = [other for other, width in widths.items() if width == rows and other != name]
+            if len(earlier) != 1:
+                raise ValueError(
+                    f"The mask of {name!r} has {rows:g} rows, which does not show which of the "
+                    f"choices {widths} it depends on. `zoo eval` takes that from a trained model."
+                )
+            found[name] = earlier[0]
+    return found
+
+
 def mask_entries(space: Space, key: str | None) -> dict[Path, Space]:
     """The entries, at any depth, whose key or whole path is the mask's."""
     key = key or DEFAULT_MASK_KEY

@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Dict, Discrete, MultiBinary, Sequence
 from pettingzoo.classic import tictactoe_v3
 from pettingzoo.utils import parallel_to_aec
 from scipy import stats
@@ -10,6 +10,7 @@ from scipy import stats
 import zoo
 from zoo.api.evaluate import players
 from zoo_tests.cases import CASES, floats
+from zoo_tests.choosing import Workshop
 from zoo_tests.envs import Highest, Noise, Recorded
 from zoo_tests.helpers import small
 from zoo_tests.runs import MASKED, PREVIOUS, assert_plays
@@ -86,8 +87,44 @@ def test_random_play_is_legal(case):
     assert zoo.evaluate("random", env, 3) == zoo.evaluate("random", env, 3)
 
 
+@pytest.mark.parametrize("sizes", [(5, 4), (4, 4)])
+def test_random_play_finds_the_dependence_in_the_mask(sizes):
+    low, high = zoo.evaluate("random", Workshop({"sizes": sizes}), 100).interval  # It raises too.
+    assert 0.15 < low < high < 0.5
+
+
+def test_a_mask_that_leaves_the_dependence_open_is_refused():
+    mask = Dict(a=MultiBinary(2), b=MultiBinary(2), c=MultiBinary([2, 3]))
+    actions = Dict(a=Discrete(2), b=Discrete(2), c=Discrete(3))
+    env = Noise({"observation_space": Dict(action_mask=mask), "action_space": actions})
+    with pytest.raises(ValueError, match="mask of 'c' has 2 rows"):
+        zoo.evaluate("random", env)
+
+
+def test_the_baseline_pads_as_the_agent_does():
+    mask = Dict(job=Sequence(Discrete(2)), machine=Sequence(MultiBinary(3)))
+    env = gymnasium.Env()
+    env.observation_space = Dict(action_mask=mask, jobs=Sequence(floats(1)))
+    env.action_space = Dict(job=Discrete(4), machine=Discrete(3))
+    padded = zoo.wrappers.Pad(env, rows=4)
+    agent = untrained(padded, "zoo_set", points_to={"job": "jobs"}, depends_on={"machine": "job"})
+    seen = {"action_mask": {"job": (1, 1), "machine": ([0, 0, 1], [1, 0, 0])}, "jobs": ([0], [1])}
+    for player, observation in [
+        (players(agent, env, at_random=True)(None), seen),
+        (players("random", padded)(None), padded.observation(seen)),
+    ]:
+        assert {(*player.act(observation).values(),) for _ in range(30)} == {(0, 2), (1, 0)}
+    with pytest.raises(ValueError, match=r"zoo\.wrappers\.Pad"):
+        players("random", env)(None)
+
+
+def test_a_name_of_tunes_gets_its_fix():
+    with pytest.raises(gymnasium.error.NameNotFound, match="give the environment itself"):
+        zoo.evaluate("random", "dispatch")
+
+
 def test_the_baseline_knows_the_models_own_mask():
-    space = gymnasium.spaces.Dict(allowed=gymnasium.spaces.MultiBinary(4), x=floats(1))
+    space = Dict(allowed=MultiBinary(4), x=floats(1))
     env = Noise({"observation_space": space, "action_space": Discrete(4)})
     player = players(untrained(env, mask_key="allowed"), env, at_random=True)(None)
     assert {player.act({"allowed": [0, 1, 0, 1], "x": [0]}) for _ in range(30)} == {1, 3}

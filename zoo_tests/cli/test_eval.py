@@ -32,6 +32,11 @@ def test_another_environment_and_its_settings(capsys):
     assert as_json(capsys, *flags, "--env", "zoo.tasks:CostlyPendulum-v0")["mean"] < usual["mean"]
 
 
+def test_a_name_of_tunes_gets_its_fix(capsys):
+    assert main(["eval", "taxi", "--env", "dispatch"]) == 2
+    assert "--env FILE.py:NAME" in capsys.readouterr().err
+
+
 def test_a_gif(tmp_path, capsys):
     found = as_json(capsys, "taxi", "--episodes", 1, "--gif", tmp_path / "new/taxi.gif")
     with Image.open(tmp_path / "new/taxi.gif") as gif:

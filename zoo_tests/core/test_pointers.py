@@ -120,7 +120,7 @@ def test_a_gate_leaves_the_decisions_as_they_were(memory):
 
 def test_the_summary_counts_the_other_actions():
     shown = str(zoo.summary(shaken(*KINDS["set"](5))))
-    assert "'action' points to 'jobs': 1 for each of 5 tokens, and 2 more" in shown
+    assert "'action' points to 'jobs': 5 tokens with actions_per_token=1; other actions: 2" in shown
 
 
 class Rows(nn.Linear):

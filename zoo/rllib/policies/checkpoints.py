@@ -205,5 +205,5 @@ def _advice(path: Path) -> str:
         {file.parent for depth in ("*", "*/*") for file in path.glob(f"{depth}/algorithm_state.*")}
     )
     if below:
-        return f"It holds {len(below)}: give one of them, such as {below[-1]}."
+        return f"Give one of the checkpoints inside it, such as {below[-1]}."
     return "Give a folder written by Algorithm.save, Tune, or a Policy or an RLModule."
