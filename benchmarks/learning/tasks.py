@@ -6,9 +6,14 @@ _LSTM = {"use_lstm": True, "vf_share_layers": False}
 # RLlib has no filters for this size. These halve it three times, as the ResNet does.
 _CNN = {"conv_filters": [[16, 4, 2], [32, 4, 2], [32, 4, 2]], "head_fcnet_hiddens": [256]}
 _CNN |= {"vf_share_layers": True}
-_CUE = ["--env", "benchmarks.learning.cue:CueRecall-v0", "--model", "zoo_attention"]
-_CUE += ["--steps", "60000", "--set", "num_envs_per_env_runner=16"]
-_SHORT_CHUNKS = ["-o", "max_seq_len=8", "--steps", "90000"]
+_MADE_UP = "benchmarks.learning.made_up"
+_MANY = ["--set", "num_envs_per_env_runner=16"]
+_CUE = ["--env", f"{_MADE_UP}:CueRecall-v0", "--model", "zoo_attention", "--steps", "60000", *_MANY]
+_OVERLOADS = ["--env", f"{_MADE_UP}:Overloads-v0", "--model", "zoo_gated", "--steps", "60000"]
+_OVERLOADS += [*_MANY, "--set", "gamma=0.5", "--set", "lr=1e-3"]
+_SORTING = ["--env", f"{_MADE_UP}:Sorting-v0", "--model", "zoo_auto", "--steps", "20000"]
+_SORTING += [*_MANY, "--set", "train_batch_size=1024", "--set", "num_epochs=4"]
+_SHORT = ["-o", "max_seq_len=8", "--steps", "90000"]
 _COSTLY = ["--env", "zoo.tasks:CostlyPendulum-v0"]
 _HARD = ["--recipe", "repeat-previous-medium", "--env", "popgym:popgym-RepeatPreviousHard-v0"]
 _HARD += ["--steps", "60000", "-o", "max_seq_len=78", "--set", "lr=[[0,3e-3],[50000,5e-4]]"]
@@ -92,8 +97,26 @@ TASKS = {
             "cue-recall",
             "A cue, and then 24 look-alike steps",
             0.9,
-            peers=[Peer("zoo_attention, chunks of 8", _SHORT_CHUNKS, False), older("zoo_lstm")],
+            peers=[Peer("zoo_attention, sequences of 8", _SHORT, False), older("zoo_lstm")],
             flags=_CUE,
+            seeds=range(3),
+        ),
+        Task(
+            "overloads",
+            "An overload on one step in twenty",
+            8,
+            48,
+            flags=_OVERLOADS,
+            own_flags=["-o", "gate={'above': 0.9}"],
+            seeds=range(3),
+        ),
+        Task(
+            "sorting",
+            "Parcels, by a picture and a price",
+            0.9,
+            500,
+            peers=[Peer("stock, MeanStdFilter", ["--normalize"])],
+            flags=_SORTING,
             seeds=range(3),
         ),
         Task(
