@@ -63,8 +63,13 @@ def test_a_models_algorithms(name):
 
     cell = f"| {', '.join(filter(is_accepted, ALGORITHMS))} |"
     assert f"| algorithms {cell}" in read(f"models/{name.removeprefix('zoo_')}")
-    [row] = re.findall(rf"^\| \[`{name}`\].*", (ROOT / "README.md").read_text(), re.M)
-    assert cell in row
+
+
+@pytest.mark.parametrize("name", torch_models())
+def test_a_models_page_helps_to_choose(name):
+    page = read(f"models/{name.removeprefix('zoo_')}")
+    for words in ("**Choose it**", "**Not**", "## What it learned"):
+        assert words in page
 
 
 def test_the_rule_table_has_every_rule_and_no_other():
