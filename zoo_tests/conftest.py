@@ -3,8 +3,11 @@ import gc
 import inspect
 import itertools
 import logging
+import math
 import random
 import threading
+import zlib
+from collections import defaultdict
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -30,9 +33,21 @@ run_eagerly()  # A process can go from eager mode to graph mode, but not back.
 
 
 def pytest_collection_modifyitems(items):
+    cases_by_test = defaultdict(list)
     for item in items:
+        cases_by_test[item.nodeid.partition("[")[0]].append(item)
         if "ray_cluster" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+    for cases in cases_by_test.values():
+        _keep_a_sample(cases)
+
+
+def _keep_a_sample(cases):
+    """By a hash, since every nth case would always have the same stack or mode."""
+    if marker := cases[0].get_closest_marker("one_in"):
+        cases.sort(key=lambda case: zlib.crc32(case.callspec.id.encode()))
+        for case in cases[math.ceil(len(cases) / marker.args[0]) :]:
+            case.add_marker(pytest.mark.full_suite)
 
 
 @pytest.hookimpl(wrapper=True)

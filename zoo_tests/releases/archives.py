@@ -64,10 +64,12 @@ def assert_same(found, expected):
     tree.map_structure(partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-6), found, expected)
 
 
+def play(agent, observations):
+    return [agent.act(observation, reward=0.5) for observation in observations]
+
+
 def assert_plays(source, expected, key="actions"):
     import zoo
-
-    from .store import play
 
     assert_same(play(zoo.load(source), expected["observations"]), expected[key])
 

@@ -1,23 +1,17 @@
 """Writes a release's second archive: what users' scripts, and the `zoo` command, leave on disk.
 
-Run this file by its path, so that its classes are a script's, with an unpacked release first on
-the path. `zoo` and `zoo_tests` are then the release's own:
-
-    mkdir release && git archive 1145f1c | tar -x -C release
-    PYTHONPATH=$PWD/release python scripts/loopback.py \\
-        python -P zoo_tests/releases/store_scripts.py 0.1.0
+Run this file by its path, so that its classes are a script's. docs/architecture.md has the command.
 
 Each checkpoint is a folder at the top. Whole pickles are in `configs/` and `objects/`. Each has
 an `expected.pkl` beside it, of plain data.
 """
 
 import pickle
-import random
 import sys
-import tarfile
-import tempfile
-from contextlib import chdir
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 from shutil import rmtree
 
@@ -35,6 +29,7 @@ from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.rl_module import RLModule, RLModuleSpec
+from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from ray.rllib.policy.policy import Policy
 from ray.rllib.utils.spaces.space_utils import batch as stack
 from torch import nn
@@ -44,10 +39,19 @@ import zoo.cli
 from zoo_tests.cases import floats
 from zoo_tests.envs import Noise
 from zoo_tests.helpers import STACKS, base_config, weights_of, with_filter
-from zoo_tests.releases.store import ACTIONS, OBSERVATIONS, OPTIONS, play
-from zoo_tests.runs import PREVIOUS, SCALED, config_for, off_policy, stock, train_and_save
+from zoo_tests.releases.archives import play
+from zoo_tests.releases.store import ACTIONS, OBSERVATIONS, OPTIONS, SPACES
+from zoo_tests.releases.writing import expect, new_archive, observations_for
+from zoo_tests.runs import (
+    PREVIOUS,
+    SCALED,
+    config_for,
+    off_policy,
+    stock,
+    train_and_save,
+    two_players,
+)
 
-RELEASE = Path(zoo.__file__).parent.parent
 MODULE = "learner_group/learner/rl_module/default_policy"
 POLICY = "policies/default_policy"
 WITH_IMAGE = OBSERVATIONS, ACTIONS
@@ -114,6 +118,37 @@ class ScriptGRU(zoo.Network):
         return Tower(zoo.Inputs(inputs), self.options.size)
 
 
+class RowByRow(zoo.layers.TokenEncoder):
+    def forward(self, x, context):
+        return self.finish(*self.embed(x, context))
+
+
+class ScriptPointer(zoo.Network):
+    @dataclass(kw_only=True)
+    class Options(zoo.PointingOptions):
+        pass
+
+    def make_actor(self, inputs):
+        return zoo.layers.TokenTower(inputs, [RowByRow(inputs.table("jobs"), 2)], [4], "relu")
+
+    def extra_losses(self, steps):
+        return {"size": steps.features.square().mean(-1)}
+
+
+class OwnModel(TorchModelV2, nn.Module):
+    def __init__(self, obs_space, action_space, num_outputs, model_config, name):
+        TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
+        nn.Module.__init__(self)
+        self.pi, self.vf = (nn.Linear(obs_space.shape[0], size) for size in (num_outputs, 1))
+
+    def forward(self, input_dict, state, seq_lens):
+        self.seen = input_dict["obs_flat"]
+        return self.pi(self.seen), state
+
+    def value_function(self):
+        return self.vf(self.seen).squeeze(1)
+
+
 class ScriptModule(zoo.FreezableFCModule):
     def setup(self):
         super().setup()
@@ -177,9 +212,12 @@ def runs():
         zoo.register(f"script_{name}", network)
         for route in STACKS:
             config = config_for(route, spaces)
-            if (name, route) == ("lstm", "old"):
-                config.env_runners(num_env_runners=1)
             yield f"script_{name}-{route}", zoo.configure(config, f"script_{name}", **options)
+
+    zoo.register("script_pointer", ScriptPointer)
+    config = config_for("new", (Dict(jobs=floats(3, 2)), Discrete(3)))
+    yield "script_pointer-new", zoo.configure(config, "script_pointer", points_to="jobs")
+    yield "script_own-new", zoo.configure(config_for("new", NO_IMAGE), OwnModel)
 
     spec = RLModuleSpec(ScriptModule, model_config=TINY)
     yield "script_module-new", config_for("new", SCALED).rl_module(rl_module_spec=spec)
@@ -199,10 +237,16 @@ def runs():
         yield f"weights-{route}", with_weights(route, zoo.SummaryCallback)
     yield "appo-new", zoo.configure(config_for("new", NO_IMAGE, APPOConfig), "zoo_masked", **TINY)
 
-    command("eject zoo_lstm ejected_lstm.py")
-    __import__("ejected_lstm")
     options = networks["lstm"][2]
-    yield "ejected-new", zoo.configure(config_for("new", NO_IMAGE), "ejected_lstm", **options)
+    yield "ejected-new", zoo.configure(config_for("new", NO_IMAGE), ejected("zoo_lstm"), **options)
+
+
+@cache
+def ejected(name):
+    """The name of its copy. The tests import the files of all releases in one process."""
+    own = f"{name}_of_{version('rllib-zoo').replace('.', '_')}".replace("zoo", "ejected")
+    command(f"eject {name} {own}.py")
+    return import_module(own).__name__
 
 
 def with_weights(route, callbacks):
@@ -229,15 +273,6 @@ def store_commands():
         command(f"train {flags} {common}")
         Path("run/checkpoint").rename(label)
         rmtree("run")
-
-
-def observations_for(source):
-    spaces = {"observation_space": source.observation_space, "action_space": source.action_space}
-    return [Noise(spaces).reset(seed=seed)[0] for seed in range(8)]
-
-
-def expect(folder, **expected):
-    (folder / "expected.pkl").write_bytes(pickle.dumps(expected))
 
 
 def describe_checkpoint(folder):
@@ -268,6 +303,13 @@ def keep(path, value, pickler=pickle):
     return folder, pickle.loads(content)
 
 
+def store_game():
+    config = zoo.configure(two_players("new"), "zoo_fc", **TINY)
+    algorithm, folder = train_and_save(config.build_algo(), Path("games/players").resolve())
+    expect(folder, weights={key: weights_of(algorithm, key) for key in config.policies})
+    algorithm.stop()
+
+
 def store_configs():
     for route in (*STACKS, "tf2"):
         folder, config = keep(f"configs/{route}", with_weights(route, ScriptCallbacks), cloudpickle)
@@ -295,17 +337,22 @@ def store_modules():
 
     lstm = TINY | {"lstm_cell_size": 2, "free_log_std": True}
     modules = {
-        "gated": (zoo.build("zoo_gated", *NO_IMAGE, **OPTIONS["zoo_gated"]), cloudpickle),
         "lstm": (zoo.build("zoo_lstm", *SCALED, **lstm), pickle),
         "impala": (zoo.build("zoo_impala", OBSERVATIONS, Discrete(3), channels=[1]), pickle),
         "dqn": (off_policy_module(DQNConfig, (NO_IMAGE[0], Discrete(3))), cloudpickle),
         "sac": (off_policy_module(SACConfig, SCALED), cloudpickle),
     }
+    for name, options in OPTIONS.items():
+        for own in (name, ejected(name)):
+            modules[own] = zoo.build(own, *SPACES.get(name, WITH_IMAGE), **options), cloudpickle
     for name, (original, pickler) in modules.items():
         observations = observations_for(original)
         batch = {"obs": stack(observations)}
         if original.is_stateful():  # The steps are then one sequence.
             batch["state_in"] = as_arrays(original.get_initial_state())
+            if original.wiring.previous_columns:
+                batch["prev_actions"] = stack([original.action_space.sample()] * len(observations))
+                batch["prev_rewards"] = np.ones(len(observations), np.float32)
             batch = tree.map_structure(lambda array: array[None], batch)
         original.forward_inference(as_tensors(batch))  # Fills what it caches on first use.
         folder, module = keep(f"objects/module-{name}", original, pickler)
@@ -346,6 +393,8 @@ def store_agents():
         "memory": (zoo.load(memory), pickle),
         "script": (zoo.load("script_lstm-old"), cloudpickle),
         "stock": (zoo.load(algorithm), cloudpickle),
+        "own": (zoo.load("script_own-new"), cloudpickle),
+        "file": (zoo.load("pendulum"), pickle),
     }
     algorithm.stop()
     for name, (original, pickler) in agents.items():
@@ -364,6 +413,7 @@ def store_reports():
         "summary": zoo.summary("weights-new"),
         "check": zoo.check(Doubled, *SCALED, **TINY),
         "transfer": zoo.transfer("filter-new", wider),
+        "evaluation": zoo.evaluate("random", "CartPole-v1", 3),
     }
     assert reports["check"].failures
     assert reports["transfer"].skipped
@@ -371,37 +421,19 @@ def store_reports():
         "summary": ("total", "trainable"),
         "check": ("ok", "notes", "unchecked"),
         "transfer": ("loaded", "skipped", "notes"),
+        "evaluation": ("mean", "interval"),
     }
     for name, original in reports.items():
         folder, report = keep(f"objects/report-{name}", original)
         expect(folder, text=str(report), members={m: getattr(report, m) for m in members[name]})
 
 
-def store_env():
-    folder, env = keep("objects/env-wrapped", make_env(), cloudpickle)
-    expect(folder, first=env.reset(seed=0)[0], step=env.step(2))
-
-
-def remove_local_paths(root):
-    """Nothing reads them. One in a pickle, a function's file name, has to keep its length."""
-    for file in root.rglob("*.json"):
-        checkpoint = root / file.relative_to(root).parts[0]
-        text = file.read_text().replace(f"{root}/run/checkpoint/", "")
-        file.write_text(text.replace(f"{checkpoint}/", ""))
-    places = [root, RELEASE, Path(__file__).parents[2], sys.prefix, sys.base_prefix]
-    for file in root.rglob("*.pkl"):
-        content = file.read_bytes()
-        for place in sorted((str(place).encode() for place in places), key=len, reverse=True):
-            content = content.replace(place, b"." * len(place))
-        file.write_bytes(content)
-
-
-def pack(root, archive):
-    # Files of one name are much alike, and compress best side by side.
-    files = sorted((file for file in root.rglob("*") if file.is_file()), key=lambda f: (f.name, f))
-    with tarfile.open(archive, "w:xz", format=tarfile.GNU_FORMAT, preset=9) as opened:
-        for file in files:
-            opened.add(file, file.relative_to(root))
+def store_envs():
+    lists = Dict(jobs=gymnasium.spaces.Sequence(floats(2)))
+    padded = zoo.wrappers.Pad(Noise({"observation_space": lists, "action_space": Discrete(3)}))
+    for name, original in {"wrapped": make_env(), "padded": padded}.items():
+        folder, env = keep(f"objects/env-{name}", original, cloudpickle)
+        expect(folder, first=env.reset(seed=0)[0], step=env.step(2))
 
 
 def store_all(root):
@@ -411,25 +443,17 @@ def store_all(root):
         train_and_save(config.build_algo(), root / label).algorithm.stop()
     for folder in sorted(root.glob("*-*")):
         describe_checkpoint(folder)
+    store_game()
     store_configs()
     store_modules()
     store_native_model()
     store_agents()
     store_reports()
-    store_env()
-    remove_local_paths(root)
+    store_envs()
 
 
 if __name__ == "__main__":
-    archive = Path(__file__).with_name(f"{sys.argv[1]}-scripts.tar.xz")
-    if archive.exists():
-        raise SystemExit("This release has its archive, which must not change.")
-    print(f"Storing with the code in {RELEASE}.")
     sys.dont_write_bytecode = True  # Of the ejected file.
-    zoo.tf.runtime.run_eagerly()
-    random.seed(0)
-    np.random.seed(0)
-    torch.manual_seed(0)
-    with tempfile.TemporaryDirectory() as root, chdir(root):
-        store_all(Path.cwd())
-        pack(Path.cwd(), archive)
+    with new_archive("-scripts") as root:
+        sys.path.append(str(root))
+        store_all(root)

@@ -10,22 +10,17 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.appo import APPO
 
 import zoo
-from zoo_tests.helpers import run_python, weights_of
+from zoo_tests.helpers import ROUTES, run_python, weights_of
 from zoo_tests.older_ray.installed import opens_the_archives
 
 from . import elsewhere
-from .archives import (
-    ARCHIVES,
-    CHECKPOINTS,
-    assert_plays,
-    expected_of,
-    labels_in,
-)
+from .archives import ARCHIVES, CHECKPOINTS, assert_plays, expected_of, labels_in, stored
 
+SCRIPTS = [name for name in ARCHIVES if name.endswith("-scripts")]
 # These runs had remote workers, which cost a process each.
-REMOTE = {"0.1.0-scripts/command-new": 2, "0.1.0-scripts/script_lstm-old": 1}
-# `zoo.load` refuses this one, since it has a connector of the user's.
-HOOKED = "0.1.0-scripts/script_hooks-new"
+REMOTE = {f"{archive}/command-new": 2 for archive in SCRIPTS} | {"0.1.0-scripts/script_lstm-old": 1}
+# `zoo.load` refuses these, since they have a connector of the user's.
+HOOKED = [f"{archive}/script_hooks-new" for archive in SCRIPTS]
 
 
 @pytest.fixture
@@ -49,19 +44,26 @@ def assert_resumes(algorithm, expected):
     return result
 
 
-def test_this_version_has_stored_every_model():
-    models = {label.partition("-")[0] for label in labels_in(ARCHIVES[version("rllib-zoo")])}
-    unreleased = {"zoo_attention", "zoo_auto", "zoo_cnn", "zoo_gru", "zoo_simba"}
-    unreleased |= {"zoo_board", "zoo_graph", "zoo_set"}
-    assert models == {name.removesuffix("_tf") for name in zoo.list_models()} - unreleased
+def test_this_version_has_stored_every_model_on_every_interface():
+    labels = set(labels_in(ARCHIVES[version("rllib-zoo")]))
+    for name in zoo.list_models():
+        if name.endswith("_tf"):
+            assert f"{name.removesuffix('_tf')}-tf2" in labels
+        else:
+            assert {*(f"{name}-{route}" for route in ROUTES), f"files/{name}-new"} <= labels
 
 
-@pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name != HOOKED])
+@pytest.mark.parametrize("name", stored("files/"))
+def test_a_policy_file_acts_as_it_did(folder):
+    assert_plays(folder / "policy.safetensors", expected_of(folder))
+
+
+@pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name not in HOOKED])
 def test_it_acts_as_it_did(folder):
     assert_plays(folder, expected_of(folder))
 
 
-@pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name not in (*REMOTE, HOOKED)])
+@pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name not in (*REMOTE, *HOOKED)])
 @opens_the_archives
 def test_rllib_restores_it_and_trains_on(restored, folder, name, tmp_path):
     expected = expected_of(folder)
@@ -72,7 +74,15 @@ def test_rllib_restores_it_and_trains_on(restored, folder, name, tmp_path):
     assert ("script_callbacks" in result) == ("script_hooks" in name)
 
 
-@pytest.mark.parametrize("name", [HOOKED])
+@pytest.mark.parametrize("name", stored("games/"))
+@opens_the_archives
+def test_a_game_trains_on(restored, folder):
+    for policy, weights in expected_of(folder)["weights"].items():
+        np.testing.assert_equal(weights_of(restored, policy), weights)
+    assert restored.train()["training_iteration"] == 2
+
+
+@pytest.mark.parametrize("name", HOOKED)
 @opens_the_archives
 def test_a_users_learner_callbacks_and_connectors_still_run(restored, folder):
     result = assert_resumes(restored, expected_of(folder))

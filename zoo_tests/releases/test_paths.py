@@ -6,48 +6,13 @@ a remote worker stores Ray's subclass of its class whole, with the path of each 
 """
 
 import inspect
-import pickletools
-import zipfile
 
 import pytest
 
 import zoo
 
 from .archives import ARCHIVES, HERE, PATHS, open_path
-
-_PUTS = {"PUT", "BINPUT", "LONG_BINPUT"}
-_GETS = {"GET", "BINGET", "LONG_BINGET"}
-
-
-def paths_in(content):
-    """What a pickle imports, and any pickle inside it. Nothing is unpickled."""
-    pushed, memo = [None], {}
-    for operation, argument, _ in pickletools.genops(content):
-        kind = operation.name
-        if kind == "MEMOIZE" or kind in _PUTS:
-            memo[len(memo) if kind == "MEMOIZE" else argument] = pushed[-1]
-        elif kind in ("GLOBAL", "STACK_GLOBAL"):
-            yield (path := ":".join(argument.split() if argument else pushed[-2:]))
-            pushed.append(path)
-        elif kind != "FRAME":
-            value = memo[argument] if kind in _GETS else argument
-            if isinstance(pushed[-1], str) and pushed[-1].endswith("cloudpickle:subimport"):
-                yield value
-            if isinstance(value, bytes) and value.startswith(b"\x80") and b"zoo" in value:
-                yield from paths_in(value)
-            pushed.append(value)
-
-
-def pickles_in(folder):
-    yield from (file.read_bytes() for file in folder.rglob("*.pkl"))
-    for file in folder.rglob("*.pt"):
-        with zipfile.ZipFile(file) as opened:
-            yield from (opened.read(name) for name in opened.namelist() if name.endswith(".pkl"))
-
-
-def zoo_paths_in(folder):
-    paths = {path for content in set(pickles_in(folder)) for path in paths_in(content)}
-    return {path for path in paths if path.replace(":", ".").split(".")[0] == "zoo"}
+from .store_paths import zoo_paths_in
 
 
 def test_each_path_opens():

@@ -11,8 +11,7 @@ import zoo
 from zoo_tests.helpers import weights_of
 from zoo_tests.older_ray.installed import opens_the_archives
 
-from .archives import assert_plays, assert_same, expected_of, open_whole, stored
-from .store import play
+from .archives import assert_plays, assert_same, expected_of, open_whole, play, stored
 
 
 def as_arrays(tensors):

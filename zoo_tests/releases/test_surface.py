@@ -81,7 +81,10 @@ def objects():
     spaces = pixels(4, 4, 3), Discrete(2)
     module = zoo.build("zoo_fc", *spaces, fcnet_hiddens=[2])
     network, summary = module.wiring.network, zoo.summary(module)
+    encoder = zoo.SetEncoder(network.inputs, "observation")
     return {
+        "encoder": encoder,
+        "table": encoder.table,
         "agent": zoo.load(module),
         "check": zoo.check(zoo.ActionMasked, *spaces),
         "evaluation": zoo.evaluate("random", "CartPole-v1", 1),
