@@ -6,12 +6,15 @@ RUN := $(BIN)/python scripts/loopback.py
 INSTALL_BENCH := $(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 IN_PARALLEL := --numprocesses 2 --dist worksteal
 
-.PHONY: demo test quick oldest package notebooks policies bench learning lint format
+.PHONY: demo test full quick oldest package notebooks policies bench learning lint format
 
 demo: $(INSTALLED)
 	$(RUN) $(BIN)/zoo train --env CartPole-v1 --model zoo_fc --steps 30000 --seed 0
 
 test: $(INSTALLED)
+	$(BIN)/pytest $(IN_PARALLEL) -m "not full_suite"
+
+full: $(INSTALLED)
 	$(BIN)/pytest $(IN_PARALLEL)
 
 quick: $(INSTALLED)
@@ -20,7 +23,7 @@ quick: $(INSTALLED)
 oldest:
 	$(MAKE) VENV=.venv-oldest .venv-oldest/.installed
 	.venv-oldest/bin/pip install --quiet --requirement requirements-oldest.txt
-	.venv-oldest/bin/pytest $(IN_PARALLEL)
+	$(MAKE) VENV=.venv-oldest test
 
 package: $(INSTALLED)
 	$(RUN) $(BIN)/python scripts/try_package.py

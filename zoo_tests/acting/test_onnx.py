@@ -56,6 +56,7 @@ def assert_matches_torch(folder, file, steps):
                 feed[back] = array
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(
     "name",
     [

@@ -237,6 +237,7 @@ print(ray.is_initialized())
 """
 
 
+@pytest.mark.full_suite
 @pytest.mark.slow
 def test_rllibs_keras_models_pass_and_no_ray_starts():
     shown = run_python("-c", STOCK_KERAS, tensorflow=True, TF_USE_LEGACY_KERAS="1")

@@ -47,6 +47,7 @@ def test_a_cases_own_model(case, interface):
 REPEATS = set(product(["football", "float image"], ["zoo_gru", "zoo_attention"]))
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "interface", "case"),
@@ -61,12 +62,14 @@ def test_the_other_models_take_the_interfaces_in_turn(name, interface, case):
     assert_contract(interface, name, CASES[case].observation_space, CASES[case].action_space)
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_tensorflow_models(case):
     assert_contract("tf", *CASES[case])
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.slow
 @pytest.mark.parametrize("interface", [*INTERFACES, "tf"])
 @pytest.mark.parametrize(
@@ -109,6 +112,7 @@ observation_spaces = nested(
 action_spaces = nested(sizes.map(Discrete) | counts.map(MultiDiscrete) | sizes.map(floats))
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.slow
 @pytest.mark.parametrize("name", torch_models())
 def test_any_nested_spaces(name):

@@ -150,6 +150,7 @@ def open_run(out):
         algorithm.stop()
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -288,6 +288,7 @@ def test_ctrl_c_saves_when_the_pipe_has_gone_too(own_registry):
     assert zoo.load("policy.safetensors").observation_space.n == 3
 
 
+@pytest.mark.full_suite
 @pytest.mark.slow
 def test_sigterm_saves_a_remote_learner():
     with started(*CARTPOLE, "--learners", 1, "--steps", "1e7", stderr=subprocess.PIPE) as process:

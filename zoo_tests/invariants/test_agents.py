@@ -81,6 +81,7 @@ def run(request, ray_cluster, tmp_path_factory):
     return run
 
 
+@pytest.mark.one_in(3)
 def test_one_observation(run, request, subtests):
     agent, (model, *_) = zoo.load(run.folder), request.node.callspec.params["run"]
     few = run.episodes[:2] if model in FIRST_MODELS else [run.episodes[0][:3]]
@@ -92,11 +93,13 @@ def test_one_observation(run, request, subtests):
         assert_replays(agent, run.episodes[:1], convert_reward=convert)
 
 
+@pytest.mark.one_in(3)
 def test_its_policy_file(run, tmp_path):
     zoo.load(run.folder).save(tmp_path / "policy.safetensors")
     assert_replays(zoo.load(tmp_path / "policy.safetensors"), run.episodes)
 
 
+@pytest.mark.one_in(3)
 def test_a_batch(run, subtests):
     agent = zoo.load(run.folder)
     for name, join in BATCHES.items():
@@ -107,6 +110,7 @@ def test_a_batch(run, subtests):
                 assert_same(unbatch(agent.act(join(list(observations)), reward=rewards)), actions)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("setup", [setup for setup in SETUPS if "nested" in setup], ids="-".join)
 def test_without_what_only_the_critic_reads(setup, tmp_path_factory):
     run = played(setup, tmp_path_factory)

@@ -77,6 +77,7 @@ def refusals(folder, tmp_path, uses):
 
 
 # One setup of each model on each stack: the one with a filter, if it can have one.
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("setup", {setup[:2]: setup for setup in SETUPS}.values(), ids="-".join)
 def test_every_model(setup, tmp_path, tmp_path_factory):
     uses = uses_of(lambda **source: config_of(*setup, **source))
@@ -101,6 +102,7 @@ def test_several_policies(build_algo, tmp_path, stack):
         zoo.load(run.folder)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("stack", STACKS)
 @since("2.45", "The driver always has an env runner.")
 def test_remote_env_runners(build_algo, tmp_path, stack):

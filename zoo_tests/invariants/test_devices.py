@@ -62,6 +62,7 @@ def assert_trains_there(algorithm):
     return before, weights_of(algorithm)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("gate", GATES)
 @pytest.mark.parametrize("name", torch_models())
 def test_ppo(gpu, build_algo, name, gate):

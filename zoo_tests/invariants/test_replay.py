@@ -126,6 +126,7 @@ def replay(build_algo, stack, name, spaces, change=lambda config: config, **opti
     assert max(record) <= early_rows
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("gate", [{}, {"gate": GATE, "idle_action": (1, np.float32([0.5]))}])
 @pytest.mark.parametrize("stack", STACKS)
 @pytest.mark.parametrize("name", torch_models())
@@ -155,6 +156,7 @@ def takes_a_filter(name):
     return options.mask_key is None and "gate" not in small(name)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("stack", STACKS)
 @pytest.mark.parametrize("name", [name for name in torch_models() if takes_a_filter(name)])
 @pytest.mark.parametrize("has_filter", [True, False])

@@ -2,9 +2,12 @@
 
 import re
 
+import pytest
+
 from examples import connect_four, power_grid
 
 
+@pytest.mark.full_suite
 def test_connect_four_learns(ray_cluster):
     # By sampling, since greedy play wins four games of five with no training at all.
     untrained, trained = connect_four.train(steps=8000, seed=0)
@@ -13,10 +16,10 @@ def test_connect_four_learns(ray_cluster):
 
 
 def test_connect_four_shows_its_baseline(ray_cluster, capsys):
-    connect_four.main(steps=0, games=10)
+    connect_four.main(steps=0, games=100)
     [rates] = re.findall(r"greedy: (\S+)% trained, (\S+)% untrained", capsys.readouterr().out)
     assert rates[0] == rates[1]
-    assert 0 < float(rates[1]) < 100
+    assert float(rates[1]) > 60
 
 
 def test_power_grid(ray_cluster, capsys):

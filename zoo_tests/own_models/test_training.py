@@ -41,6 +41,7 @@ def recalls(agent):
     return total / 20
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("name", ON_POLICY)
 def test_it_learns_to_remember(build_algo, name):
     config = base_config("new", Recall, ALGORITHMS[name]).training(lr=1e-2)
@@ -67,6 +68,7 @@ def test_its_own_loss_trains_a_layer(build_algo, name):
         assert 0 < result["learners"]["default_policy"]["model"]["error"] < 2
 
 
+@pytest.mark.full_suite
 def test_a_remote_runner_and_two_learners(build_algo):
     config = config_for("new", SPACES).env_runners(num_env_runners=1).learners(num_learners=2)
     algorithm = build_algo(zoo.configure(config, models.Predicts, freeze="gain"))

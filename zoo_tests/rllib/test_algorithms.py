@@ -65,6 +65,7 @@ def greedy_return(algorithm, env):
     return np.mean([env.step(agent.act(env.reset(seed=seed)[0]))[1] for seed in range(50)])
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(("name", "stack", "settings"), RUNS)
 def test_learns_a_masked_task(build_algo, demonstrations, name, stack, settings):
     if name in OFFLINE:

@@ -34,6 +34,7 @@ def train_and_evaluate(build_algo, route, case, **options):
     assert all(map(math.isfinite, [stats["total_loss"], stats["entropy"], kl]))
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("case", CASES)
 def test_ppo(build_algo, case, route):

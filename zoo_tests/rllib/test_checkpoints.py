@@ -49,6 +49,7 @@ for folder in map(Path, sys.argv[1:]):
 """
 
 
+@pytest.mark.full_suite
 def test_opens_in_a_fresh_process(build_algo, own_registry, tmp_path):
     zoo.register("lopsided", Lopsided)
     runs = [(stack, "lopsided") for stack in STACKS]

@@ -44,6 +44,7 @@ def test_the_default_model_learns_and_plays_at_a_larger_size(build_algo, task):
     assert score(zoo.load(module), env, 50) >= 0.9
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(("name", "stack"), [*ON_POLICY[1:], ("DQN", "new"), ("SAC", "new")])
 def test_every_algorithm_learns_to_point(build_algo, name, stack):
     if name in ("DQN", "SAC"):
@@ -57,6 +58,7 @@ def test_every_algorithm_learns_to_point(build_algo, name, stack):
     )
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(("name", "stack"), ON_POLICY)
 def test_no_illegal_pair_is_drawn(build_algo, tmp_path, name, stack):
     config = base_config(stack, Workshop, ALGORITHMS[name])
@@ -64,7 +66,7 @@ def test_no_illegal_pair_is_drawn(build_algo, tmp_path, name, stack):
     algorithm = build_algo(
         zoo.configure(config, "zoo_set", **small("zoo_set"), **TASKS["pairs"][2])
     )
-    before, key = weights_of(algorithm), "policy_head.assignee_after_tokens_tokens.score.weight"
+    before, key = weights_of(algorithm), "policy_head.assignee_tokens_after_tokens.score.weight"
     for _ in range(3):
         algorithm.train()
     wait_for_learners(algorithm)
@@ -142,6 +144,7 @@ def test_a_beta_learns_in_the_environments_units(build_algo, stack, normalize):
     train_until(build_algo(config), Dose(), goal=0.9, iterations=40)
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_onnx(tmp_path, kind):

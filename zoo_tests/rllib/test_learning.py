@@ -30,6 +30,7 @@ def test_fc_learns_cartpole(build_algo, route):
     assert returns[-1] >= 150
 
 
+@pytest.mark.one_in(2)
 def test_lstm_remembers_what_fc_cannot(build_algo, route):
     run = {"batch": 512, "goal": 0.95, "fcnet_hiddens": [32]}
     lstm = mean_returns(build_algo, route, Recall, "zoo_lstm", iterations=30, **run)

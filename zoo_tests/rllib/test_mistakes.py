@@ -111,6 +111,7 @@ def test_spaces_that_rllib_would_trip_over_first(build_algo, stack, spaces, mess
         build_algo(use(noise_config(stack, Case("", *spaces)), stack, "zoo_fc"))
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("stack", STACKS)
 def test_a_remote_runners_error_reaches_the_user(build_algo, stack):
     config = use(base_config(stack).env_runners(num_env_runners=1), stack, "zoo_masked")

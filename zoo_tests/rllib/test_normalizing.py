@@ -36,6 +36,7 @@ def trains_to(algorithm, goal, iterations):
     )
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("name", "route"),
     [

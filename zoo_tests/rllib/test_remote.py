@@ -39,6 +39,7 @@ def test_two_env_runners_and_two_learners(build_algo):
         np.testing.assert_equal(weights, after)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("route", ["string", "old"])
 def test_old_stack_on_a_remote_env_runner(build_algo, route):
     config = noise_config(route, MASKED).env_runners(num_env_runners=1)
@@ -70,6 +71,7 @@ PLAIN_DICT = {
 }
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(
     "param_space",
     [

@@ -167,6 +167,7 @@ def test_rllibs_tensorflow_network_under_keras_3():
     assert "RLlib finds only 2 of these 12 tensors" in str(summary)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("name", CONFIGS)
 def test_a_checkpoint_its_algorithm_and_its_config_agree(trained, name):
     run = trained(name)

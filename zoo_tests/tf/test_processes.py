@@ -30,6 +30,7 @@ print("trained")
 """
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("imports", "mode"),
     [("ray.rllib.algorithms.ppo, zoo", "tf2"), ("zoo", "tf"), ("tensorflow, zoo", "tf")],

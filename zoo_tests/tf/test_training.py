@@ -32,6 +32,7 @@ from zoo_tests.runs import MASKED, PREVIOUS, VECTOR, config_for, stop_exploring,
 FIRST_CASES = list(CASES)[: list(CASES).index("every kind of part")]
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.parametrize(
     ("case", "mode"),
     [
@@ -149,6 +150,7 @@ def test_a_graph_cannot_change_what_is_frozen(build_algo):
         zoo.freeze(algorithm, "hidden")
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("mode", MODES)
 def test_two_players(build_algo, mode):
     config = zoo.configure(two_players(mode), "zoo_fc")

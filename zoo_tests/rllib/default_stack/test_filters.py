@@ -47,6 +47,7 @@ def assert_right(source):
     return statistics.count
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("make", "runners"),
     [
