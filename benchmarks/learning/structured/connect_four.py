@@ -5,7 +5,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .runner import FLAT, Exam, Model, Rule, Task, falling, random_legal
+from .runner import FLAT, STOCK, Exam, Model, Rule, Task, falling, random_legal
 
 STEPS = 500_000
 ROWS, COLUMNS = 6, 7
@@ -106,7 +106,7 @@ def _against(label: str, opponent: Rule) -> Exam:
 TASK = Task(
     "connect-four",
     SelfPlay,
-    models=[Model("zoo_board", {"vf_share_layers": True}), FLAT],
+    models=[Model("zoo_board", {"vf_share_layers": True}), FLAT, STOCK],
     rules={"win or block": win_or_block, "random": random_legal},
     exams=[
         _against("wins against win or block", win_or_block),

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from .runner import FLAT, Exam, Model, Task, falling
+from .runner import FLAT, STOCK, Exam, Model, Task, falling
 
 STEPS = 20_000
 OTHER_CARS = 9
@@ -42,7 +42,7 @@ def _split(table: np.ndarray) -> dict[str, np.ndarray]:
 TASK = Task(
     "highway",
     Highway,
-    models=[Model("zoo_set", {"present": "present"}), FLAT],
+    models=[Model("zoo_set", {"present": "present"}), FLAT, STOCK],
     rules={
         "always slowing down": lambda *_: SLOWER,
         "random": lambda _, random: random.integers(ACTIONS),

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
-from .runner import FLAT, Exam, Model, Task, falling, random_legal
+from .runner import FLAT, STOCK, Exam, Model, Task, falling, random_legal
 
 STEPS = 50_000
 TIME_UNIT = 100  # The longest operation takes 99.
@@ -111,7 +111,7 @@ def _first_by(column: int, sign: int = 1):
 TASK = Task(
     "job-shop",
     JobShop,
-    models=[Model("zoo_set", {"points_to": "jobs", "present": "unfinished"}), FLAT],
+    models=[Model("zoo_set", {"points_to": "jobs", "present": "unfinished"}), FLAT, STOCK],
     rules={
         "shortest operation first": _first_by(DURATION),
         "shortest job first": _first_by(WORK_LEFT),

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
-from .runner import FLAT, Exam, Model, Task, falling, random_legal
+from .runner import FLAT, STOCK, Exam, Model, Task, falling, random_legal
 
 STEPS = 30_000
 NODES = 16
@@ -77,7 +77,7 @@ def look_two_hops_ahead(observation, random) -> int:
 TASK = Task(
     "next-hop",
     NextHop,
-    models=[Model("zoo_graph", {"points_to": "nodes", "width": 32, "depth": 6}), FLAT],
+    models=[Model("zoo_graph", {"points_to": "nodes", "width": 32, "depth": 6}), FLAT, STOCK],
     rules={"looking two hops ahead": look_two_hops_ahead, "random": random_legal},
     exams=[
         Exam("shortest paths, 16 nodes", 1000),

@@ -13,6 +13,8 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 import zoo
 
+from . import stock
+
 FIRST_UNSEEN_SEED = 1_000_000  # RLlib seeds its environments with small numbers.
 
 Player = Callable[[list[Any]], Sequence[int]]
@@ -46,6 +48,7 @@ class Model:
 
 
 FLAT = Model("zoo_fc", {"fcnet_activation": "relu", "normalize_observations": True})
+STOCK = Model("stock", label="stock RLlib")
 
 
 def final_scores(envs: list[gymnasium.Env], player: Player) -> list[float]:
@@ -109,13 +112,16 @@ def model_rows(task: Task, model: Model, seed: int) -> Iterator[str]:
     env = model.env or task.env
     config = PPOConfig().environment(env).debugging(seed=seed)
     config.update_from_dict(_PPO | task.settings)
-    algorithm = zoo.configure(config, model.name, **model.options).build_algo()
-    untrained = [_examine(algorithm, model, exam) for exam in task.exams]
+    if model is STOCK:
+        algorithm = stock.configure(config).build_algo()
+    else:
+        algorithm = zoo.configure(config, model.name, **model.options).build_algo()
+    untrained = [_examine(algorithm, model, exam, env) for exam in task.exams]
     started = time.process_time()
     while algorithm.train()["num_env_steps_sampled_lifetime"] < task.steps:
         pass
     minutes = (time.process_time() - started) / 60
-    trained = [_examine(algorithm, model, exam) for exam in task.exams]
+    trained = [_examine(algorithm, model, exam, env) for exam in task.exams]
     algorithm.stop()
     label = model.label or f"`{model.name}`"
     yield _row(label, *trained, f"{minutes:.1f}")
@@ -128,10 +134,10 @@ def rule_rows(task: Task) -> Iterator[str]:
         yield _row(label, *map(_mean_and_error, scores), "")
 
 
-def _examine(algorithm: Any, model: Model, exam: Exam) -> str:
+def _examine(algorithm: Any, model: Model, exam: Exam, training_env: type) -> str:
     if exam.is_larger and "points_to" not in model.options:
         return "does not fit"
-    envs = exam.envs(algorithm.config.env)
+    envs = [stock.flattened(env) if model is STOCK else env for env in exam.envs(training_env)]
     agent = zoo.load(_resized(algorithm, model, envs[0]) if exam.is_larger else algorithm)
     return _mean_and_error(exam.play(envs, lambda observations: agent.act(_stack(observations))))
 

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
-from .runner import FLAT, Exam, Model, Task, falling, random_legal
+from .runner import FLAT, STOCK, Exam, Model, Task, falling, random_legal
 
 STEPS = 150_000
 DISTANCE = 2  # The column of a city's distance from the current one.
@@ -62,7 +62,7 @@ def nearest_neighbour(observation, _) -> int:
 TASK = Task(
     "tours",
     Tour,
-    models=[Model("zoo_set", {"points_to": "cities", "present": "unvisited"}), FLAT],
+    models=[Model("zoo_set", {"points_to": "cities", "present": "unvisited"}), FLAT, STOCK],
     rules={"nearest neighbour": nearest_neighbour, "random": random_legal},
     exams=[
         Exam("length, 20 cities", 1000),
