@@ -84,7 +84,10 @@ def read_actor(file: Path, given: Mapping[str, Any]) -> tuple[Actor, StoredPolic
 def _build(policy: StoredPolicy) -> Actor:
     network_class = registry.lookup(policy.model)
     options = network_class.Options.parse(policy.options)
-    wiring = Wiring(network_class, policy.model_space, policy.action_space, options)
+    # Nothing trains here, and `freeze` may name a layer that only SAC's learner has.
+    unfrozen = replace(options, freeze=None)
+    wiring = Wiring(network_class, policy.model_space, policy.action_space, unfrozen)
+    wiring.network.options.freeze = options.freeze
     unused = {}
     if policy.role.name == "SAC":
         unused = {name: x for name, x in policy.weights.items() if name.startswith(_CRITICS)}

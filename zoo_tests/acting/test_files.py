@@ -3,6 +3,7 @@
 import json
 import random
 import sys
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -99,6 +100,22 @@ def test_dqn_and_sac(file, tmp_path, config, spaces):
     assert zoo.summary(file).total == zoo.summary(module).total
 
 
+def test_a_frozen_sac_policy_opens_and_stays_frozen(file, tmp_path):
+    config = zoo.configure(SACConfig(), "zoo_fc", fcnet_hiddens=[8], freeze="twin_critic")
+    module = shaken(module_of(config, SCALED))
+    assert_round_trip(module, file)
+    zoo.load(file).save(again := tmp_path / "again.safetensors")
+    assert zoo.summary(again).trainable == zoo.summary(module).trainable < zoo.summary(module).total
+
+
+@pytest.mark.skipif("dtype" not in signature(Discrete).parameters, reason="an older gymnasium")
+def test_a_discrete_space_keeps_its_dtype(file):
+    spaces = Discrete(3, dtype=np.uint8), Discrete(2, dtype=np.int32)
+    assert_round_trip(shaken(zoo.build("zoo_fc", *spaces)), file)
+    agent = zoo.load(file)
+    assert (agent.observation_space, agent.action_space) == spaces
+
+
 @pytest.mark.parametrize("name", ["stock nested, new", "stock filtered, old", "zoo_lstm, tf2"])
 def test_what_runs_as_a_zoo_model(trained, file, name):
     run = trained(name)
@@ -151,6 +168,16 @@ def test_a_users_network_has_to_be_registered(own_registry, file):
     del registry.networks["lopsided"]
     with pytest.raises(ValueError, match=r"'lopsided', which is not registered.*zoo\.register"):
         zoo.load(file)
+
+
+def test_the_command_line_takes_a_users_network_as_its_error_says(own_registry, file, capsys):
+    zoo.register("Lopsided", Lopsided)
+    zoo.load(zoo.build("Lopsided", *VECTOR, size=3)).save(file)
+    del registry.networks["Lopsided"]
+    assert main(["summary", str(file)]) == 2
+    assert "give its file as --model" in capsys.readouterr().err
+    assert main(["summary", str(file), "--model", "zoo_tests.own_network:Lopsided"]) == 0
+    assert "policy_head" in capsys.readouterr().out
 
 
 def is_high(observation):

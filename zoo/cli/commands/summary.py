@@ -22,8 +22,8 @@ def _subject(arguments: Namespace) -> Any:
     checkpoint, model, env_id = arguments.checkpoint, arguments.model, arguments.env
     if checkpoint in list_models() and env_id and not model:
         checkpoint, model = None, checkpoint
-    if checkpoint and not (model or env_id or arguments.option or arguments.env_config):
-        import_own_model(checkpoint)
+    if checkpoint and not (env_id or arguments.option or arguments.env_config):
+        import_own_model(checkpoint, model)
         return checkpoint
     if checkpoint or not (model and env_id):
         raise UsageError("Give either a checkpoint alone, or --model NAME and --env ID.")

@@ -23,7 +23,8 @@ def describe(space: Space) -> dict[str, Any]:
         case spaces.Box():
             return {"Box": [space.shape, _name(space), _short(space.low), _short(space.high)]}
         case spaces.Discrete():
-            return {"Discrete": [int(space.n), int(space.start)]}
+            dtype = [] if space.dtype == np.int64 else [_name(space)]  # An older gymnasium has one.
+            return {"Discrete": [int(space.n), int(space.start), *dtype]}
         case spaces.MultiDiscrete():
             counts, starts = _short(space.nvec), _short(space.start)
             return {"MultiDiscrete": [space.shape, _name(space), counts, starts]}
@@ -48,6 +49,9 @@ def rebuild(described: Any, budget: Budget) -> Space:
         case {"Discrete": [int(count), int(start)]}:
             spend(count)
             return spaces.Discrete(count, start=start)
+        case {"Discrete": [int(count), int(start), str(dtype)]}:
+            spend(count)
+            return spaces.Discrete(count, start=start, dtype=_dtype(dtype))
         case {"MultiDiscrete": [[*shape], str(dtype), counts, starts]}:
             spend(math.prod(map(int, shape)))
             counts, starts = (np.full(shape, x, _dtype(dtype)) for x in (counts, starts))
