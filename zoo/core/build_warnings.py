@@ -1,6 +1,7 @@
 """What to tell of a network before it trains: what it will cost, and what of it will not run."""
 
 import logging
+from collections.abc import Sequence
 
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -8,6 +9,7 @@ from ..layers.inputs import Inputs
 from ..layers.pretrained import pretrained_in
 from ..spaces.actions import FEWER_OUTPUTS, ActionLayout, action_label
 from ..spaces.parts import FEWER_INPUTS
+from ..spaces.tables import Table
 from .network import Network
 
 logger = logging.getLogger(__name__)
@@ -63,4 +65,19 @@ def warn_of_wide_parts(inputs: Inputs, actions: ActionLayout) -> None:
                 f"{_PPO_BATCH:,}",
                 part.size * 4 * 256 * 4 / 2**30,  # With its gradient, and Adam's two moments.
                 advice,
+            )
+
+
+def warn_of_likely_masks(inputs: Inputs, tables: Sequence[Table], actions: ActionLayout) -> None:
+    """For a network with no mask. The flags of its rows, nodes or edges may be called masks too."""
+    flags = [table.present for table in tables]
+    flags += [part for table in tables if table.holds_links for part in table.parts]
+    for part in inputs:
+        is_like_one = "mask" in part.name.lower() and part.raw_size == sum(actions.choice_sizes)
+        if is_like_one and not part.is_previous and part not in flags:
+            logger.warning(
+                "The observation entry %r looks like an action mask, but is only an input. "
+                "To have it forbid actions, set mask_key=%r.",
+                part.name,
+                part.name,
             )

@@ -1,6 +1,6 @@
 """The interface between an architecture and everything else."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -132,7 +132,7 @@ class Network(nn.Module):
         """
         network, inputs = cls.__new__(cls), Inputs([Part((), spaces.Box(-1, 1, (8, 8, 3)))])
         with suppress(Exception), random_state_kept(), errors_only("zoo"):
-            cls.__init__(network, inputs, 2, replace(options, critic_keys=()))
+            cls.__init__(network, inputs, 2, _for_any_image(options))
         return bool(getattr(network, "recurrent_towers", ()))
 
     @property
@@ -290,6 +290,13 @@ class Pass:
 def read_by(head: nn.Module, features: Tensor | Features) -> Tensor | Features:
     """Only a head that points gets the tokens."""
     return features if isinstance(head, PointerHead) else vector_of(features)
+
+
+def _for_any_image(options: CommonOptions) -> CommonOptions:
+    """Without the names of entries."""
+    is_by_entry = isinstance(getattr(options, "layout", None), Mapping)
+    blank: dict[str, Any] = {"layout": None} if is_by_entry else {}
+    return replace(options, critic_keys=(), **blank)
 
 
 def _size(features: Tensor | Features) -> int:

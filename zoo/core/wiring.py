@@ -23,7 +23,12 @@ from ..spaces.tables import Table, tables_in
 from .absence import without_absent
 from .actions import Actions
 from .bad_numbers import BAD_REWARD, Screen, all_finite
-from .build_warnings import warn_of_blank_batch_norms, warn_of_unused_methods, warn_of_wide_parts
+from .build_warnings import (
+    warn_of_blank_batch_norms,
+    warn_of_likely_masks,
+    warn_of_unused_methods,
+    warn_of_wide_parts,
+)
 from .constants import constant
 from .encoding import encode_all
 from .freezing import freeze_layers, frozen_towers, hold_frozen_layers
@@ -74,6 +79,8 @@ class Wiring:
         extend(self.network)
         _require_layers_in_towers(self.network)
         self.tables = tables_in(self.network.modules())
+        if not mask:
+            warn_of_likely_masks(inputs, self.tables, self.actions)
         if amounts := parts_to_normalize(options.entries_to_normalize(), inputs, self.network):
             _require_no_own_normalizer(self.network)
             self.normalizer = self.network.normalizer = Normalizer(amounts, self.tables)

@@ -6,7 +6,7 @@ from itertools import filterfalse
 import torch
 from torch import Tensor
 
-from ..spaces.images import Image, Layouts, as_images
+from ..spaces.images import Image, Layouts, as_images, require_known_images
 from ..spaces.padding import PRESENT
 from ..spaces.parts import IntegerPart, Part, Space
 from ..spaces.tables import Table, padded_entries
@@ -22,6 +22,8 @@ class Inputs:
 
     action_space: Space | None = None
     """What the network acts in, for a head to go by."""
+    _whole: tuple[Part, ...] = ()
+    """All the parts that these were split from."""
 
     def __init__(self, parts: Iterable[Part], action_space: Space | None = None) -> None:
         self._parts, self.action_space = tuple(parts), action_space
@@ -35,8 +37,10 @@ class Inputs:
 
     def split(self, test: Callable[[Part], bool]) -> tuple["Inputs", "Inputs"]:
         """The parts that pass the test, and the others."""
-        passing, failing = filter(test, self), filterfalse(test, self)
-        return Inputs(passing, self.action_space), Inputs(failing, self.action_space)
+        passing = Inputs(filter(test, self), self.action_space)
+        failing = Inputs(filterfalse(test, self), self.action_space)
+        passing._whole = failing._whole = self._whole or self._parts
+        return passing, failing
 
     def entry(self, key: str, option: str) -> "Inputs":
         """The parts in this entry of the observation, which that option has named."""
@@ -60,6 +64,7 @@ class Inputs:
 
     def images(self, layout: Layouts = None) -> list[Image]:
         """These parts, each of two or more axes, as images."""
+        require_known_images(layout, self._whole or self._parts)
         return as_images(self, layout)
 
     def has(self, key: str) -> bool:

@@ -75,7 +75,8 @@ class AutoNet(Network):
 
     @classmethod
     def with_fetched(cls, options: dict[str, Any]) -> dict[str, Any]:
-        for entry, choice in (options.get("encoders") or {}).items():
+        checked = AutoNet.Options(encoders=options.get("encoders"))
+        for entry, choice in (checked.encoders or {}).items():
             kind, settings = read_choice(choice)
             if kind is Pretrained and "description" not in settings:
                 described = {**choice, "description": Pretrained.describe(settings["model"])}
@@ -85,6 +86,7 @@ class AutoNet(Network):
     def make_actor(self, inputs: Inputs) -> nn.Module:
         for entry in self.options.encoders or {}:
             self.inputs.entry(entry, "encoders")
+        self.inputs.images(self.options.layout)  # Refuses a layout for an unknown entry.
         return (RecurrentTower if self.options.memory else AutoTower)(inputs, self.options)
 
 
@@ -197,7 +199,18 @@ def token_encoders(inputs: Inputs, options: AutoNet.Options) -> Iterator[TokenEn
     for entry, choice in sorted({**guessed, **named}.items()):
         kind, settings = read_choice(choice)
         if issubclass(kind, TokenEncoder) and inputs.has(entry):
+            if kind is SetEncoder and is_flagged_as_usual(inputs, entry, named):
+                settings = {"present": "present"} | settings
             yield kind(inputs, entry, **defaults_for(kind, options) | settings)
+
+
+def is_flagged_as_usual(inputs: Inputs, entry: str, named: Mapping[str, Any]) -> bool:
+    """Whether an entry "present" fits this table, and can be meant for nothing else."""
+    tables = [key for key in named if read_choice(named[key])[0] in (SetEncoder, GraphEncoder)]
+    if [key for key in tables if key not in inputs.padded()] != [entry] or "present" in named:
+        return False
+    rows = (inputs.table(entry).count,)
+    return any(part.name == "present" and part.raw_shape == rows for part in inputs)
 
 
 def entries_of(
@@ -280,8 +293,6 @@ def make_encoder(entry: str, kind: type, parts: Inputs, settings: dict[str, Any]
             f"The kind {kind_name(kind)!r} needs {_NEEDS[kind]}, but the entry {entry!r} is "
             f"{found}. Give it another kind in `encoders`, or none."
         )
-    if isinstance(layouts := settings.get("layout"), Mapping) and kind in _NEEDS:
-        settings = settings | {"layout": layouts.get(entry)}
     return kind(parts, **settings)
 
 

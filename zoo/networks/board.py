@@ -77,10 +77,17 @@ def as_board(inputs: Inputs, entry: str, layout: Layouts) -> Table:
     if others or len(part.raw_shape) < 2:
         found = " and ".join(str(own.space) for own in planes)
         raise ValueError(f"A board is one array of two or more axes, but {entry!r} is {found}.")
+    own = layout.get(part.name) if isinstance(layout, Mapping) else layout
+    own = own or guess_layout(entry, part.raw_shape)
     if part.is_categorical:
+        if own == "channels_first" and len(part.raw_shape) > 2:
+            raise ValueError(
+                f"The board {entry!r} is a MultiDiscrete of the shape {part.raw_shape}, which has "
+                "to start with its height and width. Move its channels last, and if they are "
+                "there already, say layout='channels_last'."
+            )
         return Table(entry, (part,), axes=2)
-    own = layout.get(entry) if isinstance(layout, Mapping) else layout
-    [image] = planes.images(own or guess_layout(entry, part.shape))
+    [image] = planes.images(own)
     first_axis = len(part.shape) - 2 - image.has_trailing_channels
     return Table(entry, (part,), axes=2, first_axis=first_axis)
 

@@ -46,17 +46,18 @@ class Image:
 
 
 def as_images(parts: Iterable[Part], layouts: Layouts) -> list[Image]:
-    by_name = {part.name: part for part in parts}
-    if not isinstance(layouts, Mapping):
-        layouts = dict.fromkeys(by_name, layouts) if layouts else {}
-    for name in layouts:
-        if name not in by_name:
-            hint = suggest(name, by_name) if by_name else "The observation has none."
+    def given(part: Part) -> Layout | None:
+        return layouts.get(part.name) if isinstance(layouts, Mapping) else layouts
+
+    return [Image(part, given(part) or _guess_layout(part.shape)) for part in parts]
+
+
+def require_known_images(layouts: Layouts, parts: Iterable[Part]) -> None:
+    images = [part.name for part in parts if len(part.raw_shape) >= 2]
+    for name in layouts if isinstance(layouts, Mapping) else ():
+        if name not in images:
+            hint = suggest(name, images) if images else "The observation has none."
             raise ValueError(f"The option `layout` names {name!r}, which is no image. {hint}")
-    return [
-        Image(part, layouts.get(name) or _guess_layout(part.shape))
-        for name, part in by_name.items()
-    ]
 
 
 def images_in(layers: Iterable[object]) -> list[Image]:

@@ -139,12 +139,20 @@ class Mask:
         # The right total can hide parts that are misnamed or swapped.
         for action in discrete:
             path = (*self.path, *action.path)
-            given = [part.raw_size for part in self.parts if part.path[: len(path)] == path]
+            own = [part for part in self.parts if part.path[: len(path)] == path]
+            given = [part.raw_size for part in own]
             if given not in ([action.size], action.counts.tolist()):
                 raise ValueError(
                     f"The mask {self.name!r} is not shaped like the action space "
                     f"{actions.space}: {path_name(path)!r} should hold {action.size} flags for "
                     f"{action.space}, but holds {given or 'none'}."
+                )
+            if len(own) > 1 and any(isinstance(key, str) for key in own[0].path[len(path) :]):
+                logger.warning(
+                    "The components of %s have no names, and so get the masks in sorted order: %s. "
+                    "If theirs is another, make the mask a Tuple.",
+                    action.space,
+                    [part.name for part in own],
                 )
 
 
@@ -204,7 +212,6 @@ def find_mask(space: Space, key: str | None, actions: ActionLayout) -> Mask | No
     entries = mask_entries(space, key)
     if not entries:
         if key is None:
-            _warn_of_likely_masks(space, actions)
             return None
         keys = [path_name(path) for path, _ in walk(space) if path]
         has = f"its keys are {keys}" if keys else f"it is {space}, not a Dict"
@@ -222,15 +229,3 @@ def find_mask(space: Space, key: str | None, actions: ActionLayout) -> Mask | No
             "Set `mask_key` to the one that limits this agent's actions."
         )
     return Mask(outermost[0], entries[outermost[0]], actions)
-
-
-def _warn_of_likely_masks(space: Space, actions: ActionLayout) -> None:
-    flags = sum(actions.choice_sizes)
-    for part in parts_of(space):
-        if "mask" in part.name.lower() and part.raw_size == flags:
-            logger.warning(
-                "The observation entry %r looks like an action mask, but is only an input. "
-                "To have it forbid actions, set mask_key=%r.",
-                part.name,
-                part.name,
-            )

@@ -191,3 +191,31 @@ def test_bad_options_are_refused_at_configure(stack, options, message):
 def test_an_embedding_starts_as_long_as_a_one_hot_vector():
     table = zoo.build("zoo_auto", Discrete(500), Discrete(2)).actor.encoders["observation"].weight
     assert table.norm(dim=-1).mean().item() == pytest.approx(1, abs=0.05)
+
+
+def test_a_sole_table_finds_its_flags_as_in_zoo_set():
+    space = Dict(jobs=floats(3, 2), present=flags(3))
+    module = zoo.build("zoo_auto", space, Discrete(3), encoders={"jobs": "set"}, points_to="jobs")
+    agent, seen = zoo.load(module), {"jobs": np.zeros((3, 2)), "present": [0, 0, 1]}
+    assert {int(agent.act(seen, explore=True)) for _ in range(30)} == {2}
+
+
+@pytest.mark.parametrize("others", [{"cars": "set"}, {"present": "flat"}])
+def test_flags_that_may_be_for_something_else_stay_an_input(others):
+    space = Dict(cars=floats(3, 2), jobs=floats(3, 2), present=flags(3))
+    module = zoo.build("zoo_auto", space, Discrete(2), encoders={"jobs": "set", **others})
+    assert "Encoder of 'present': flat" in str(zoo.summary(module))
+
+
+@pytest.mark.parametrize("make", [zoo.build, zoo.check])
+@pytest.mark.parametrize(
+    ("encoders", "message"),
+    [
+        ({"cam": "pretrained"}, "missing a required argument: 'model'"),
+        ({"cam": {"kind": "pretrained"}}, "missing a required argument: 'model'"),
+        ("cnn", "Bad option encoders"),
+    ],
+)
+def test_encoders_are_checked_before_anything_is_fetched(make, encoders, message):
+    with pytest.raises(ValueError, match=message):
+        make("zoo_auto", Dict(cam=pixels(8, 8, 3)), Discrete(2), encoders=encoders)

@@ -64,3 +64,13 @@ def test_the_layout_is_guessed_or_doubted(caplog, shape, cells, is_sure):
     module = zoo.build("zoo_board", floats(*shape), Discrete(2))
     assert f"{cells} cells" in str(zoo.summary(module))
     assert ("Say where they are" not in caplog.text) == is_sure
+
+
+@pytest.mark.parametrize(("shape", "layout"), [((2, 8, 8), None), ((5, 6, 7), "channels_first")])
+def test_a_board_of_kinds_needs_its_channels_last(shape, layout):
+    kinds = np.full(shape, 3)
+    with pytest.raises(ValueError, match="Move its channels last"):
+        zoo.build("zoo_board", MultiDiscrete(kinds), Discrete(4), layout=layout)
+    last = MultiDiscrete(np.moveaxis(kinds, 0, -1))
+    summary = zoo.summary(zoo.build("zoo_board", last, Discrete(4), layout="channels_last"))
+    assert f"{shape[1]} x {shape[2]} cells" in str(summary)

@@ -6,7 +6,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
 import zoo
-from zoo_tests.cases import floats
+from zoo_tests.cases import flags, floats
 from zoo_tests.helpers import assert_close
 from zoo_tests.structures import KINDS, batch_of, edge_list, matrix, run, shaken
 
@@ -82,3 +82,10 @@ def test_a_list_by_another_name_and_on_its_side(key, options):
 def test_mistakes(entries, options, message):
     with pytest.raises(ValueError, match=message):
         zoo.build("zoo_graph", Dict({"nodes": floats(5, 3), **entries}), Discrete(3), **options)
+
+
+def test_flags_that_are_called_masks_are_not_taken_for_the_actions(caplog):
+    edges = {"edge_links": Box(-1, 4, (5, 2), np.int64), "edge_mask": flags(5)}
+    space = Dict(nodes=floats(5, 3), node_mask=flags(5), **edges)
+    zoo.build("zoo_graph", space, Discrete(5), points_to="nodes")
+    assert not caplog.text

@@ -108,3 +108,11 @@ def test_a_mask_under_another_key(api, caplog, size, warns):
     space = Dict({"action_masks": flags(size), "state": floats(3)})
     zoo.build("zoo_lstm", space, Discrete(4), api=api)
     assert ("set mask_key='action_masks'" in caplog.text) == warns
+
+
+@pytest.mark.parametrize("is_dict", [True, False])
+def test_a_mask_by_name_for_components_that_have_none(api, caplog, is_dict):
+    mask = Dict(verb=flags(3), item=flags(3)) if is_dict else Tuple([flags(3), flags(3)])
+    space = Dict(action_mask=mask, x=floats(2))
+    zoo.build("zoo_masked", space, spaces.MultiDiscrete([3, 3]), api=api)
+    assert ("['action_mask/item', 'action_mask/verb']" in caplog.text) == is_dict
