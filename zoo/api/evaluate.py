@@ -11,6 +11,7 @@ from typing import Any
 
 import gymnasium
 import torch
+from gymnasium.spaces import Discrete, MultiDiscrete
 
 from ..acting.agent import Agent
 from ..acting.evaluation import Evaluation
@@ -116,9 +117,13 @@ def players(source: Any, env: Any, at_random: bool = False) -> Callable[[Any], A
 def _require_fit(player: Agent, observations: Space, actions: Space) -> None:
     """`act` checks the entries of a nested observation, which may lack those for the critic."""
     own = player.observation_space
+    if isinstance(own, Discrete | MultiDiscrete):
+        fits = own == observations
+    else:
+        fits = not own.shape or own.shape == observations.shape
     if player.action_space != actions:
         misfit = f"acts in {player.action_space}, and this environment in {actions}"
-    elif own.shape and own.shape != observations.shape:
+    elif not fits:
         misfit = f"observes {own}, and this environment gives {observations}"
     else:
         return

@@ -171,3 +171,10 @@ def test_a_checkpoint_knows_which_policy_serves_whom(trained, stack):
 def test_mistakes(source, env, options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         zoo.evaluate(source, env, **options)
+
+
+def test_a_policy_for_other_discrete_observations_is_refused():
+    policy = untrained(gymnasium.make("FrozenLake8x8-v1"))
+    assert len(zoo.evaluate(policy, "FrozenLake8x8-v1", episodes=2).returns) == 2
+    with pytest.raises(ValueError, match=r"observes Discrete\(64\), and this environment gives"):
+        zoo.evaluate(policy, "FrozenLake-v1")
