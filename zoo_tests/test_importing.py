@@ -88,3 +88,19 @@ def test_the_strings_are_registered_and_the_default_stack_loads_no_old_one(impor
     loaded, model = run_python("-c", f"import {imports}{DEFAULT_STACK}{STRINGS}").splitlines()[-2:]
     assert loaded == str(["zoo.rllib.old_stack", "zoo.rllib.old_stack.catalog"])
     assert model == "SeparateLSTMModel"
+
+
+QUIET = """
+import logging, sys, zoo
+from gymnasium.spaces import Box, Discrete
+
+logging.getLogger("ray").addHandler(logging.StreamHandler(sys.stdout))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "call", ["zoo.build('zoo_fc', Box(0, 1, (4,)), Discrete(2))", "zoo.summary('taxi')"]
+)
+def test_rllibs_note_on_its_own_deprecated_call_is_not_shown(call):
+    assert not run_python("-c", f"import ray.rllib{QUIET}{call}")

@@ -4,7 +4,6 @@ from typing import Any
 
 from ..acting.agent import Agent
 from ..acting.files import find_file, read_actor
-from ..core.quiet import errors_only
 from ..suggestions import pick
 
 
@@ -26,5 +25,4 @@ def load(
         raise TypeError(f"zoo.load takes no {', '.join(code)} for a checkpoint.")
     from ..rllib.policies.actors import open_actor
 
-    with errors_only("ray"):  # It logs deprecations whenever a model is built.
-        return Agent(open_actor(checkpoint, module_id, agent_id))
+    return Agent(open_actor(checkpoint, module_id, agent_id))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..core.network import Network
+from ..core.quiet import errors_only
 from ..networks.attention import AttentionMemory
 from ..networks.auto import AutoNet
 from ..networks.board import BoardNet
@@ -102,6 +103,7 @@ def module_class_for(network_class: type[Network]) -> type[ZooModule]:
     return class_for(ZooModule, network_class, globals())
 
 
+@errors_only("ray")  # It logs a deprecation of its own making whenever a module is built.
 def build_module(
     network_class: type[Network], observation_space: Space, action_space: Space, options: Any
 ) -> ZooModule:

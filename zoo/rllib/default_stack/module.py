@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ...core.constants import constant
 from ...core.extras import has_extras
+from ...core.freezing import frozen_towers
 from ...core.gates import tie
 from ...core.network import Network, Pass, State
 from ...core.repeatable import is_repeatable
@@ -137,12 +138,7 @@ class ZooModule(TorchAdapter, BaseModule):
         network = self.wiring.network
         if network.is_recurrent or not self.is_repeatable:
             return {}
-        names = ["shared"] if network.options.vf_share_layers else ["actor", "critic"]
-        frozen = [
-            name
-            for name in names
-            if not any(p.requires_grad for p in getattr(network, name).parameters())
-        ]
+        frozen = frozen_towers(network)
         run = self._start(network, batch) if frozen else None
         return {name: run.features(name) for name in frozen if run}
 

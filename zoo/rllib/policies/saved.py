@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces
 from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 
+from ...core.quiet import errors_only
 from ...core.randomness import random_state_kept
 from ...spaces.parts import Part, Space, parts_of
 from ...weights import stock
@@ -63,7 +64,7 @@ class Saved:
         require_imported(self.model_class)
         if holds_modelv2(self.model_class):
             require_imported(self._held().model_class)
-        with random_state_kept():
+        with random_state_kept(), errors_only("ray"):
             model = self.untrained_model()
         tensors = {name: torch.tensor(array) for name, array in self.weights.items()}
         if isinstance(model, TargetNetworkAPI) and tensors.keys() - model.state_dict().keys():
