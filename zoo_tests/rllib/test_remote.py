@@ -2,12 +2,26 @@
 
 import numpy as np
 import pytest
+import torch
+from gymnasium.spaces import Box, Discrete
 from ray import tune
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 import zoo
 from zoo_tests.cases import CASES
-from zoo_tests.helpers import assert_trained, base_config, noise_config, small, use, weights_of
+from zoo_tests.helpers import (
+    assert_trained,
+    base_config,
+    noise_config,
+    patient,
+    small,
+    use,
+    weights_of,
+)
 
 MASKED = CASES["memory and mask"]
 
@@ -90,3 +104,60 @@ def test_under_tune(ray_cluster, tmp_path, param_space):
     [result] = tune.Tuner("PPO", param_space=param_space, run_config=run_config).fit()
     assert result.error is None
     assert result.metrics["features"] == 7
+
+
+LEVELS = {"low": 0.0, "high": 100.0}
+
+
+class Levels(MultiAgentEnv):
+    """Each agent observes numbers near its own level."""
+
+    def __init__(self, config=None):
+        super().__init__()
+        self.agents = self.possible_agents = [*LEVELS]
+        self.observation_spaces = dict.fromkeys(LEVELS, Box(-1e3, 1e3, (1,)))
+        self.action_spaces = dict.fromkeys(LEVELS, Discrete(2))
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return self.observe(), {}
+
+    def step(self, actions):
+        self.time += 1
+        return self.observe(), dict.fromkeys(LEVELS, 1.0), {"__all__": self.time == 8}, {}, {}
+
+    def observe(self):
+        return {agent: np.float32([level + self.time % 2]) for agent, level in LEVELS.items()}
+
+
+def reverse_the_second_learners_modules(learner):
+    """RLlib lists a batch's modules in the order of a set, which differs between processes."""
+
+    class Reorder(ConnectorV2):
+        def __call__(self, *, batch, **kwargs):
+            return dict(sorted(batch.items(), reverse=bool(torch.distributed.get_rank())))
+
+    learner._learner_connector.append(Reorder())
+
+
+@pytest.mark.parametrize(
+    "algorithm", [PPOConfig, pytest.param(APPOConfig, marks=pytest.mark.full_suite)]
+)
+def test_two_learners_do_not_mix_up_two_policies(build_algo, algorithm):
+    config = patient(base_config("new", Levels, algorithm)).learners(num_learners=2)
+    config.multi_agent(policies=set(LEVELS), policy_mapping_fn=lambda agent, *_, **__: agent)
+    zoo.configure(config, "zoo_fc", fcnet_hiddens=[4], normalize_observations=True)
+    built = build_algo(config)
+    built.learner_group.foreach_learner(reverse_the_second_learners_modules)
+    for _ in range(40):  # APPO's first iterations only sample.
+        if built.train().get("learners", {}).keys() >= LEVELS.keys():
+            break
+    results = built.learner_group.foreach_learner(
+        lambda learner: {key: learner.module[key].get_state() for key in LEVELS}
+    )
+    first, second = (result.get() for result in results)
+    for agent, level in LEVELS.items():
+        mean = first[agent]["normalizer.observation.running_mean"]
+        assert mean == pytest.approx(level + 0.5, abs=0.2)
+    if algorithm is PPOConfig:  # APPO's learners go on while they are asked.
+        np.testing.assert_equal(first, second)

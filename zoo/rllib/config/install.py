@@ -13,6 +13,7 @@ from ..common.algorithms import ON_POLICY, algorithm_of, require_off_policy_fit
 from ..common.made_classes import with_mixin
 from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, refuse_memory_wrappers
 from ..common.tf_runtime import refuse_torch_options
+from ..default_stack.learner import RunsModulesInOrder
 from ..default_stack.quick_learner import ppo_learner_for
 from ..policies.live import read_live
 from . import default_stack
@@ -78,6 +79,8 @@ def apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed
     for own in record.choices.values() if is_default_stack else ():
         if own.learner_mixin:
             learner_class = with_mixin(learner_class or config.learner_class, own.learner_mixin)
+        if own.normalizes and config.is_multi_agent:
+            learner_class = with_mixin(learner_class or config.learner_class, RunsModulesInOrder)
     if learner_class:
         record.set(config, "_learner_class", learner_class)
     if choice.draws_sequences:

@@ -18,7 +18,18 @@ from .folding import FoldIdleSteps
 from .module import EXTRA_LOSS, EXTRA_MEANS
 
 
-class ZooPPOLearner(PPOTorchLearner):
+class RunsModulesInOrder:
+    """Learners pair up their gradients and their statistics by the order in which they send them.
+
+    RLlib lists a batch's modules in the order of a set, which differs between processes.
+    """
+
+    def _update(self, batch: dict[Any, Any], **kwargs: Any) -> Any:
+        in_order = {key: batch[key] for key in sorted(batch, key=str)}
+        return super()._update(in_order, **kwargs)  # type: ignore[misc]
+
+
+class ZooPPOLearner(RunsModulesInOrder, PPOTorchLearner):
     def build(self) -> None:
         super().build()
         # Only here is gamma final: Tune may have been searching over it.
