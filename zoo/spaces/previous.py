@@ -10,6 +10,8 @@ from .parts import Part, Space, parts_of
 # RLlib's names for these columns of a batch.
 PREV_ACTIONS = "prev_actions"
 PREV_REWARDS = "prev_rewards"
+# What the model reads beside the next observation: the reward before any connector changed it.
+NEXT_PREV_REWARDS = "next_prev_rewards"
 
 
 def previous_spaces(action_space: Space) -> dict[str, Space]:

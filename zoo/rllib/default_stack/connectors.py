@@ -19,7 +19,7 @@ from ray.rllib.utils.spaces.space_utils import get_dummy_batch_for_space
 from ...spaces import gates
 from ...spaces.masks import FILTER_ADVICE, mask_entries
 from ...spaces.parts import Space
-from ...spaces.previous import PREV_ACTIONS
+from ...spaces.previous import NEXT_PREV_REWARDS, PREV_ACTIONS, PREV_REWARDS
 from ..common.adapter import wiring_of
 from ..common.versions import (
     SINGLE_SPACES,
@@ -137,6 +137,7 @@ class NotePreviousSteps(ConnectorV2):
     def __call__(
         self, *, rl_module: Any, episodes: list[Any], shared_data: dict[Any, Any], **kwargs: Any
     ) -> dict[str, Any]:
+        _give_own_ids(episodes)
         for episode, module in served(rl_module, episodes, acting_only=False):
             shared_data[_note_key(episode)] = _previous_steps(episode, module)
         return kwargs["batch"]
@@ -149,14 +150,22 @@ class AddPreviousSteps(ConnectorV2):
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         supplied, notes = set(batch), kwargs.get("shared_data") or {}
-        for index, (episode, module) in enumerate(served(rl_module, episodes, acting_only=False)):
+        _give_own_ids(episodes)
+        for episode, module in served(rl_module, episodes, acting_only=False):
             columns = notes.get(_note_key(episode)) or _previous_steps(episode, module)
-            # A buffer's draws from one episode share its ID. RLlib parts them so too, but later.
-            if columns and "_" not in episode.id_:
-                episode.id_ += f"_{index}"
             for column in columns.keys() - supplied:
                 self.add_n_batch_items(batch, column, columns[column], len(episode), episode)
         return batch
+
+
+def _give_own_ids(episodes: list[Any]) -> None:
+    """A buffer's draws from one episode share its ID, by which a column's rows are ordered.
+
+    RLlib parts them so too, but only after the connectors of the user's.
+    """
+    for index, episode in enumerate(ConnectorV2.single_agent_episode_iterator(episodes, False)):
+        if "_" not in episode.id_:
+            episode.id_ += f"_{index}"
 
 
 def _note_key(episode: SingleAgentEpisode) -> tuple[Any, ...]:
@@ -167,7 +176,10 @@ def _note_key(episode: SingleAgentEpisode) -> tuple[Any, ...]:
 def _previous_steps(episode: SingleAgentEpisode, module: BaseModule) -> dict[str, Any]:
     _require_lookback(episode, module)
     columns = module.previous_columns if len(episode) else ()
-    return {column: _before_each_step(episode, column, module) for column in columns}
+    found = {column: _before_each_step(episode, column, module) for column in columns}
+    if PREV_REWARDS in found and getattr(module, "algorithm", "") == "DQN":
+        found[NEXT_PREV_REWARDS] = np.asarray(episode.get_rewards(), np.float32)
+    return found
 
 
 def served(

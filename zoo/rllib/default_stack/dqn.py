@@ -13,7 +13,7 @@ from ...core.exploring import epsilon_greedy
 from ...core.gates import tie
 from ...core.network import Network, Pass
 from ...spaces.actions import ILLEGAL_LOGIT, LOWEST_LOGIT
-from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
+from ...spaces.previous import NEXT_PREV_REWARDS, PREV_ACTIONS, PREV_REWARDS
 from .off_policy import Batch, OffPolicy
 
 
@@ -54,7 +54,7 @@ class ForDQN(OffPolicy):
             Columns.OBS: batch[Columns.NEXT_OBS],
             Columns.STATE_IN: batch.get(Columns.NEXT_STATE_IN),
             PREV_ACTIONS: batch.get(Columns.ACTIONS),
-            PREV_REWARDS: batch.get(Columns.REWARDS),
+            PREV_REWARDS: batch.get(NEXT_PREV_REWARDS, batch.get(Columns.REWARDS)),
         }
         outputs = {
             dqn.QF_PREDS: q_values if self._is_dueling else tie(q_values, network.parameters())
