@@ -76,7 +76,7 @@ def make_parser() -> ArgumentParser:
     add("--env-runners", **_COUNT, help="sampling processes (default: 0, sample in this one)")
     add("--learners", **_COUNT, help="learning processes (default: 0, learn in this one)")
     add("--out", type=Path, metavar="DIR", help="default: runs/ENV-MODEL-TIME")
-    add("--save-every", type=positive_number, default=180, metavar="SECONDS", help="default: 180")
+    add("--save-every", type=positive_number, metavar="SECONDS", help="default: 180")
 
     add = command(
         "eval",

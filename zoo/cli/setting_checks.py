@@ -8,6 +8,7 @@ from typing import Any
 import tree
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
+from ..rllib.common.algorithms import algorithm_of
 from ..suggestions import suggest
 from .errors import UsageError
 
@@ -25,6 +26,8 @@ _RENAMED = {
     "buffer_size": "--set replay_buffer_config={'capacity': N}",
     "target_update_frequency": "--set target_network_update_freq",
     "hiddens": "-o fcnet_hiddens",
+    "q_model_config": "-o fcnet_hiddens",
+    "policy_model_config": "-o fcnet_hiddens",
     "action_mask_key": "-o mask_key",
     "env": "--env",
 }
@@ -34,6 +37,7 @@ _OLD_STACK_ONLY = {
     "clip_rewards": "--reward-scale",
     "lr_schedule": "--set lr=[[0,0.001],[100000,0.0001]]",
     "entropy_coeff_schedule": "--set entropy_coeff=[[0,0.01],[100000,0]]",
+    "use_gae": "--set lambda_=1",
     "num_gpus": "--set num_gpus_per_learner",
     "exploration_config": "--set epsilon, or entropy_coeff",
     **dict.fromkeys(["optimizer", "opt_type", "decay", "momentum", "preprocessor_pref"], ""),
@@ -44,6 +48,10 @@ _NEW_STACK_ONLY = {
     "train_batch_size_per_learner": "--set train_batch_size",
     "num_gpus_per_learner": "--set num_gpus",
     **dict.fromkeys(["num_learners", "num_cpus_per_learner", "episode_lookback_horizon"], ""),
+}
+_NOT_FROM_A_BUFFER = {
+    "num_epochs": "--set training_intensity",
+    "minibatch_size": "--set train_batch_size",
 }
 
 _CHOICES = {
@@ -103,6 +111,9 @@ def _require_effect(config: AlgorithmConfig, key: str, option_names: Collection[
     if not is_known:
         known = [name.lstrip("_") for name, x in vars(config).items() if not _is_deprecated(x)]
         raise UsageError(f"Unknown setting {key!r}. {suggest(key, known)}")
+    if key in _NOT_FROM_A_BUFFER and (algorithm := algorithm_of(config)) in ("DQN", "SAC"):
+        instead = _NOT_FROM_A_BUFFER[key]
+        raise UsageError(f"The setting {key!r} has no effect under {algorithm}. Use {instead}.")
     is_new = config.enable_rl_module_and_learner
     ignored, stack = (_OLD_STACK_ONLY, "old") if is_new else (_NEW_STACK_ONLY, "new")
     if key in ignored:

@@ -15,7 +15,7 @@ from ..registry import TF_SUFFIX, is_tensorflow, lookup
 from ..rllib.common.algorithms import ALGORITHMS
 from ..rllib.common.versions import set_learner
 from ..rllib.config.start_weights import pending_sources
-from ..rllib.policies.opening import open_policies, pick_source
+from ..rllib.policies.opening import bare_weights, open_policies, pick_source
 from ..rllib.policies.updating import load_into
 from . import environments, models
 from .errors import UsageError, mistakes_as_usage_errors
@@ -79,6 +79,8 @@ def config_without_model(arguments: Namespace) -> AlgorithmConfig:
             raise UsageError(
                 f"{key!r} is a setting of RLlib's, and no option of the model: use --set."
             )
+    if "train_batch_size" in settings:  # SAC has a default for this, which would win.
+        config.train_batch_size_per_learner = None
     config.framework(framework).update_from_dict(settings)
     env_config = config.env_config | dict(arguments.env_config)
     config.environment(**environments.for_rllib(arguments.env, env_config))
@@ -112,6 +114,8 @@ def _algorithm_config(arguments: Namespace, is_new: bool) -> AlgorithmConfig:
 
 def _add_the_sources_filter(config: AlgorithmConfig, arguments: Namespace) -> None:
     """Without it, the loaded layers would get inputs that they never saw."""
+    if bare_weights(arguments.weights):
+        return
     saved = pick_source(open_policies(arguments.weights), arguments.source_id, "--source-id")
     for trained in saved.handling.filters.values():
         _add_filter(

@@ -35,8 +35,10 @@ class Fit:
 
 def fit(source: Found, target: Snapshot, frozen: Collection[str]) -> Fit:
     """Raises a ValueError if nothing fits, or if a `frozen` parameter would get no weights."""
+    # A network may hold a constant that is infinite, such as an attention mask.
+    constants = [array for array in target.weights.values() if np.isinf(array).any()]
     for name, array in source.weights.items():
-        if not np.isfinite(array).all():
+        if not (np.isfinite(array).all() or any(np.array_equal(array, x) for x in constants)):
             raise ValueError(
                 f"The source's {name} is not finite: its training had diverged. Use an earlier "
                 "checkpoint."

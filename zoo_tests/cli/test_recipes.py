@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 import zoo
@@ -68,6 +69,44 @@ def test_scaled_rewards_reach_the_learner_and_not_the_reports(build_algo):
     batch = learner._learner_connector(rl_module=learner.module, batch={}, episodes=episodes)
     assert batch["default_policy"]["rewards"].sum() == 0.25 * steps
     assert sum(episode.get_return() for episode in episodes) == steps
+
+
+def test_draws_from_one_episode_keep_their_own_scaled_rewards(build_algo):
+    flags = ["--env", "Pendulum-v1", "--model", "zoo_fc", "--algo", "SAC", "--steps", 400]
+    flags += ["--set", "replay_buffer_config={'type':'EpisodeReplayBuffer'}"]
+    algorithm = build_algo(config_of(*flags, "--reward-scale", 0.5))
+    learner, buffer = algorithm.learner_group._learner, algorithm.local_replay_buffer
+    buffer.add(algorithm.env_runner.sample(num_episodes=2))
+    draws = buffer.sample(num_items=32, n_step=1, batch_length_T=0, sample_episodes=True)
+    expected = [0.5 * draw.get_rewards(0) for draw in draws]
+    batch = learner._learner_connector(rl_module=learner.module, batch={}, episodes=draws)
+    np.testing.assert_allclose(batch["default_policy"]["rewards"], expected, rtol=1e-5)
+
+
+def test_dqns_targets_read_the_reward_as_the_agent_did(build_algo):
+    flags = ["--env", "CartPole-v1", "--model", "zoo_lstm", "--algo", "DQN", "--steps", 40]
+    flags += ["-o", "lstm_use_prev_reward=true", "-o", "lstm_cell_size=4", "-o", "max_seq_len=4"]
+    flags += ["--set", "num_steps_sampled_before_learning_starts=20", "--reward-scale", 0.25]
+    algorithm, read = build_algo(config_of(*flags)), set()
+    algorithm.learner_group._learner.module["default_policy"].target.actor.register_forward_hook(
+        lambda _, inputs, __: read.update(inputs[0]["@prev_rewards"].flatten().tolist())
+    )
+    algorithm.train()
+    assert read - {0} == {1}  # The zeros are padding.
+
+
+def test_the_size_of_sacs_batch_can_be_set_as_any_others():
+    flags = ["--env", "Pendulum-v1", "--model", "zoo_fc", "--algo", "SAC", "--steps", 99]
+    assert config_of(*flags, "--set", "train_batch_size=64").total_train_batch_size == 64
+
+
+def test_a_file_of_bare_weights_is_a_source(build_algo, tmp_path):
+    env, file = gymnasium.make("CartPole-v1"), tmp_path / "weights.pt"
+    weights = zoo.build("zoo_fc", env.observation_space, env.action_space).state_dict()
+    torch.save(weights, file)
+    flags = ["--env", "CartPole-v1", "--model", "zoo_fc", "--steps", 64, "--weights", file]
+    loaded = weights_of(build_algo(config_of(*flags)))
+    np.testing.assert_array_equal(loaded["policy_head.weight"], weights["policy_head.weight"])
 
 
 def test_what_is_missing_is_named(capsys, monkeypatch):

@@ -165,6 +165,46 @@ def test_the_buffer_is_refilled_and_the_temperature_kept(zoo_here, capfd, algori
     assert algorithm == "DQN" or last["curr_log_alpha"]["default_policy"] != [0]
 
 
+BOUNDED = """
+import torch, zoo
+from zoo.layers import MLP
+
+class Tower(MLP):
+    def __init__(self, inputs):
+        super().__init__(inputs, [8], "tanh")
+        self.register_buffer("high", torch.tensor(torch.inf))
+
+    def forward(self, x):
+        return super().forward(x).minimum(self.high)
+
+class Bounded(zoo.FreezableFC):
+    def make_actor(self, inputs):
+        return Tower(inputs)
+"""
+
+
+def test_a_constant_that_is_infinite_is_no_divergence(zoo_here, own_registry):
+    Path("bounded.py").write_text(BOUNDED)
+    zoo_here(*CARTPOLE, "--model", "bounded.py", "-o", "fcnet_hiddens=[8]", "--steps", 64)
+    agent = zoo.load("run")
+    target = zoo.build("Bounded", agent.observation_space, agent.action_space)
+    assert not zoo.transfer("run", target).skipped
+
+
+def test_a_resumed_run_saves_as_often_as_before(zoo_here, monkeypatch):
+    zoo_here(*CARTPOLE, "--steps", 64, "--save-every", 1e-6)
+    saves, save = [], resuming.save
+    monkeypatch.setattr(resuming, "save", lambda *args: saves.append(args[1]) or save(*args))
+    zoo_here("train", "--resume", "run", "--steps", 192)
+    assert saves == [128, 192]
+
+
+def test_a_run_with_only_its_best_is_not_said_to_resume(tmp_path, capsys):
+    (tmp_path / "best").mkdir()
+    assert main([*CARTPOLE, "--steps", "64", "--out", str(tmp_path)]) == 2
+    assert f"--weights {tmp_path / 'best'}" in capsys.readouterr().err
+
+
 def test_the_old_stack_resumes(zoo_here):
     *_, last = zoo_here(*CARTPOLE, "--stack", "old", "--steps", 64)
     first, _ = zoo_here("train", "--resume", "run", "--steps", 128)

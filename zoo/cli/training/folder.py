@@ -50,11 +50,14 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def require_unused(folder: Path) -> None:
-    if whole(folder / CHECKPOINT).exists() or whole(folder / BEST).exists():
-        raise UsageError(
-            f"{folder} holds an earlier run's checkpoint. Give another --out, or go on with it by "
-            f"--resume {folder}."
-        )
+    for name, advice in [
+        (CHECKPOINT, f", or go on with it by --resume {folder}"),
+        (BEST, f", and to start from it, --weights {folder / BEST}"),
+    ]:
+        if whole(folder / name).exists():
+            raise UsageError(
+                f"{folder} holds an earlier run's checkpoint. Give another --out{advice}."
+            )
 
 
 def read_record(folder: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from numbers import Real
@@ -63,9 +63,12 @@ class Run:
     curve: Curve = field(default_factory=Curve)
     saved_steps: int | None = None
     best: float = -math.inf
+    unbounded: Set[Any] = frozenset()
+    """The tensors that were not finite at the start: a network may hold a constant of -inf."""
 
     def train(self, algorithm: Algorithm, total: int, seconds_between_saves: float) -> None:
         """However it ends, it tries to save what it has learned."""
+        self.unbounded = _not_finite_in(algorithm)
         try:
             self._iterate(algorithm, total, seconds_between_saves)
         finally:
@@ -141,7 +144,7 @@ class Run:
 
     def _write(self, algorithm: Algorithm, name: str) -> bool:
         with self._attempt(name):
-            if not all(np.isfinite(x).all() for x in tree.flatten(algorithm.get_weights())):
+            if _not_finite_in(algorithm) - self.unbounded:
                 raise ValueError("its weights are no longer finite")
             with replacing(self.folder / name) as folder:
                 resuming.save(algorithm, self.steps, self.curve, folder)
@@ -156,6 +159,11 @@ class Run:
                 yield
         except Exception as error:
             self.terminal.say(f"Could not write {self.folder / name}: {error}")
+
+
+def _not_finite_in(algorithm: Algorithm) -> set[Any]:
+    weights = tree.flatten_with_path(algorithm.get_weights())
+    return {path for path, array in weights if not np.isfinite(array).all()}
 
 
 def _evaluated(result: dict[str, Any]) -> bool:

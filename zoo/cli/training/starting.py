@@ -35,6 +35,7 @@ from .signals import Stop
 from .terminal import Terminal
 
 _OF_RESUMING = {"run", "resume", "steps", "save_every"}
+_SECONDS_BETWEEN_SAVES = 180
 
 
 def start(arguments: Namespace, terminal: Terminal) -> Run:
@@ -80,7 +81,10 @@ def resume(arguments: Namespace, terminal: Terminal) -> Run:
         arguments.steps = arguments.steps or record.get("steps") or 0
         if arguments.steps <= steps:
             raise UsageError(f"{folder} has {steps:,} steps. Give a higher total as --steps.")
-        write_record(folder, record | {"steps": arguments.steps})
+        arguments.save_every = arguments.save_every or record.get("save_every")
+        write_record(
+            folder, record | {key: vars(arguments)[key] for key in ("steps", "save_every")}
+        )
         title = _title(record) if "env" in record else folder.resolve().name
         run = Run(folder, title, terminal, Stop(terminal), steps, curve, saved_steps=steps)
         if (best := whole(folder / BEST)).is_dir():  # After a crash, it may be the later one.
@@ -119,7 +123,7 @@ def _train(
     with run.stop.listening(), suppress(KeyboardInterrupt), ray_for(config, run.stop):
         algorithm = build()
         try:
-            run.train(algorithm, arguments.steps, arguments.save_every)
+            run.train(algorithm, arguments.steps, arguments.save_every or _SECONDS_BETWEEN_SAVES)
         except KeyboardInterrupt:
             run.stop.signal = signal.SIGINT
         finally:

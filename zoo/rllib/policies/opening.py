@@ -13,7 +13,7 @@ from ...acting.files import find_file
 from ...core.randomness import random_state_kept
 from ...suggestions import pick
 from ...weights.policy_file.format import is_policy_file
-from ...weights.snapshot import Found
+from ...weights.snapshot import Found, Named
 from ...weights.sources import Source, edited, read_bare
 from ..common.kinds import is_live
 from .checkpoints import read_checkpoint
@@ -54,8 +54,7 @@ def open_snapshots(
     if isinstance(source, Source):
         found = open_snapshots(policy_ids, source.weights, source_id)
         return {key: edited(own, source) for key, own in found.items()}
-    is_policy = is_live(source) or ((file := find_file(source)) and is_policy_file(file))
-    if not is_policy and (bare := read_bare(source)):
+    if bare := bare_weights(source):
         if source_id is not None:
             raise ValueError(
                 "source_id picks a policy of a checkpoint, and this source is one model."
@@ -70,6 +69,12 @@ def open_snapshots(
             return {key: saved.snapshot() for key, saved in paired.items()}
         source_id = next(iter(policy_ids))  # For the error that names it.
     return dict.fromkeys(policy_ids, pick_source(policies, source_id, "source_id").snapshot())
+
+
+def bare_weights(source: Any) -> Named | None:
+    """None for a policy, which says how it was run."""
+    is_policy = is_live(source) or ((file := find_file(source)) and is_policy_file(file))
+    return None if is_policy else read_bare(source)
 
 
 def pick_source(policies: Mapping[str, Saved], policy_id: str | None, argument: str) -> Saved:
