@@ -123,6 +123,13 @@ class _RLlib(_AtOnce):
             raise AttributeError(name)
         return getattr(self.env.unwrapped, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What would be read from the game is set there too, such as a curriculum's level."""
+        if name == "env" or name.startswith("_") or hasattr(type(self), name):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.env.unwrapped, name, value)
+
     @property
     def agents(self) -> list[Any]:
         return self.env.unwrapped.agents

@@ -1,12 +1,15 @@
 """Shows the agent only the steps that need a decision."""
 
+from functools import cached_property
 from typing import Any, SupportsFloat
 
 import gymnasium
+import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from ..core.gates import needs_decision
 from ..spaces.gates import Gate, GateSpec, idle_action_in
+from ..spaces.parts import Part, nest, parts_of
 
 Info = dict[str, Any]
 Step = tuple[Any, SupportsFloat, bool, bool, Info]
@@ -55,8 +58,18 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def _skip(self, step: Step, discount: float) -> Step:
         observation, reward, terminated, truncated, info = step
         total, count = float(reward), 0
-        while not (terminated or truncated or needs_decision(self._gate, observation)):
+        while not (terminated or truncated or self._needs_decision(observation)):
             observation, reward, terminated, truncated, info = self.env.step(self._idle_action)
             total += discount * self._gamma**count * float(reward)
             count += 1
         return observation, total, terminated, truncated, info | {"idle_steps": count}
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        return parts_of(self.observation_space)
+
+    def _needs_decision(self, observation: Any) -> bool:
+        """A Box may come as a list, which is no batch."""
+        values = ((part.raw_shape, part.pick(observation)) for part in self._parts)
+        arrays = (np.asarray(value) if shape else value for shape, value in values)
+        return needs_decision(self._gate, nest(self.observation_space, arrays))

@@ -101,3 +101,12 @@ def test_mappo(stack, form, build_algo):
     algorithm.train()
     assert_trained(before, weights_of(algorithm, "a"))
     assert zoo.load(model_of(algorithm, "a")).act({"time": 1}) in Discrete(2)
+
+
+def test_a_setting_reaches_an_rllib_game():
+    game = Native(Relay())
+    game.level = 0
+    env = CentralState(game)
+    env.unwrapped.level = 3
+    assert game.level == env.level == 3
+    assert game.observation_spaces != env.observation_spaces

@@ -96,3 +96,11 @@ class StrictTaxi(MaskFromEnv):
 def test_taxi_trains(build_algo, stack):
     result = build_algo(zoo.configure(base_config(stack, StrictTaxi), "zoo_masked")).train()
     assert result["num_env_steps_sampled_lifetime"] == 64
+
+
+def test_skip_idle_reads_a_box_that_comes_as_a_list():
+    env = gymnasium.make("CartPole-v1")
+    as_lists = gymnasium.wrappers.TransformObservation(env, np.ndarray.tolist, None)
+    first, second = (SkipIdle(x, {"above": 0.2}).reset(seed=0) for x in (env, as_lists))
+    assert first[0].tolist() == second[0]
+    assert first[1]["idle_steps"] == second[1]["idle_steps"] > 0
