@@ -13,7 +13,7 @@ from zoo_tests.cases import CASES, floats
 from zoo_tests.choosing import Workshop
 from zoo_tests.envs import Highest, Noise, Recorded
 from zoo_tests.helpers import small
-from zoo_tests.runs import MASKED, PREVIOUS, assert_plays
+from zoo_tests.runs import MASKED, PREVIOUS, assert_plays, two_players
 from zoo_tests.wrappers.games import Native, Relay
 
 
@@ -178,3 +178,12 @@ def test_a_policy_for_other_discrete_observations_is_refused():
     assert len(zoo.evaluate(policy, "FrozenLake8x8-v1", episodes=2).returns) == 2
     with pytest.raises(ValueError, match=r"observes Discrete\(64\), and this environment gives"):
         zoo.evaluate(policy, "FrozenLake-v1")
+
+
+def test_the_old_stacks_mapping_may_ask_for_the_worker(build_algo, tmp_path):
+    config = two_players("old").multi_agent(policy_mapping_fn=lambda n, episode, worker: f"p{n}")
+    algorithm = build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[4]))
+    algorithm.save(str(tmp_path))
+    game = config.env({"num_agents": 2})
+    by_hand = zoo.evaluate({n: zoo.load(algorithm, f"p{n}") for n in (0, 1)}, game, 3)
+    assert zoo.evaluate(algorithm, game, 3) == zoo.evaluate(tmp_path, game, 3) == by_hand

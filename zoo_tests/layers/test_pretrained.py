@@ -113,3 +113,10 @@ def test_what_cannot_serve_is_refused_at_configure(tmp_path):
     save_model("resnet", tmp_path)
     with pytest.raises(ValueError, match=r"1 or 3 channels.* 'camera'"):
         zoo.configure(config, "zoo_auto", **options_for(tmp_path))
+
+
+def test_the_other_layers_can_come_from_a_source_without_it(tmp_path):
+    save_model("resnet", tmp_path)
+    source = zoo.build("zoo_auto", SPACE, Discrete(2), fcnet_hiddens=[8])
+    target = zoo.build("zoo_auto", SPACE, Discrete(2), **options_for(tmp_path))
+    assert "policy_head" in zoo.transfer(source, target).loaded

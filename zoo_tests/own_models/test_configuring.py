@@ -151,3 +151,19 @@ def test_what_is_refused_leaves_the_config_alone(make_config, model, options, wo
     with pytest.raises(ValueError, match=words):
         zoo.configure(config, model, **options)
     assert vars(config) == before
+
+
+def test_on_the_old_stack_it_replaces_a_zoo_model_too(build_algo):
+    config = zoo.configure(base_config("old"), "zoo_lstm", lstm_cell_size=4)
+    policy = build_algo(zoo.configure(config, models.Plain)).get_policy()
+    assert type(policy.model) is models.Plain
+    assert not policy.config["_disable_preprocessor_api"]
+
+
+@pytest.mark.parametrize(
+    ("other", "warns"), [(models.Plain, True), ("zoo_fc", False), (None, False)]
+)
+def test_another_policys_own_model_loses_the_preprocessor_with_a_warning(caplog, other, warns):
+    policies = {"p0": PolicySpec(), "p1": PolicySpec(config={"model": {"custom_model": other}})}
+    zoo.configure(two_players("old").multi_agent(policies=policies), "zoo_fc", module_id="p0")
+    assert ("The model of 'p1'" in caplog.text) == warns

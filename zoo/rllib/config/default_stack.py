@@ -73,6 +73,7 @@ def install(config: AlgorithmConfig, record: Record) -> None:
         record.set(config, "env_runner_cls", ZooEnvRunner)
         record.keep(config, "policies")
         record.keep(config, "output")
+        _let_evaluation_record(config, record)
     elif not env_runners_get_model_config():
         runner_class = config.env_runner_cls or OfflineSingleAgentEnvRunner
         record.set(config, "env_runner_cls", with_mixin(runner_class, GivesModelConfig))
@@ -90,6 +91,14 @@ def install(config: AlgorithmConfig, record: Record) -> None:
     if algorithm_of(config) in ("DQN", "SAC") and not replays_nested_observations():
         on_init = [require_replayable, *force_list(config.callbacks_on_algorithm_init)]
         record.set(config, "callbacks_on_algorithm_init", on_init)
+
+
+def _let_evaluation_record(config: AlgorithmConfig, record: Record) -> None:
+    """Its env runners would else be the zoo's, which write no `output`."""
+    own = config.evaluation_config
+    if isinstance(own, dict) and own.get("output") and not own.get("env_runner_cls"):
+        recorder = with_mixin(OfflineSingleAgentEnvRunner, GivesModelConfig)
+        record.set(config, "evaluation_config", own | {"env_runner_cls": recorder})
 
 
 def _clear_old_model(config: AlgorithmConfig, record: Record) -> None:

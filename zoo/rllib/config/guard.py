@@ -31,6 +31,7 @@ _CALLS = {
     "_rl_module_spec": "rl_module(rl_module_spec=...)",
     "_env_to_module_connector": "env_runners(env_to_module_connector=...)",
     "env_runner_cls": "env_runners(env_runner_cls=...)",
+    "evaluation_config": "evaluation(evaluation_config=...)",
     "output": "offline_data(output=...)",
     "normalize_actions": "environment(normalize_actions=...)",
     "_learner_class": "learners(learner_class=...)",

@@ -1,6 +1,7 @@
 """The settings that a zoo model needs on the old stack."""
 
 import copy
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from .choice import Choice
 from .guard import record_of
 from .old_stack_callbacks import Callbacks
 from .record import Record
+
+logger = logging.getLogger(__name__)
 
 
 def kept_settings(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> dict[str, Any]:
@@ -41,6 +44,7 @@ def install(config: AlgorithmConfig, record: Record) -> None:
     # It stays on only for RLlib's filter, which cannot read nested observations without it.
     record.keep(config, "observation_filter")
     if config.observation_filter == "NoFilter":
+        _warn_of_others_inputs(config, record)
         record.set(config, "_disable_preprocessor_api", True)
     if config.framework_str != "torch":
         from ...tf.policies import mended
@@ -53,6 +57,21 @@ def install(config: AlgorithmConfig, record: Record) -> None:
     elif models:
         record.set(config, "policies", _policies_with(config, models))
     record.set(config, "callbacks_class", Callbacks.around(config.callbacks_class))
+
+
+def _warn_of_others_inputs(config: AlgorithmConfig, record: Record) -> None:
+    """RLlib has one switch for the preprocessors of all policies."""
+    others = [key for key in config.policies if key not in record.by_policy(config)]
+    for policy_id in () if config._disable_preprocessor_api else others:
+        model_class = model_class_of(given.model_of_policy(config, policy_id))
+        if model_class and not hasattr(model_class, "network_class"):
+            logger.warning(
+                "zoo.configure switches RLlib's preprocessor off for every policy. The model of %r "
+                "then gets discrete observations as integers, and nested ones unflattened. If it "
+                "needs them flat, name the zoo's model by a custom_model string, and leave out "
+                "zoo.configure.",
+                policy_id,
+            )
 
 
 def _model_settings(

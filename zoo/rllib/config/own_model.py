@@ -23,7 +23,7 @@ from . import given
 from .choice import Choice
 from .install import apply
 from .naming import is_named, options_for
-from .record import as_the_user_left
+from .record import RECORD, Record, as_the_user_left
 from .searches import searched
 from .trial import trial_models
 
@@ -67,6 +67,7 @@ def install_modelv2(
                 f"{model_class.__name__} runs unchanged. Remove config.api_stack(...)."
             )
         if module_id is None:
+            vars(config).pop(RECORD, Record()).undo(config)
             config.model = settings
         elif keywords or not is_named(model_class, config, module_id):
             raise ValueError(

@@ -11,7 +11,7 @@ from ray.rllib.core.rl_module import MultiRLModule, RLModule
 from ..common.kinds import has_network, is_modelv2_class, is_policy, model_of
 from ..common.tf_variables import session_of
 from ..common.versions import pipeline_of
-from .pipelines import FILTER, is_trained, module_handling
+from .pipelines import FILTER, is_trained, mapping_of, module_handling
 from .saved import Saved, saved_module, without_network
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def read_live(holder: Any) -> dict[str, Saved]:
         for key, saved in models.items():
             handling = module_handling(key, saved.observation_space, config, arguments, filters)
             models[key] = replace(saved, handling=handling)
-    mapping = holder.config.policy_mapping_fn
+    mapping = mapping_of(vars(holder.config))
     return {
         key: replace(saved, is_trained=is_trained(key, holder.config), mapping=mapping)
         for key, saved in models.items()

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gymnasium import spaces
@@ -104,6 +105,13 @@ def _flattens_like_us(settings: Mapping[str, Any], space: Space) -> bool:
     # RLlib's one-hot encoding takes no notice of a space's offset.
     has_offset = any(part.starts.any() for part in parts_of(space))
     return not (has_offset or settings.get("keys_to_remove") or settings.get("agent_ids"))
+
+
+def mapping_of(config: Mapping[str, Any]) -> Any:
+    """The policy_mapping_fn, for an agent and an episode. The old stack also gives it a worker."""
+    mapping = config.get("policy_mapping_fn")
+    is_old = callable(mapping) and not config.get("enable_rl_module_and_learner")
+    return partial(mapping, worker=None) if is_old else mapping
 
 
 def _mapped_to(module_id: str, agents: list[Any], mapping: Any) -> list[Any]:

@@ -57,8 +57,13 @@ def load_into(target: Any, sources: Mapping[str, Found]) -> dict[str, TransferRe
     """By policy ID. All checks come first, so an error leaves the target as it was."""
     wait_for_learners(target)
     parameters, own = zoo_parameters(target), read_live(target)
+    fetched = map_models(target, _pretrained_layers)
+    fresh = {
+        key: [name for name in frozen if not name.startswith(fetched[key])]
+        for key, (_, frozen) in parameters.items()
+    }
     fits = {
-        key: fit(source, own[key].snapshot(), frozen=parameters[key][1])
+        key: fit(source, own[key].snapshot(), frozen=fresh[key])
         for key, source in sources.items()
         if own[key].has_network
     }
@@ -109,6 +114,12 @@ def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
     else:
         return None
     return freezable_in(network), frozen_in(network)
+
+
+def _pretrained_layers(model: Any) -> tuple[str, ...]:
+    """They have weights already, and so may be frozen without getting the source's."""
+    wiring = wiring_of(model)
+    return tuple(f"{name}." for name in pretrained_in(wiring.network)) if wiring else ()
 
 
 def _apply(target: Any, policy_id: str, fitted: Fit) -> TransferReport:

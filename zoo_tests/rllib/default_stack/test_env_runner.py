@@ -127,3 +127,13 @@ def test_the_pipelines_open_from_a_checkpoint(trained):
     folder = trained("zoo_lstm, new").folder / "env_runner"
     assert EnvToModulePipeline.from_checkpoint(folder / "env_to_module_connector")[BatchForModule]
     assert ModuleToEnvPipeline.from_checkpoint(folder / "module_to_env_connector")[ActionsForEnv]
+
+
+def test_the_evaluation_alone_can_be_recorded(build_algo, tmp_path):
+    config = config_for("new")
+    config.evaluation(evaluation_interval=1, evaluation_config={"output": str(tmp_path)})
+    algorithm = build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[5]))
+    recorder = algorithm.eval_env_runner
+    assert isinstance(algorithm.env_runner, ZooEnvRunner)
+    assert isinstance(recorder, OfflineSingleAgentEnvRunner)
+    assert recorder.module.policy_head.in_features == 5

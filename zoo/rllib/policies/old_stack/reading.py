@@ -25,7 +25,7 @@ from ...old_stack.offsets import with_offsets
 from ..filters import read_filter
 from ..older_ray import is_preview_policy, keeps_filter_on_worker, preview_refusal
 from ..pickles import unpickle
-from ..pipelines import is_trained
+from ..pipelines import is_trained, mapping_of
 from ..saved import Saved, copy_weights, without_network
 from .saved import SavedModelV2
 
@@ -63,7 +63,7 @@ def read_policy_folder(folder: Path) -> Saved:
     saved = SavedModelV2(
         model_class_of(model), model, space, actions, {}, handling, is_trained=trained
     )
-    saved, weights = replace(saved, mapping=config.get("policy_mapping_fn")), state["weights"]
+    saved, weights = replace(saved, mapping=mapping_of(config)), state["weights"]
     if config["framework"] == "torch":
         return replace(saved, weights=copy_weights(weights))
     return saved.with_keras(list(weights.values()) if isinstance(weights, dict) else weights)
