@@ -35,7 +35,9 @@ _FURTHER: dict[str, type[Network]] = {
     "zoo_board": BoardNet,
     "zoo_auto": AutoNet,
 }
-networks = _CORE | _IN_TENSORFLOW | _FURTHER
+OWN = _CORE | _FURTHER
+"""The zoo's torch models, even if a user's has taken a name."""
+networks = OWN | _IN_TENSORFLOW
 """With the user's own."""
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
 import torch
+import tree
 
 from .. import registry
 from ..core.network import Network
@@ -47,14 +49,19 @@ def save_actor(actor: Actor, file: Path) -> None:
             "zoo.configure(config, name, weights=...)."
         )
     network = decider.wiring.network
+    options = {
+        field.name: getattr(network.options, field.name) for field in fields(network.options)
+    }
+    options["idle_action"] = tree.map_structure(_as_number, options["idle_action"])
     policy = StoredPolicy(
         _registered_name(type(network)),
-        {field.name: getattr(network.options, field.name) for field in fields(network.options)},
+        options,
         decider.role,
         decider.model_space,
         actor.action_space,
         replace(actor.handling, filters={None: actor.filter} if actor.filter else {}),
         {**arrays_of(network.state_dict()), **decider.unused},
+        is_users=type(network) not in registry.OWN.values(),
     )
     policy_file.write(policy, file)
 
@@ -63,17 +70,17 @@ def save_actor(actor: Actor, file: Path) -> None:
 def read_actor(file: Path, given: Mapping[str, Any]) -> tuple[Actor, StoredPolicy]:
     """`given` has the options that the file could not hold. The policy that comes back has them."""
     policy = policy_file.read(file)
-    if policy.model not in registry.torch_models():
+    if (network_class := network_class_of(policy)) is None:
         raise ValueError(
-            f"{file} is a policy of the model {policy.model!r:.80}, which is not registered. "
-            "Call zoo.register with that name and its class first. On the command line, give its "
-            "file as --model."
+            f"{file} is a policy of {'your' if policy.is_users else 'the'} model "
+            f"{policy.model!r:.80}, which is not registered. Call zoo.register with that name and "
+            "its class first. On the command line, give its file as --model."
         )
     policy = replace(policy, options=_completed(policy.options, given, file))
     if given:  # A mistake in these is not the file's.
-        registry.lookup(policy.model).Options.parse(policy.options)
+        network_class.Options.parse(policy.options)
     with refused_if_unsound(file), policy.budget(), torch.no_grad():
-        actor = _build(policy)
+        actor = _build(network_class, policy)
         # One step shows that the file's parts fit each other. A user's gate need not like zeros.
         if not given:
             previous = {key: zeros(space, 1) for key, space in actor.previous_columns.items()}
@@ -81,8 +88,15 @@ def read_actor(file: Path, given: Mapping[str, Any]) -> tuple[Actor, StoredPolic
     return actor, policy
 
 
-def _build(policy: StoredPolicy) -> Actor:
-    network_class = registry.lookup(policy.model)
+def network_class_of(policy: StoredPolicy) -> type[Network] | None:
+    """The zoo's model and a user's never stand in for each other, though they share a name."""
+    if not policy.is_users:
+        return registry.OWN.get(policy.model)
+    found = registry.networks.get(policy.model)
+    return None if found in registry.OWN.values() else found
+
+
+def _build(network_class: type[Network], policy: StoredPolicy) -> Actor:
     options = network_class.Options.parse(policy.options)
     # Nothing trains here, and `freeze` may name a layer that only SAC's learner has.
     unfrozen = replace(options, freeze=None)
@@ -109,10 +123,22 @@ def _completed(options: dict[str, Any], given: Mapping[str, Any], file: Path) ->
             f"A policy file holds no code, so {file} lacks {', '.join(lacking[name]):.80}, of the "
             f"option {name}. Give that option as in training: zoo.load(file, {name}=...)."
         )
-    return {**options, **given}
+    return _merged(options, given)
+
+
+def _merged(stored: Any, given: Any) -> Any:
+    """What the file has and the user has not stays, such as a pretrained encoder's description."""
+    if not (isinstance(stored, Mapping) and isinstance(given, Mapping)):
+        return given
+    return {**stored, **{key: _merged(stored.get(key), value) for key, value in given.items()}}
+
+
+def _as_number(action: Any) -> Any:
+    return action.value if isinstance(action, Enum) else action
 
 
 def _registered_name(network_class: type[Network]) -> str:
     """One that has none here goes by its class's, as it does on the command line."""
-    names = (name for name in registry.torch_models() if registry.lookup(name) is network_class)
+    known = [*registry.OWN.items(), *registry.networks.items()]
+    names = (name for name, candidate in known if candidate is network_class)
     return next(names, network_class.__name__)

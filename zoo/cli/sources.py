@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..acting.files import find_file, network_class_of
+from ..registry import lookup
 from ..weights.folders import whole
+from ..weights.policy_file.format import is_policy_file, read
 from .errors import UsageError
 from .training.folder import read_record
 
@@ -18,10 +21,20 @@ def import_own_model(source: str | Path, given: str | None = None) -> None:
     from .models import find_name  # It imports Ray, which a policy file does without.
 
     if given:
-        find_name(given)
+        _register_for(source, find_name(given))
     else:
         with named_by_the_run():
             find_name(record["model"])
+
+
+def _register_for(source: str | Path, name: str) -> None:
+    """A policy file asks for its network by the name that the training script gave it."""
+    from ..api.register import register
+
+    if (file := find_file(source)) and is_policy_file(file):
+        policy = read(file)
+        if policy.is_users and network_class_of(policy) is None:
+            register(policy.model, lookup(name), replace=True)
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 import json
 import random
 import sys
+from dataclasses import dataclass
+from enum import IntEnum
 from inspect import signature
 
 import numpy as np
@@ -171,13 +173,55 @@ def test_a_users_network_has_to_be_registered(own_registry, file):
 
 
 def test_the_command_line_takes_a_users_network_as_its_error_says(own_registry, file, capsys):
-    zoo.register("Lopsided", Lopsided)
-    zoo.load(zoo.build("Lopsided", *VECTOR, size=3)).save(file)
-    del registry.networks["Lopsided"]
+    zoo.register("mine", Lopsided)
+    zoo.load(zoo.build("mine", *VECTOR, size=3)).save(file)
+    del registry.networks["mine"]
     assert main(["summary", str(file)]) == 2
     assert "give its file as --model" in capsys.readouterr().err
     assert main(["summary", str(file), "--model", "zoo_tests.own_network:Lopsided"]) == 0
     assert "policy_head" in capsys.readouterr().out
+
+
+class Louder(zoo.SimBa):
+    """It has the layers of the zoo's."""
+
+
+def test_a_users_model_and_the_zoos_of_one_name_are_told_apart(own_registry, file, tmp_path):
+    zoos = zoo.build("zoo_simba", *VECTOR)
+    zoo.register("zoo_simba", Louder)
+    zoo.load(zoos).save(file)
+    zoo.load(zoo.build("zoo_simba", *VECTOR)).save(users := tmp_path / "users.safetensors")
+    kinds = [type(zoo.load(x)._actor.wiring.network) for x in (file, users)]
+    assert kinds == [zoo.SimBa, Louder]
+    registry.networks["zoo_simba"] = zoo.SimBa
+    with pytest.raises(ValueError, match="your model 'zoo_simba', which is not registered"):
+        zoo.load(users)
+
+
+class Choice(IntEnum):
+    WAIT = 1
+
+
+class WithEnum(zoo.FreezableFC):
+    @dataclass(kw_only=True)
+    class Options(zoo.FreezableFC.Options):
+        choice: Choice = Choice.WAIT
+
+
+def test_an_enum_is_given_again_unless_it_is_the_idle_action(own_registry, file):
+    zoo.register("with_enum", WithEnum)
+    module = zoo.build("with_enum", *VECTOR, gate={"above": 0.5}, idle_action=Choice.WAIT)
+    assert_round_trip(shaken(module), file, choice=Choice.WAIT)
+    with pytest.raises(ValueError, match=r"zoo\.load\(file, choice=\.\.\.\)"):
+        zoo.load(file)
+
+
+def test_a_file_that_would_be_refused_is_not_written(file):
+    space = Box(0, 255, (1080, 1920, 3), np.uint8)
+    agent = zoo.load(zoo.build("zoo_cnn", space, Discrete(2), conv_filters=[[2, 120, 120]]))
+    with pytest.raises(ValueError, match="would be refused when it is opened"):
+        agent.save(file)
+    assert not file.exists()
 
 
 def is_high(observation):

@@ -120,3 +120,15 @@ def test_the_other_layers_can_come_from_a_source_without_it(tmp_path):
     source = zoo.build("zoo_auto", SPACE, Discrete(2), fcnet_hiddens=[8])
     target = zoo.build("zoo_auto", SPACE, Discrete(2), **options_for(tmp_path))
     assert "policy_head" in zoo.transfer(source, target).loaded
+
+
+def test_its_policy_file_opens_beside_an_encoder_of_the_users(tmp_path):
+    class Own(zoo.layers.Flat):
+        pass
+
+    save_model("resnet", tmp_path)
+    encoders = options_for(tmp_path)["encoders"] | {"speed": Own}
+    agent = zoo.load(zoo.build("zoo_auto", SPACE, Box(-1, 1, (2,)), encoders=encoders))
+    agent.save(file := tmp_path / "policy.safetensors")
+    seen = {"camera": np.full((6, 9, 3), 99), "speed": [1, 0]}
+    np.testing.assert_allclose(zoo.load(file, encoders=encoders).act(seen), agent.act(seen))

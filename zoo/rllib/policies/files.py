@@ -8,7 +8,6 @@ import torch
 import tree
 
 from ...acting.files import read_actor
-from ...registry import lookup
 from ...weights.policy_file.format import Role, read
 from ...weights.policy_file.options import LeftOut
 from ..classes import module_class_for
@@ -27,14 +26,15 @@ class _FromFile(Saved):
 def read_policy_file(file: Path) -> Saved:
     """A function gate has no weights, so one that is always open stands in for it."""
     lacks_gate = isinstance(read(file).options.get("gate"), LeftOut)
-    _, policy = read_actor(file, {"gate": _always_open} if lacks_gate else {})
+    actor, policy = read_actor(file, {"gate": _always_open} if lacks_gate else {})
     handling = policy.handling
     if handling.frames > 1:
         stacking = (FrameStacking.__name__,)
         handling = replace(handling, observation_space=policy.model_space, other_steps=stacking)
     settings = {ZOO_OPTIONS: policy.options, **_settings(policy.role)}
     spaces = policy.model_space, policy.action_space
-    module_class = module_class_for(lookup(policy.model)).serving(settings)
+    assert actor.wiring
+    module_class = module_class_for(type(actor.wiring.network)).serving(settings)
     return _FromFile(module_class, settings, *spaces, policy.weights, handling)
 
 

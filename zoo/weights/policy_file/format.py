@@ -53,6 +53,7 @@ class _Filter(_Strict):
 class _Header(_Strict):
     written_by: str
     model: str
+    is_users: bool = False
     options: dict[str, Any]
     role: Role
     observation_space: dict[str, Any]
@@ -81,6 +82,8 @@ class StoredPolicy:
     action_space: Space
     handling: Handling
     weights: Weights
+    is_users: bool = False
+    """Whether the model is a user's, whose name the zoo may have too, now or in a later release."""
 
     def budget(self) -> Budget:
         return _budget(self.weights)
@@ -92,6 +95,7 @@ def write(policy: StoredPolicy, file: Path) -> None:
     header = {
         "written_by": f"rllib-zoo {version('rllib-zoo')}",
         "model": policy.model,
+        "is_users": policy.is_users,
         "options": {name: options.describe(value) for name, value in policy.options.items()},
         "role": policy.role.model_dump(),
         "observation_space": spaces.describe(handling.observation_space),
@@ -100,9 +104,17 @@ def write(policy: StoredPolicy, file: Path) -> None:
         "filter": trained and asdict(trained) | {"count": int(trained.count)},
         **{name: getattr(handling, name) for name in _OF_HANDLING},
     }
+    text = json.dumps(header, default=plain)
+    try:
+        _policy(_Header.model_validate_json(text), policy.weights)
+    except OverBudgetError:
+        raise ValueError(
+            f"The spaces of this policy are so much larger than its weights that {file} would be "
+            "refused when it is opened. Keep its checkpoint, or export it as ONNX."
+        ) from None
     with TemporaryDirectory(dir=file.parent) as scratch:
         whole = Path(scratch, file.name)
-        whole.write_bytes(pack(json.dumps(header, default=plain), policy.weights))
+        whole.write_bytes(pack(text, policy.weights))
         os.replace(whole, file)  # noqa: PTH105
 
 
@@ -146,6 +158,8 @@ def refused_if_unsound(file: Path) -> Iterator[None]:
         yield
     except OverBudgetError as error:
         raise ValueError(f"The policy file {file} is refused. {error}") from None
+    except ImportError:  # It names the extra that the model needs.
+        raise
     except Exception as error:  # Damaged bytes can raise anything.
         raise ValueError(
             f"The policy file {file} is damaged, or is not one. Copy or export it again. "
@@ -165,7 +179,8 @@ def _policy(header: _Header, weights: Weights) -> StoredPolicy:
         filters[None] = Filter(**own.model_dump() | arrays)
     handling = Handling(observed, filters, **{name: getattr(header, name) for name in _OF_HANDLING})
     given = {name: options.rebuild(value) for name, value in header.options.items()}
-    return StoredPolicy(header.model, given, header.role, model_space, actions, handling, weights)
+    rest = header.role, model_space, actions, handling, weights, header.is_users
+    return StoredPolicy(header.model, given, *rest)
 
 
 def _budget(weights: Weights) -> Budget:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import tree
@@ -18,6 +19,8 @@ class LeftOut:
 
 def describe(value: Any) -> Any:
     match value := plain(value):
+        case _ if isinstance(value, Enum) or hasattr(value, "_fields"):
+            pass  # It would come back as a bare string, number or tuple.
         case None | bool() | int() | float() | str():
             return value
         case list():

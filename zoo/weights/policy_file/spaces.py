@@ -1,6 +1,7 @@
 """Spaces as JSON."""
 
 import math
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from .budget import Budget
 
 # A box has two bounds and two flags for each number, and a choice a place in some tables.
 _BYTES_AN_ELEMENT = 18
+# The gymnasium of an older Ray has only int64.
+_DISCRETE_HAS_DTYPES = "dtype" in signature(spaces.Discrete).parameters
 
 
 def describe(space: Space) -> dict[str, Any]:
@@ -23,7 +26,7 @@ def describe(space: Space) -> dict[str, Any]:
         case spaces.Box():
             return {"Box": [space.shape, _name(space), _short(space.low), _short(space.high)]}
         case spaces.Discrete():
-            dtype = [] if space.dtype == np.int64 else [_name(space)]  # An older gymnasium has one.
+            dtype = [] if space.dtype == np.int64 else [_name(space)]
             return {"Discrete": [int(space.n), int(space.start), *dtype]}
         case spaces.MultiDiscrete():
             counts, starts = _short(space.nvec), _short(space.start)
@@ -46,12 +49,12 @@ def rebuild(described: Any, budget: Budget) -> Space:
             spend(math.prod(map(int, shape)))
             low, high = (np.full(shape, bound, _dtype(dtype)) for bound in (low, high))
             return spaces.Box(low, high, dtype=_dtype(dtype))
-        case {"Discrete": [int(count), int(start)]}:
-            spend(count)
-            return spaces.Discrete(count, start=start)
-        case {"Discrete": [int(count), int(start), str(dtype)]}:
+        case {"Discrete": [int(count), int(start), str(dtype)]} if _DISCRETE_HAS_DTYPES:
             spend(count)
             return spaces.Discrete(count, start=start, dtype=_dtype(dtype))
+        case {"Discrete": [int(count), int(start), *_]}:
+            spend(count)
+            return spaces.Discrete(count, start=start)
         case {"MultiDiscrete": [[*shape], str(dtype), counts, starts]}:
             spend(math.prod(map(int, shape)))
             counts, starts = (np.full(shape, x, _dtype(dtype)) for x in (counts, starts))
