@@ -1,10 +1,11 @@
 """RLlib's own LSTM and CNN, moved into the zoo's, act as they did."""
 
+from collections import OrderedDict
 from functools import partial
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Discrete, Tuple
+from gymnasium.spaces import Dict, Discrete, Tuple
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 
 import zoo
@@ -111,3 +112,26 @@ def test_the_filters_that_rllib_chose_are_named(build_algo):
         build_algo(stock("new", spaces)), zoo.build("zoo_cnn", *spaces, conv_filters=[[16, 5, 1]])
     )
     assert "The source has conv_filters=[[16, [5, 5], 2], " in str(report)
+
+
+def test_the_old_stacks_post_layers_alone_have_their_own_activation(build_algo, tmp_path):
+    source = stock("old", SCALED, fcnet_hiddens=[], post_fcnet_hiddens=[9, 7])
+    move(
+        build_algo,
+        tmp_path,
+        source,
+        "zoo_fc",
+        SCALED,
+        fcnet_hiddens=[9, 7],
+        fcnet_activation="relu",
+    )
+
+
+def test_keys_that_the_old_stack_may_have_read_in_another_order(build_algo, tmp_path, caplog):
+    spaces = Dict(OrderedDict(z=floats(2), a=floats(2))), STEERING
+    build_algo(stock("old", spaces, fcnet_hiddens=[4])).save(str(tmp_path))
+    target = zoo.build("zoo_fc", *spaces, fcnet_hiddens=[4])
+    for use in (zoo.load, lambda source: zoo.transfer(source, target)):
+        caplog.clear()
+        use(tmp_path)
+        assert "The keys ['z', 'a'] are not sorted" in caplog.text

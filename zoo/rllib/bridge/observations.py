@@ -33,13 +33,7 @@ class Observations:
                     f"The old stack took {part.name!r}, of shape {part.shape}, for an Atari "
                     "screen, and cropped and shrank it. Do that in an environment wrapper."
                 )
-        if keys := unsorted_keys(space):
-            logger.warning(
-                "The keys %s are not sorted, so the old stack may have mixed up their entries. "
-                "Here they are in sorted order, each under its own key: weights that were trained "
-                "there may act otherwise.",
-                keys,
-            )
+        warn_of_unsorted_keys(space)
         ordered = _sorted(space)
         self.model_space = ModelCatalog.get_preprocessor_for_space(ordered).observation_space
         self._parts = parts if self.model_space is not ordered else []
@@ -59,3 +53,13 @@ def _sorted(space: Space) -> Space:
     if isinstance(space, spaces.Dict):
         return spaces.Dict([(key, _sorted(space[key])) for key in sorted(space.keys())])
     return spaces.Tuple(map(_sorted, space)) if isinstance(space, spaces.Tuple) else space
+
+
+def warn_of_unsorted_keys(space: Space) -> None:
+    if keys := unsorted_keys(space):
+        logger.warning(
+            "The keys %s are not sorted, so the old stack may have mixed up their entries. "
+            "Here they are in sorted order, each under its own key: weights that were trained "
+            "there may act otherwise.",
+            keys,
+        )

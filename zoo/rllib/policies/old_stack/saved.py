@@ -14,7 +14,7 @@ from ....weights.keras import from_keras, keras_names, stock_fc_names
 from ....weights.snapshot import Filter, Handling, Named, Snapshot
 from ...bridge.building import build_model
 from ...bridge.module import ModelV2Module
-from ...bridge.observations import Observations
+from ...bridge.observations import Observations, warn_of_unsorted_keys
 from ...bridge.options import options_from, settings_from
 from ...classes import FreezableFCModule, module_class_for
 from ...common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS, changed, modelv2_options
@@ -79,6 +79,7 @@ class SavedModelV2(Saved):
         if self.is_zoo:
             return self._as_zoo_module()
         if fc := self._stock_fc():
+            warn_of_unsorted_keys(get_original_space(self.observation_space))
             flat = spaces.Box(-np.inf, np.inf, (sum(part.size for part in self._inputs()),))
             settings, handling = {ZOO_OPTIONS: fc.options}, self._stock_handling()
             return Saved(FreezableFCModule, settings, flat, self.action_space, fc.weights, handling)
@@ -126,7 +127,10 @@ class SavedModelV2(Saved):
         if self.is_zoo:
             return self._as_zoo_module()._layers()
         snapshot = super()._layers()
-        return replace(snapshot, handling=self._stock_handling()) if self._stock() else snapshot
+        if not self._stock():
+            return snapshot
+        warn_of_unsorted_keys(get_original_space(self.observation_space))
+        return replace(snapshot, handling=self._stock_handling())
 
     def _require_class(self) -> None:
         require_imported(self.model_class)
@@ -153,7 +157,10 @@ class SavedModelV2(Saved):
         return Saved(module_class_for(network_class), settings, *spaces, self.weights, handling)
 
     def _stock(self) -> stock.Stock | None:
-        own = stock.read_stock(self.weights, MODELV2_DEFAULTS | self.model_config)
+        settings = MODELV2_DEFAULTS | self.model_config
+        if not settings["fcnet_hiddens"]:  # Its layers are then all of `post_fcnet_hiddens`.
+            settings["fcnet_activation"] = settings["post_fcnet_activation"]
+        own = stock.read_stock(self.weights, settings)
         rescaled = ram_parts(self.observation_space)
         if own and rescaled and not self.handling.filters:
             return stock.absorb_ram_scaling(own, self._inputs(), rescaled)
