@@ -11,7 +11,6 @@ from typing import Any
 
 import gymnasium
 import torch
-from gymnasium.spaces import Discrete, MultiDiscrete
 
 from ..acting.agent import Agent
 from ..acting.evaluation import Evaluation
@@ -19,7 +18,7 @@ from ..acting.files import find_file
 from ..acting.playing import Episode, play
 from ..acting.random_player import RandomPlayer
 from ..core.randomness import random_state_kept
-from ..spaces.parts import Space
+from ..spaces.parts import Space, parts_of
 from ..wrappers.games import RLLIB, kind_of, spaces_by_agent
 from .load import load
 
@@ -117,19 +116,23 @@ def players(source: Any, env: Any, at_random: bool = False) -> Callable[[Any], A
 def _require_fit(player: Agent, observations: Space, actions: Space) -> None:
     """`act` checks the entries of a nested observation, which may lack those for the critic."""
     own = player.observation_space
-    if isinstance(own, Discrete | MultiDiscrete):
-        fits = own == observations
-    else:
-        fits = not own.shape or own.shape == observations.shape
+    theirs = _choices_in(observations)
+    fits = all(theirs.get(path, values) == values for path, values in _choices_in(own).items())
     if player.action_space != actions:
         misfit = f"acts in {player.action_space}, and this environment in {actions}"
-    elif not fits:
+    elif not fits or (own.shape and own.shape != observations.shape):
         misfit = f"observes {own}, and this environment gives {observations}"
     else:
         return
     raise ValueError(
         f"The policy {misfit}. Give the environment that it was trained on, with its wrappers."
     )
+
+
+def _choices_in(space: Space) -> dict[Any, Any]:
+    """The range of each discrete part, by its path."""
+    discrete = (part for part in parts_of(space) if part.is_categorical)
+    return {part.path: (part.starts.tolist(), part.counts.tolist()) for part in discrete}
 
 
 def is_random(source: Any) -> bool:

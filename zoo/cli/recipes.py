@@ -120,7 +120,7 @@ RECIPES = {
         steps=5000,
         option={},
         set={"actor_lr": 1e-3, "critic_lr": 1e-3, "alpha_lr": 3e-3, "gamma": 0.97, "tau": 0.02}
-        | {"train_batch_size_per_learner": 128, "num_steps_sampled_before_learning_starts": 400}
+        | {"train_batch_size": 128, "num_steps_sampled_before_learning_starts": 400}
         | {"rollout_fragment_length": 4, "min_sample_timesteps_per_iteration": 200},
         algo="SAC",
     ),

@@ -77,8 +77,8 @@ def as_board(inputs: Inputs, entry: str, layout: Layouts) -> Table:
     if others or len(part.raw_shape) < 2:
         found = " and ".join(str(own.space) for own in planes)
         raise ValueError(f"A board is one array of two or more axes, but {entry!r} is {found}.")
-    own = layout.get(part.name) if isinstance(layout, Mapping) else layout
-    own = own or guess_layout(entry, part.raw_shape)
+    given = layout.get(part.name) if isinstance(layout, Mapping) else layout
+    own = given or guess_layout(entry, part.raw_shape)
     if part.is_categorical:
         if own == "channels_first" and len(part.raw_shape) > 2:
             raise ValueError(

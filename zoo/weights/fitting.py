@@ -1,7 +1,7 @@
 """Works out which of a source's layers fit a target. It changes neither."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -35,14 +35,7 @@ class Fit:
 
 def fit(source: Found, target: Snapshot, frozen: Collection[str]) -> Fit:
     """Raises a ValueError if nothing fits, or if a `frozen` parameter would get no weights."""
-    # A network may hold a constant that is infinite, such as an attention mask.
-    constants = [array for array in target.weights.values() if np.isinf(array).any()]
-    for name, array in source.weights.items():
-        if not (np.isfinite(array).all() or any(np.array_equal(array, x) for x in constants)):
-            raise ValueError(
-                f"The source's {name} is not finite: its training had diverged. Use an earlier "
-                "checkpoint."
-            )
+    _require_not_diverged(name for name, x in source.weights.items() if np.isnan(x).any())
     name_of_source = source.architecture
     if isinstance(source, Named):
         source = _as_if_the_targets(source, _as_named(target) if target.keeps_its_names else target)
@@ -68,6 +61,11 @@ def fit(source: Found, target: Snapshot, frozen: Collection[str]) -> Fit:
                 f"{name}.{key}".removeprefix("."): array for key, array in theirs[other].items()
             }
 
+    # An infinite constant, such as an attention mask, is in the target too.
+    changed = {
+        name: x for name, x in weights.items() if not np.array_equal(x, target.weights[name])
+    }
+    _require_not_diverged(name for name, x in changed.items() if np.isinf(x).any())
     advice = "".join([option_advice(source, target), *(f" {note}" for note in source.notes)])
     if not used:
         raise ValueError(
@@ -87,6 +85,14 @@ def fit(source: Found, target: Snapshot, frozen: Collection[str]) -> Fit:
     if unused := [name for name in theirs if name not in offered.values()]:
         notes.append(f"The target has no place for the source's {', '.join(unused)}.")
     return Fit(weights, filters_to_carry(source, target), TransferReport([*used], skipped, notes))
+
+
+def _require_not_diverged(spoilt: Iterable[str]) -> None:
+    for name in spoilt:
+        raise ValueError(
+            f"The source's {name} is not finite: its training had diverged. Use an earlier "
+            "checkpoint."
+        )
 
 
 def _as_if_the_targets(bare: Named, target: Snapshot) -> Snapshot:

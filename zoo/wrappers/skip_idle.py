@@ -66,10 +66,12 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
     @cached_property
     def _parts(self) -> list[Part]:
-        return parts_of(self.observation_space)
+        return parts_of(self.env.observation_space)
 
     def _needs_decision(self, observation: Any) -> bool:
         """A Box may come as a list, which is no batch."""
-        values = ((part.raw_shape, part.pick(observation)) for part in self._parts)
-        arrays = (np.asarray(value) if shape else value for shape, value in values)
-        return needs_decision(self._gate, nest(self.observation_space, arrays))
+        values = [part.pick(observation) for part in self._parts]
+        if any(isinstance(value, list) for value in values):
+            arrays = (np.asarray(value) if isinstance(value, list) else value for value in values)
+            observation = nest(self.env.observation_space, arrays)
+        return needs_decision(self._gate, observation)

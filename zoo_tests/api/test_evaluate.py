@@ -173,11 +173,18 @@ def test_mistakes(source, env, options, words):
         zoo.evaluate(source, env, **options)
 
 
-def test_a_policy_for_other_discrete_observations_is_refused():
-    policy = untrained(gymnasium.make("FrozenLake8x8-v1"))
-    assert len(zoo.evaluate(policy, "FrozenLake8x8-v1", episodes=2).returns) == 2
-    with pytest.raises(ValueError, match=r"observes Discrete\(64\), and this environment gives"):
-        zoo.evaluate(policy, "FrozenLake-v1")
+def in_a_dict(env):
+    space = Dict(cell=env.observation_space)
+    return gymnasium.wrappers.TransformObservation(env, lambda cell: {"cell": cell}, space)
+
+
+@pytest.mark.parametrize("wrap", [gymnasium.Wrapper, in_a_dict])
+def test_a_policy_for_other_discrete_observations_is_refused(wrap):
+    large, little = (wrap(gymnasium.make(name)) for name in ("FrozenLake8x8-v1", "FrozenLake-v1"))
+    policy = untrained(large)
+    assert len(zoo.evaluate(policy, large, episodes=2).returns) == 2
+    with pytest.raises(ValueError, match=r"observes .*Discrete\(64\).* this environment gives"):
+        zoo.evaluate(policy, little)
 
 
 def test_the_old_stacks_mapping_may_ask_for_the_worker(build_algo, tmp_path):

@@ -96,8 +96,9 @@ def test_dqns_targets_read_the_reward_as_the_agent_did(build_algo):
 
 
 def test_the_size_of_sacs_batch_can_be_set_as_any_others():
-    flags = ["--env", "Pendulum-v1", "--model", "zoo_fc", "--algo", "SAC", "--steps", 99]
-    assert config_of(*flags, "--set", "train_batch_size=64").total_train_batch_size == 64
+    recipe = ["--recipe", "pendulum-sac"]
+    assert config_of(*recipe).total_train_batch_size == 128
+    assert config_of(*recipe, "--set", "train_batch_size=64").total_train_batch_size == 64
 
 
 def test_a_file_of_bare_weights_is_a_source(build_algo, tmp_path):

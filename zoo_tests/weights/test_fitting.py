@@ -55,9 +55,24 @@ def test_a_stock_lstm_of_other_sizes(trained, stack):
         zoo.transfer(trained(f"stock lstm, {stack}").folder, zoo.build("zoo_fc", *VECTOR))
 
 
-def test_a_diverged_source():
+class Causal(zoo.FreezableFC):
+    def make_actor(self, inputs):
+        tower, size = super().make_actor(inputs), self.options.max_seq_len
+        tower.register_buffer("causal", torch.full((size, size), -torch.inf).triu(1))
+        return tower
+
+
+@pytest.mark.parametrize(("length", "skipped"), [(4, []), (8, ["actor", "critic"])])
+def test_an_infinite_constant_is_no_divergence(own_registry, length, skipped):
+    zoo.register("causal", Causal)
+    source, target = (zoo.build("causal", *VECTOR, max_seq_len=n) for n in (4, length))
+    assert [*zoo.transfer(source, target).skipped] == skipped
+
+
+@pytest.mark.parametrize("number", [torch.nan, torch.inf])
+def test_a_diverged_source(number):
     source = zoo.build("zoo_fc", *VECTOR)
-    source.value_head.bias.detach().fill_(torch.nan)
+    source.value_head.bias.detach().fill_(number)
     with pytest.raises(ValueError, match=r"value_head\.bias is not finite"):
         zoo.transfer(source, zoo.build("zoo_fc", *VECTOR))
 

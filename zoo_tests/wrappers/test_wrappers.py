@@ -1,3 +1,5 @@
+from collections import namedtuple
+
 import gymnasium
 import numpy as np
 import pytest
@@ -104,3 +106,9 @@ def test_skip_idle_reads_a_box_that_comes_as_a_list():
     first, second = (SkipIdle(x, {"above": 0.2}).reset(seed=0) for x in (env, as_lists))
     assert first[0].tolist() == second[0]
     assert first[1]["idle_steps"] == second[1]["idle_steps"] > 0
+
+
+def test_skip_idle_leaves_a_named_tuple_as_it_is():
+    hand = namedtuple("Hand", "total dealer ace")._make
+    env = gymnasium.wrappers.TransformObservation(gymnasium.make("Blackjack-v1"), hand, None)
+    assert SkipIdle(env, lambda seen: seen.total > 15, idle_action=1).reset(seed=0)[0].total > 15

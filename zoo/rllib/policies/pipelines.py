@@ -110,8 +110,8 @@ def _flattens_like_us(settings: Mapping[str, Any], space: Space) -> bool:
 def mapping_of(config: Mapping[str, Any]) -> Any:
     """The policy_mapping_fn, for an agent and an episode. The old stack also gives it a worker."""
     mapping = config.get("policy_mapping_fn")
-    is_old = callable(mapping) and not config.get("enable_rl_module_and_learner")
-    return partial(mapping, worker=None) if is_old else mapping
+    is_old = not config.get("enable_rl_module_and_learner")
+    return partial(mapping, worker=None) if is_old and callable(mapping) else mapping
 
 
 def _mapped_to(module_id: str, agents: list[Any], mapping: Any) -> list[Any]:
