@@ -12,6 +12,7 @@ from zoo.cli.parser import make_parser
 from zoo.cli.recipes import RECIPES, apply_recipe
 from zoo.cli.settings import make_config
 from zoo_tests.helpers import assert_trained, model_of, weights_of
+from zoo_tests.older_ray.installed import is_before
 
 SHORT = ["--set", "train_batch_size=256", "--set", "minibatch_size=128", "--set", "num_epochs=1"]
 SHORT_SAC = ["--set", "num_steps_sampled_before_learning_starts=8"]
@@ -83,6 +84,7 @@ def test_draws_from_one_episode_keep_their_own_scaled_rewards(build_algo):
     np.testing.assert_allclose(batch["default_policy"]["rewards"], expected, rtol=1e-5)
 
 
+@pytest.mark.skipif(is_before("2.47"), reason="The zoo refuses DQN with memory there.")
 def test_dqns_targets_read_the_reward_as_the_agent_did(build_algo):
     flags = ["--env", "CartPole-v1", "--model", "zoo_lstm", "--algo", "DQN", "--steps", 40]
     flags += ["-o", "lstm_use_prev_reward=true", "-o", "lstm_cell_size=4", "-o", "max_seq_len=4"]

@@ -129,6 +129,8 @@ def test_the_old_stacks_post_layers_alone_have_their_own_activation(build_algo, 
 
 def test_keys_that_the_old_stack_may_have_read_in_another_order(build_algo, tmp_path, caplog):
     spaces = Dict(OrderedDict(z=floats(2), a=floats(2))), STEERING
+    if [*spaces[0]] != ["z", "a"]:
+        pytest.skip("This gymnasium sorts the keys of an OrderedDict too.")
     build_algo(stock("old", spaces, fcnet_hiddens=[4])).save(str(tmp_path))
     target = zoo.build("zoo_fc", *spaces, fcnet_hiddens=[4])
     for use in (zoo.load, lambda source: zoo.transfer(source, target)):

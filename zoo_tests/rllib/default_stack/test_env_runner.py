@@ -16,7 +16,7 @@ from zoo.rllib.default_stack.env_runner import ZooEnvRunner, ZooMultiAgentEnvRun
 from zoo.rllib.default_stack.fused import ActionsForEnv, BatchForModule
 from zoo_tests.cases import CASES, Case
 from zoo_tests.envs import Recorded
-from zoo_tests.helpers import noise_config, small, with_filter
+from zoo_tests.helpers import base_config, noise_config, small, with_filter
 from zoo_tests.older_ray.installed import is_before
 from zoo_tests.runs import PREVIOUS, SCALED, config_for, two_players
 
@@ -130,7 +130,7 @@ def test_the_pipelines_open_from_a_checkpoint(trained):
 
 
 def test_the_evaluation_alone_can_be_recorded(build_algo, tmp_path):
-    config = config_for("new")
+    config = base_config("new")
     config.evaluation(evaluation_interval=1, evaluation_config={"output": str(tmp_path)})
     algorithm = build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[5]))
     recorder = algorithm.eval_env_runner
