@@ -70,8 +70,8 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
     def _needs_decision(self, observation: Any) -> bool:
         """A Box may come as a list, which is no batch."""
-        values = [part.pick(observation) for part in self._parts]
-        if any(isinstance(value, list) for value in values):
-            arrays = (np.asarray(value) if isinstance(value, list) else value for value in values)
+        pairs = [(part.raw_shape, part.pick(observation)) for part in self._parts]
+        if any(shape and isinstance(value, list) for shape, value in pairs):
+            arrays = (np.asarray(value) if shape else value for shape, value in pairs)
             observation = nest(self.env.observation_space, arrays)
         return needs_decision(self._gate, observation)

@@ -3,7 +3,7 @@ from collections import namedtuple
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Sequence
 from gymnasium.utils.env_checker import check_env
 
 import zoo
@@ -112,3 +112,14 @@ def test_skip_idle_leaves_a_named_tuple_as_it_is():
     hand = namedtuple("Hand", "total dealer ace")._make
     env = gymnasium.wrappers.TransformObservation(gymnasium.make("Blackjack-v1"), hand, None)
     assert SkipIdle(env, lambda seen: seen.total > 15, idle_action=1).reset(seed=0)[0].total > 15
+
+
+def test_skip_idle_leaves_a_ragged_list_as_it_is():
+    env, queues = gymnasium.make("CartPole-v1"), [[0], [1, 1]]
+    space = Dict(cart=env.observation_space, queues=Sequence(Sequence(Discrete(2))))
+    env = gymnasium.wrappers.TransformObservation(
+        env, lambda cart: {"cart": cart, "queues": queues}, space
+    )
+    seen, _ = SkipIdle(env, {"key": "cart", "above": 0.2}).reset(seed=0)
+    assert seen["queues"] == queues
+    assert seen["cart"].max() > 0.2
