@@ -10,15 +10,13 @@ from ray.rllib.utils import force_list
 from ...core.options import Options
 from ...core.wiring import Wiring
 from ..common.algorithms import ON_POLICY, algorithm_of, require_off_policy_fit
-from ..common.made_classes import with_mixin
 from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, refuse_memory_wrappers
 from ..common.tf_runtime import refuse_torch_options
-from ..default_stack.learner import RunsModulesInOrder
-from ..default_stack.quick_learner import ppo_learner_for
 from ..policies.live import read_live
 from . import default_stack
 from .choice import Choice, with_given_options
 from .guard import record_of
+from .learners import install_learner
 from .record import Record, as_the_user_left
 from .sequences import draw_sequences, require_source_of_sequences
 from .start_weights import PENDING, LoadWeights, Pending
@@ -53,9 +51,6 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
 
 def apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed: Options) -> None:
     algorithm, is_default_stack = choice.algorithm, config.enable_rl_module_and_learner
-    learner_class = None
-    if algorithm == "PPO" and is_default_stack:
-        learner_class = ppo_learner_for(config.learner_class)
 
     record = record_of(config)
     record.undo(config)
@@ -76,13 +71,8 @@ def apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed
         record.keep(config, "normalize_actions")
     if algorithm == "DQN":
         record.keep(config, "noisy")  # RLlib never tells a module of it.
-    for own in record.choices.values() if is_default_stack else ():
-        if own.learner_mixin:
-            learner_class = with_mixin(learner_class or config.learner_class, own.learner_mixin)
-        if own.normalizes and config.is_multi_agent:
-            learner_class = with_mixin(learner_class or config.learner_class, RunsModulesInOrder)
-    if learner_class:
-        record.set(config, "_learner_class", learner_class)
+    if is_default_stack:
+        install_learner(config, record, algorithm)
     if choice.draws_sequences:
         draw_sequences(config, record, algorithm, parsed.max_seq_len)
     _install_sources(config, record)
