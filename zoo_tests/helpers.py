@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from itertools import cycle, product
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from ray.rllib.models.catalog import MODEL_DEFAULTS
 
 import zoo
 from zoo.checks.feeding import subject_for
-from zoo.registry import lookup
+from zoo.registry import lookup, torch_models
 from zoo.rllib.old_stack.catalog import model_class_for
 from zoo_tests.envs import Noise
 
@@ -40,6 +41,17 @@ _SMALL = {
     "width": 8,
     "depth": 1,
 }
+
+
+def in_turn(subjects, *axes):
+    """One case for each subject. The subjects take the combinations of the axes' values in turn."""
+    return [(subject, *values) for subject, values in zip(subjects, cycle(product(*axes)))]
+
+
+def model_cases(*axes):
+    """The first models with every combination of the axes' values, and each later one with one."""
+    later = [name for name in torch_models() if name not in FIRST_MODELS]
+    return [*product(FIRST_MODELS, *axes), *in_turn(later, *axes)]
 
 
 def small(name):

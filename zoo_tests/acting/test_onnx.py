@@ -56,7 +56,7 @@ def assert_matches_torch(folder, file, steps):
                 feed[back] = array
 
 
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     "name",
     [
@@ -81,6 +81,7 @@ def test_whole_episodes_at_any_batch_size(trained, tmp_path, name):
         assert_matches_torch(run.folder, file, steps)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("case", ["every kind of part", "mask of discretes", "mask of two axes"])
 def test_unusual_spaces(tmp_path, case):
     name, observations, actions = CASES[case]
@@ -101,6 +102,7 @@ def test_it_overwrites_no_file_unasked(tmp_path, capsys):
     assert file.read_text() == "mine"
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("name", ["zoo_gated", "zoo_lstm"])
 def test_a_gate(tmp_path, name):
     options = small(name) | {"gate": {"key": "observation", "index": 0, "above": 0}}

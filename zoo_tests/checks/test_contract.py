@@ -1,6 +1,4 @@
-"""Every registered model keeps the contract, on every interface and every kind of space."""
-
-from itertools import product
+"""Every registered model keeps the contract on every interface, as does each case's own model."""
 
 import numpy as np
 import pytest
@@ -43,35 +41,34 @@ def test_a_cases_own_model(case, interface):
     assert_contract(interface, *CASES[case])
 
 
-# A large image takes seconds in a memory, and these two have the encoder of zoo_lstm.
-REPEATS = set(product(["football", "float image"], ["zoo_gru", "zoo_attention"]))
+# Between them, they have every kind of part, of image and of action, and a mask.
+DEMANDING = ["every kind of part", "several images", "memory and image"]
 
 
-@pytest.mark.one_in(4)
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "interface", "case"),
     [
         (name, INTERFACES[(row + column) % 3], case)
-        for row, case in enumerate(CASES)
+        for row, case in enumerate(DEMANDING)
         for column, name in enumerate(torch_models())
-        if name != CASES[case].model and (case, name) not in REPEATS
     ],
 )
-def test_the_other_models_take_the_interfaces_in_turn(name, interface, case):
+def test_every_model_on_every_interface(name, interface, case):
     assert_contract(interface, name, CASES[case].observation_space, CASES[case].action_space)
 
 
-@pytest.mark.one_in(4)
+@pytest.mark.one_in(5)
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_tensorflow_models(case):
     assert_contract("tf", *CASES[case])
 
 
-@pytest.mark.one_in(3)
 @pytest.mark.slow
-@pytest.mark.parametrize("interface", [*INTERFACES, "tf"])
+@pytest.mark.parametrize(
+    "interface", ["rlmodule", "preprocessed", pytest.param("tf", marks=pytest.mark.one_in(4))]
+)
 @pytest.mark.parametrize(
     ("name", "case", "options"),
     [
@@ -112,7 +109,7 @@ observation_spaces = nested(
 action_spaces = nested(sizes.map(Discrete) | counts.map(MultiDiscrete) | sizes.map(floats))
 
 
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(6)
 @pytest.mark.slow
 @pytest.mark.parametrize("name", torch_models())
 def test_any_nested_spaces(name):

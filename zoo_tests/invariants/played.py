@@ -1,5 +1,6 @@
-"""A short run of each registered model on each stack: its checkpoint, and how RLlib played it."""
+"""A short run of each registered model: its checkpoint, and how RLlib played it."""
 
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,10 +9,9 @@ import tree
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 import zoo
-from zoo.registry import lookup, torch_models
 from zoo_tests.cases import flags
 from zoo_tests.envs import Recorded
-from zoo_tests.helpers import STACKS, small, with_filter
+from zoo_tests.helpers import STACKS, model_cases, small, with_filter
 from zoo_tests.runs import config_for, greedy_episodes, remembering, train_and_save
 
 NESTED = (
@@ -47,17 +47,7 @@ class Played(NamedTuple):
     episodes: list
 
 
-def _needs_raw_values(name):
-    """A mask or a gate rules out RLlib's filter."""
-    return "gate" in small(name) or lookup(name).Options.mask_key is not None
-
-
-SETUPS = [
-    (name, stack, kind)
-    for name in torch_models()
-    for stack in STACKS
-    for kind in ["nested", *["filtered"] * (not _needs_raw_values(name))]
-]
+SETUPS = [*model_cases(STACKS, ["nested"]), *product(["zoo_fc", "zoo_lstm"], STACKS, ["filtered"])]
 
 
 def config_of(name, stack, kind, **more):

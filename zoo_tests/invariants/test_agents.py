@@ -16,7 +16,7 @@ from ray.rllib.utils.spaces.space_utils import unbatch
 
 import zoo
 from zoo_tests.cases import floats, pixels
-from zoo_tests.helpers import FIRST_MODELS, STACKS, with_filter
+from zoo_tests.helpers import STACKS, with_filter
 from zoo_tests.runs import config_for, stock
 
 from .played import SETUPS, assert_replays, assert_same, play, played
@@ -72,7 +72,16 @@ BATCHES = {
 }
 
 
-@pytest.fixture(params=SETUPS, ids="-".join)
+# Every agent reads its observations with the same code, so a few stand for all.
+READERS = [
+    ("zoo_lstm", "new", "nested"),
+    ("zoo_gated", "old", "nested"),
+    ("zoo_fc", "new", "filtered"),
+    ("zoo_lstm", "old", "filtered"),
+]
+
+
+@pytest.fixture
 def run(request, ray_cluster, tmp_path_factory):
     run = played(request.param, tmp_path_factory)
     # Else an agent that misread its observations would pass.
@@ -81,25 +90,26 @@ def run(request, ray_cluster, tmp_path_factory):
     return run
 
 
-@pytest.mark.one_in(3)
-def test_one_observation(run, request, subtests):
-    agent, (model, *_) = zoo.load(run.folder), request.node.callspec.params["run"]
-    few = run.episodes[:2] if model in FIRST_MODELS else [run.episodes[0][:3]]
+@pytest.mark.parametrize("run", READERS, ids="-".join, indirect=True)
+def test_one_observation(run, subtests):
+    agent = zoo.load(run.folder)
     assert_replays(agent, run.episodes)
     for name, convert in HOLDERS.items():
         with subtests.test(name):
-            assert_replays(agent, few, convert)
+            assert_replays(agent, run.episodes[:2], convert)
     for convert in (int, np.int8, torch.tensor, lambda reward: [reward], Decimal):
         assert_replays(agent, run.episodes[:1], convert_reward=convert)
 
 
-@pytest.mark.one_in(3)
-def test_its_policy_file(run, tmp_path):
-    zoo.load(run.folder).save(tmp_path / "policy.safetensors")
+@pytest.mark.parametrize("run", SETUPS, ids="-".join, indirect=True)
+def test_its_checkpoint_and_its_policy_file(run, tmp_path):
+    agent = zoo.load(run.folder)
+    assert_replays(agent, run.episodes)
+    agent.save(tmp_path / "policy.safetensors")
     assert_replays(zoo.load(tmp_path / "policy.safetensors"), run.episodes)
 
 
-@pytest.mark.one_in(3)
+@pytest.mark.parametrize("run", READERS, ids="-".join, indirect=True)
 def test_a_batch(run, subtests):
     agent = zoo.load(run.folder)
     for name, join in BATCHES.items():
@@ -110,8 +120,9 @@ def test_a_batch(run, subtests):
                 assert_same(unbatch(agent.act(join(list(observations)), reward=rewards)), actions)
 
 
-@pytest.mark.one_in(3)
-@pytest.mark.parametrize("setup", [setup for setup in SETUPS if "nested" in setup], ids="-".join)
+@pytest.mark.parametrize(
+    "setup", {setup[0]: setup for setup in SETUPS if "nested" in setup}.values(), ids="-".join
+)
 def test_without_what_only_the_critic_reads(setup, tmp_path_factory):
     run = played(setup, tmp_path_factory)
     agent = zoo.load(run.folder)

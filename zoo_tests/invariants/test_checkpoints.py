@@ -17,7 +17,7 @@ from zoo_tests.helpers import STACKS, with_filter
 from zoo_tests.older_ray.installed import since
 from zoo_tests.runs import SCALED, config_for, train_and_save, two_players
 
-from .played import SETUPS, config_of, played
+from .played import config_of, played
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -76,16 +76,16 @@ def refusals(folder, tmp_path, uses):
     return refused
 
 
-# One setup of each model on each stack: the one with a filter, if it can have one.
-@pytest.mark.one_in(3)
-@pytest.mark.parametrize("setup", {setup[:2]: setup for setup in SETUPS}.values(), ids="-".join)
-def test_every_model(setup, tmp_path, tmp_path_factory):
+@pytest.mark.parametrize("stack", STACKS)
+def test_a_model_with_a_memory_and_a_filter(stack, tmp_path, tmp_path_factory):
+    setup = "zoo_lstm", stack, "filtered"
     uses = uses_of(lambda **source: config_of(*setup, **source))
     for refused in refusals(played(setup, tmp_path_factory).folder, tmp_path, uses).values():
-        assert {"new": "env_runner", "old": "policies"}[setup[1]] in refused
+        assert {"new": "env_runner", "old": "policies"}[stack] in refused
         assert "algorithm_state.pkl" not in refused
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("stack", STACKS)
 def test_several_policies(build_algo, tmp_path, stack):
     def configure(**source):

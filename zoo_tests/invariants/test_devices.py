@@ -14,7 +14,15 @@ from zoo.checks.feeding import subject_for
 from zoo.registry import torch_models
 from zoo_tests.cases import Case, flags, floats, pixels
 from zoo_tests.envs import Noise
-from zoo_tests.helpers import assert_trained, noise_config, small, trained_model_of, weights_of
+from zoo_tests.helpers import (
+    assert_trained,
+    in_turn,
+    model_cases,
+    noise_config,
+    small,
+    trained_model_of,
+    weights_of,
+)
 from zoo_tests.rllib.test_algorithms import replaying
 from zoo_tests.runs import remembering
 
@@ -62,9 +70,7 @@ def assert_trains_there(algorithm):
     return before, weights_of(algorithm)
 
 
-@pytest.mark.one_in(3)
-@pytest.mark.parametrize("gate", GATES)
-@pytest.mark.parametrize("name", torch_models())
+@pytest.mark.parametrize(("name", "gate"), in_turn(torch_models(), GATES))
 def test_ppo(gpu, build_algo, name, gate):
     config = noise_config("new", Case(name, SPACE, ACTIONS), strict=False).training(num_epochs=1)
     algorithm = build_algo(zoo.configure(config, name, **options_for(name, gate)))
@@ -86,9 +92,7 @@ def test_gradients_pass_through_a_frozen_lstm(gpu, build_algo):
     assert all(np.array_equal(before[key], after[key]) == (".lstm." in key) for key in before)
 
 
-@pytest.mark.parametrize("gate", GATES)
-@pytest.mark.parametrize("interface", ["rlmodule", "modelv2"])
-@pytest.mark.parametrize("name", torch_models())
+@pytest.mark.parametrize(("name", "interface", "gate"), model_cases(["rlmodule", "modelv2"], GATES))
 def test_waits_and_uploads_in_a_pass(name, interface, gate):
     subject = subject_for(zoo.build(name, SPACE, ACTIONS, interface, **options_for(name, gate)))
     batches = [subject.batch(subject.sample(*size)) for size in [(4, 4), (4, 4), (12, 16)]]

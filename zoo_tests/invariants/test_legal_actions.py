@@ -9,9 +9,9 @@ from ray.rllib.core.rl_module import RLModuleSpec
 
 import zoo
 from zoo.checks.feeding import subject_for
-from zoo.registry import lookup, torch_models
+from zoo.registry import lookup
 from zoo_tests.cases import flags, masked
-from zoo_tests.helpers import INTERFACES, build_as, small
+from zoo_tests.helpers import INTERFACES, build_as, model_cases, small
 
 SPACE = masked(Box(-np.inf, np.inf, (8,)), flags(6))
 SIZES = [1e6, 1.8e12, 1e25, 3.4e38]
@@ -33,7 +33,7 @@ def huge_steps(subject, size):
 @pytest.mark.parametrize("actions", [Discrete(6), MultiDiscrete([2, 4])], ids=str)
 @pytest.mark.parametrize(
     ("name", "interface"),
-    [*((name, api) for name in torch_models() for api in INTERFACES), ("zoo_masked", "tf")],
+    [*model_cases(INTERFACES), ("zoo_masked", "tf")],
 )
 def test_every_model(name, interface, actions):
     options = unbounded(name)

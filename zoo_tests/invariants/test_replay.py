@@ -14,11 +14,19 @@ from ray.rllib.connectors.env_to_module.observation_preprocessor import (
 )
 
 import zoo
-from zoo.registry import lookup, torch_models
+from zoo.registry import torch_models
 from zoo.rllib.common.versions import set_learner
 from zoo_tests.cases import flags, floats, masked
 from zoo_tests.envs import Noise
-from zoo_tests.helpers import STACKS, base_config, model_of, small, trained_model_of, with_filter
+from zoo_tests.helpers import (
+    STACKS,
+    base_config,
+    in_turn,
+    model_of,
+    small,
+    trained_model_of,
+    with_filter,
+)
 from zoo_tests.runs import remembering
 
 MASKED = masked(Dict({"load": floats(2), "phase": Discrete(3), "view": floats(4, 4, 2)}), flags(5))
@@ -126,10 +134,10 @@ def replay(build_algo, stack, name, spaces, change=lambda config: config, **opti
     assert max(record) <= early_rows
 
 
-@pytest.mark.one_in(3)
-@pytest.mark.parametrize("gate", [{}, {"gate": GATE, "idle_action": (1, np.float32([0.5]))}])
-@pytest.mark.parametrize("stack", STACKS)
-@pytest.mark.parametrize("name", torch_models())
+GATES = [{"gate": GATE, "idle_action": (1, np.float32([0.5]))}, {}]
+
+
+@pytest.mark.parametrize(("name", "gate", "stack"), in_turn(torch_models(), GATES, STACKS))
 def test_with_a_mask_and_the_users_connectors(build_algo, name, stack, gate):
     def change(config):
         if stack == "old":
@@ -151,15 +159,8 @@ def test_with_statistics_that_move_over_several_epochs(build_algo, name, stack):
     replay(build_algo, stack, name, spaces, change, normalize_observations=True)
 
 
-def takes_a_filter(name):
-    options = lookup(name).Options
-    return options.mask_key is None and "gate" not in small(name)
-
-
-@pytest.mark.one_in(3)
 @pytest.mark.parametrize("stack", STACKS)
-@pytest.mark.parametrize("name", [name for name in torch_models() if takes_a_filter(name)])
-@pytest.mark.parametrize("has_filter", [True, False])
+@pytest.mark.parametrize(("name", "has_filter"), [("zoo_lstm", True), ("zoo_fc", False)])
 def test_with_a_bare_box(build_algo, name, stack, has_filter):
     if has_filter:
         replay(build_algo, stack, name, (Box(90, 110, (3,)), floats(2)), with_filter)

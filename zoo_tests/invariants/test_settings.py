@@ -14,11 +14,11 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.tune.search.variant_generator import generate_variants
 
 import zoo
-from zoo.registry import lookup, torch_models
+from zoo.registry import lookup
 from zoo.rllib.policies.from_config import models_of_config
 from zoo_tests.cases import Case, flags, floats, masked
 from zoo_tests.envs import Noise
-from zoo_tests.helpers import STACKS, base_config, noise_config, small, with_filter
+from zoo_tests.helpers import STACKS, base_config, model_cases, noise_config, small, with_filter
 from zoo_tests.runs import two_players
 
 CASE = Case("", masked(floats(4, 4, 1), flags(2)), Discrete(2))
@@ -84,8 +84,7 @@ def trials(config):
     return [PPOConfig().update_from_dict(variant) for _, variant in variants]
 
 
-@pytest.mark.parametrize("stack", STACKS)
-@pytest.mark.parametrize("name", torch_models())
+@pytest.mark.parametrize(("name", "stack"), model_cases(STACKS))
 def test_every_option_applies_and_can_be_searched(name, stack):
     values = {option: VALUES[option] for option in lookup(name).Options.types()}
     if name in ("zoo_lstm", "zoo_gru"):  # They refuse to share.

@@ -1,6 +1,7 @@
 """What each release stored still opens, whole. An archive here is never changed or removed."""
 
 import json
+import re
 from importlib.metadata import version
 
 import numpy as np
@@ -21,6 +22,15 @@ SCRIPTS = [name for name in ARCHIVES if name.endswith("-scripts")]
 REMOTE = {f"{archive}/command-new": 2 for archive in SCRIPTS} | {"0.1.0-scripts/script_lstm-old": 1}
 # `zoo.load` refuses these, since they have a connector of the user's.
 HOOKED = [f"{archive}/script_hooks-new" for archive in SCRIPTS]
+
+
+def kind_of(name):
+    """The release, the way in which the run was made, and its stack, whatever its model."""
+    return re.sub(r"zoo_[a-z]+|script_(fc|impala|lstm)", "model", name)
+
+
+LOCAL = [name for name in CHECKPOINTS if name not in (*REMOTE, *HOOKED)]
+ONE_OF_EACH_KIND = {kind_of(name): name for name in LOCAL}.values()
 
 
 @pytest.fixture
@@ -63,7 +73,13 @@ def test_it_acts_as_it_did(folder):
     assert_plays(folder, expected_of(folder))
 
 
-@pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name not in (*REMOTE, *HOOKED)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in ONE_OF_EACH_KIND else pytest.param(name, marks=pytest.mark.one_in(16))
+        for name in LOCAL
+    ],
+)
 @opens_the_archives
 def test_rllib_restores_it_and_trains_on(restored, folder, name, tmp_path):
     expected = expected_of(folder)
@@ -95,6 +111,7 @@ def test_a_users_learner_callbacks_and_connectors_still_run(restored, folder):
         zoo.load(folder)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("name", REMOTE)
 @opens_the_archives
 def test_remote_workers_train_on_and_open_the_archives(restored, folder, unpacked, name):

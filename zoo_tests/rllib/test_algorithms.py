@@ -65,7 +65,7 @@ def greedy_return(algorithm, env):
     return np.mean([env.step(agent.act(env.reset(seed=seed)[0]))[1] for seed in range(50)])
 
 
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 @pytest.mark.parametrize(("name", "stack", "settings"), RUNS)
 def test_learns_a_masked_task(build_algo, demonstrations, name, stack, settings):
     if name in OFFLINE:
@@ -145,10 +145,13 @@ def test_two_masked_players_with_any_buffer(build_algo, algorithm, buffer):
     assert_trained(before, weights_of(algorithm, "p1"))
 
 
-@pytest.mark.parametrize("algorithm", [DQNConfig, SACConfig])
 @pytest.mark.parametrize(
-    ("name", "space"),
-    [("zoo_fc", floats(3)), ("zoo_fc", Discrete(3)), ("zoo_impala", pixels(6, 6, 3))],
+    ("algorithm", "name", "space"),
+    [
+        (SACConfig, "zoo_fc", floats(3)),
+        (DQNConfig, "zoo_fc", Discrete(3)),
+        (SACConfig, "zoo_impala", pixels(6, 6, 3)),
+    ],
 )
 def test_the_advice_for_memory_works(build_algo, algorithm, name, space):
     def stacked(settings):

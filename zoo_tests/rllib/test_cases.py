@@ -8,7 +8,16 @@ from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 
 from zoo_tests.cases import CASES, Case, flags, floats, pixels
-from zoo_tests.helpers import ROUTES, STACKS, assert_trained, noise_config, small, use, weights_of
+from zoo_tests.helpers import (
+    ROUTES,
+    STACKS,
+    assert_trained,
+    in_turn,
+    noise_config,
+    small,
+    use,
+    weights_of,
+)
 
 
 def train_and_evaluate(build_algo, route, case, **options):
@@ -34,15 +43,14 @@ def train_and_evaluate(build_algo, route, case, **options):
     assert all(map(math.isfinite, [stats["total_loss"], stats["entropy"], kl]))
 
 
-@pytest.mark.one_in(2)
-@pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("case", "route"), in_turn(CASES, ROUTES))
 def test_ppo(build_algo, case, route):
     train_and_evaluate(build_algo, route, CASES[case])
 
 
-@pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("case", [name for name in CASES if CASES[name].model == "zoo_lstm"])
+@pytest.mark.parametrize(
+    ("case", "route"), in_turn([name for name in CASES if CASES[name].model == "zoo_lstm"], ROUTES)
+)
 def test_previous_action_and_reward(build_algo, case, route):
     options = {"lstm_use_prev_action": True, "lstm_use_prev_reward": True}
     train_and_evaluate(build_algo, route, CASES[case], **options)
@@ -61,16 +69,14 @@ def test_what_the_preprocessor_would_spoil(build_algo, case, stack):
     train_and_evaluate(build_algo, stack, case)
 
 
-@pytest.mark.parametrize("stack", STACKS)
-@pytest.mark.parametrize("algorithm", [APPOConfig, IMPALAConfig])
 @pytest.mark.parametrize(
-    "case",
+    ("case", "algorithm", "stack"),
     [
-        "image and vectors",
-        "flat mask of components",
-        "mask for each part",
-        "offset",
-        "several images",
+        ("image and vectors", APPOConfig, "new"),
+        ("flat mask of components", APPOConfig, "old"),
+        ("mask for each part", IMPALAConfig, "new"),
+        ("offset", IMPALAConfig, "old"),
+        ("several images", IMPALAConfig, "old"),
     ],
 )
 def test_asynchronous_algorithms(build_algo, case, algorithm, stack):

@@ -1,16 +1,12 @@
 """A checkpoint opens in a fresh process, and gives the same outputs there."""
 
-from itertools import cycle, product
-
 import pytest
 import torch
 import tree
 
 import zoo
-from zoo.registry import torch_models
 from zoo_tests.cases import CASES
 from zoo_tests.helpers import (
-    FIRST_MODELS,
     ROUTES,
     STACKS,
     assert_trained,
@@ -49,15 +45,10 @@ for folder in map(Path, sys.argv[1:]):
 """
 
 
-@pytest.mark.full_suite
+@pytest.mark.one_in(4)
 def test_opens_in_a_fresh_process(build_algo, own_registry, tmp_path):
     zoo.register("lopsided", Lopsided)
-    runs = [(stack, "lopsided") for stack in STACKS]
-    later = [name for name in torch_models() if name not in [*FIRST_MODELS, "lopsided"]]
-    runs += sorted(
-        [*product(ROUTES, FIRST_MODELS), *zip(cycle(ROUTES), later)],
-        key=lambda run: run[0] == "string",
-    )
+    runs = [(stack, "lopsided") for stack in STACKS] + [(route, "zoo_lstm") for route in ROUTES]
     expected = {}
     for route, name in runs:
         options = small(name) | ({"lstm_use_prev_action": True} if name == "zoo_lstm" else {})

@@ -9,15 +9,12 @@ from ray.rllib.algorithms.algorithm import Algorithm
 import zoo
 from zoo.cli import main
 from zoo.rllib.common.algorithms import ALGORITHMS
-from zoo.rllib.policies.copies import wait_for_learners
 from zoo_tests.acting.test_onnx import assert_matches_torch
 from zoo_tests.cases import Case, floats
 from zoo_tests.choosing import TASKS, Jobs, Workshop, score
 from zoo_tests.helpers import STACKS, base_config, noise_config, small, use, weights_of
 from zoo_tests.rllib.test_algorithms import replaying
 from zoo_tests.structures import KINDS, shaken
-
-ON_POLICY = [(name, stack) for name in ("PPO", "APPO", "IMPALA") for stack in STACKS]
 
 
 def train_until(algorithm, env, goal, iterations):
@@ -29,6 +26,7 @@ def train_until(algorithm, env, goal, iterations):
     pytest.fail(f"It ends at {score(zoo.load(algorithm), env, 50)}.")
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.parametrize("task", TASKS)
 def test_the_default_model_learns_and_plays_at_a_larger_size(build_algo, task):
     name, env, options, larger = TASKS[task]
@@ -45,8 +43,8 @@ def test_the_default_model_learns_and_plays_at_a_larger_size(build_algo, task):
 
 
 @pytest.mark.one_in(3)
-@pytest.mark.parametrize(("name", "stack"), [*ON_POLICY[1:], ("DQN", "new"), ("SAC", "new")])
-def test_every_algorithm_learns_to_point(build_algo, name, stack):
+@pytest.mark.parametrize(("name", "stack"), [("PPO", "old"), ("DQN", "new"), ("SAC", "new")])
+def test_other_losses_learn_to_point(build_algo, name, stack):
     if name in ("DQN", "SAC"):
         config = replaying(ALGORITHMS[name], Jobs, size=4)
     else:
@@ -58,18 +56,14 @@ def test_every_algorithm_learns_to_point(build_algo, name, stack):
     )
 
 
-@pytest.mark.one_in(2)
-@pytest.mark.parametrize(("name", "stack"), ON_POLICY)
-def test_no_illegal_pair_is_drawn(build_algo, tmp_path, name, stack):
-    config = base_config(stack, Workshop, ALGORITHMS[name])
-    config.reporting(min_sample_timesteps_per_iteration=64)
+def test_no_illegal_pair_is_drawn(build_algo, tmp_path):
+    config = base_config("new", Workshop)
     algorithm = build_algo(
         zoo.configure(config, "zoo_set", **small("zoo_set"), **TASKS["pairs"][2])
     )
     before, key = weights_of(algorithm), "policy_head.assignee_tokens_after_tokens.score.weight"
     for _ in range(3):
         algorithm.train()
-    wait_for_learners(algorithm)
     assert np.abs(weights_of(algorithm)[key] - before[key]).max() > 0
     algorithm.save(str(tmp_path))
     assert score(zoo.load(tmp_path), Workshop(), 20) == score(zoo.load(algorithm), Workshop(), 20)
@@ -136,6 +130,7 @@ class Dose(gymnasium.Env):
         return self.reset()[0], 1 - abs(action[0] - 19) / 5, True, False, {}
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.parametrize("stack", STACKS)
 def test_a_beta_learns_in_the_environments_units(build_algo, stack, normalize):

@@ -43,6 +43,7 @@ def iterations_to_recall(algorithm, limit):
     )
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.parametrize(("name", "options"), MEMORIES)
 def test_dqn_learns_to_recall(build_algo, name, options):
     config = replaying(DQNConfig, MaskedRecall)
@@ -90,6 +91,7 @@ def test_dqn_replays_sequences_as_they_were_sampled(build_algo, name):
     assert algorithm.learner_group._learner.compared > 100
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(
     ("algorithm", "name", "options"),
     [

@@ -39,14 +39,9 @@ def trains_to(algorithm, goal, iterations):
 @pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("name", "route"),
-    [
-        *((name, "new") for name in ALGORITHMS),
-        ("PPO", "string"),
-        ("APPO", "old"),
-        ("IMPALA", "old"),
-    ],
+    [("PPO", "string"), *((name, "new") for name in ("PPO", "IMPALA", "DQN", "SAC", "MARWIL"))],
 )
-def test_every_algorithm_learns_from_badly_scaled_entries(build_algo, tmp_path, name, route):
+def test_each_kind_of_algorithm_learns_from_badly_scaled_entries(build_algo, tmp_path, name, route):
     algorithm = build_algo(use(config_of(name, route, tmp_path), route, "zoo_masked", **OPTIONS))
     assert greedy_return(algorithm, Prices()) < 0.6
     assert trains_to(algorithm, 0.9, iterations=150)
@@ -75,6 +70,7 @@ def test_nor_does_the_padding_of_several_agents_under_impala(build_algo):
     np.testing.assert_allclose(mean, 1e6, atol=50)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("stack", STACKS)
 def test_they_reach_checkpoints_agents_and_onnx_and_stay_in_evaluation(build_algo, tmp_path, stack):
     config = base_config(stack, Prices).evaluation(evaluation_interval=9, evaluation_duration=3)

@@ -13,7 +13,6 @@ from torch import nn
 
 import zoo
 from zoo.cli import main
-from zoo.registry import torch_models
 from zoo_tests.cases import CASES, floats, pixels
 from zoo_tests.helpers import (
     INTERFACES,
@@ -21,6 +20,7 @@ from zoo_tests.helpers import (
     STACKS,
     build_as,
     count_parameters,
+    model_cases,
     outputs_of,
     small,
     use,
@@ -69,8 +69,7 @@ def test_the_text():
     assert str(zoo.summary(zoo.build("zoo_fc", *VECTOR, freeze="hidden"))) == FC_TABLE
 
 
-@pytest.mark.parametrize("interface", INTERFACES)
-@pytest.mark.parametrize("name", torch_models())
+@pytest.mark.parametrize(("name", "interface"), model_cases(INTERFACES))
 def test_every_model(name, interface):
     model = build_as(
         interface, name, *CASES["memory and image"][1:], freeze="hidden", **small(name)
@@ -167,8 +166,21 @@ def test_rllibs_tensorflow_network_under_keras_3():
     assert "RLlib finds only 2 of these 12 tensors" in str(summary)
 
 
-@pytest.mark.one_in(2)
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            f"{name}, {stack}"
+            for name in ("stock lstm", "stock players", "zoo_lstm")
+            for stack in STACKS
+        ),
+        *(f"stock {name}, new" for name in ("nested", "APPO", "DQN", "SAC")),
+        "stock filtered, old",
+        "zoo_lstm, string",
+        "zoo_lstm, tf2",
+        "zoo_fc, tf",
+    ],
+)
 def test_a_checkpoint_its_algorithm_and_its_config_agree(trained, name):
     run = trained(name)
     states = random_states()

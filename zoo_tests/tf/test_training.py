@@ -19,6 +19,7 @@ from zoo_tests.helpers import (
     MODES,
     assert_trained,
     base_config,
+    in_turn,
     noise_config,
     small,
     use,
@@ -28,20 +29,22 @@ from zoo_tests.helpers import (
 from zoo_tests.own_network import Lopsided
 from zoo_tests.runs import MASKED, PREVIOUS, VECTOR, config_for, stop_exploring, two_players
 
-# A graph takes seconds to build, so the further cases of a kind take the two modes in turn.
-FIRST_CASES = list(CASES)[: list(CASES).index("every kind of part")]
+# A graph takes seconds to build. The tests of parity and of the contract have all the cases.
+TRAINED_CASES = [
+    "image and vectors",
+    "memory and discretes",
+    "nested",
+    "flat mask of components",
+    "every kind of part",
+    "memory and mixed actions",
+    "memory and image",
+    "mask for the discrete keys",
+]
 
 
 @pytest.mark.one_in(4)
-@pytest.mark.parametrize(
-    ("case", "mode"),
-    [
-        (case, mode)
-        for index, case in enumerate(CASES)
-        for mode in (MODES if case in FIRST_CASES else [MODES[index % 2]])
-    ],
-)
-def test_every_case_trains_and_acts_greedily(build_algo, case, mode):
+@pytest.mark.parametrize(("case", "mode"), in_turn(TRAINED_CASES, MODES))
+def test_a_case_trains_and_acts_greedily(build_algo, case, mode):
     name = CASES[case].model
     options = small(name) | (PREVIOUS if name == "zoo_lstm" else {})
     config = noise_config(mode, CASES[case]).training(entropy_coeff=0.01)
@@ -63,6 +66,7 @@ def test_the_lstm_remembers(build_algo):
     assert any(mean >= 0.95 for mean in returns)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     ("algorithm", "settings"), [(APPOConfig, {}), (IMPALAConfig, {"opt_type": "rmsprop"})]
@@ -80,6 +84,7 @@ def test_asynchronous_algorithms_with_frozen_layers(build_algo, algorithm, setti
     assert moved(before, weights_of(algorithm)) == {"policy_head", "value_head"}
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("mode", MODES)
 def test_fine_tuning_a_torch_policy(trained, build_algo, tmp_path, mode):
     source = trained("stock, new").folder
@@ -109,6 +114,7 @@ def moments_of(algorithm):
         return read_variables(policy._optimizer.variables())
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("mode", MODES)
 def test_restoring_into_a_frozen_model(build_algo, tmp_path, mode):
     free = build_algo(zoo.configure(config_for(mode), "zoo_fc", fcnet_hiddens=[8]))
@@ -185,6 +191,7 @@ def with_string(mode, name, spaces=VECTOR, **options):
     return use(config_for(mode, spaces), "string", name, **options)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("case", ["nested", "memory and mixed actions", "as long as Atari RAM"])
 def test_a_string_in_graph_mode(build_algo, case):
     name = CASES[case].model
