@@ -3,11 +3,8 @@ import gc
 import inspect
 import itertools
 import logging
-import math
 import random
 import threading
-import zlib
-from collections import defaultdict
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -24,7 +21,7 @@ import zoo
 from zoo import registry
 from zoo.rllib.common.tf_runtime import run_eagerly
 from zoo.rllib.common.versions import OlderRayError
-from zoo_tests import runs
+from zoo_tests import rotation, runs
 from zoo_tests.older_ray.installed import IS_OLDER, is_before
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
@@ -32,22 +29,19 @@ settings.load_profile("seeded")
 run_eagerly()  # A process can go from eager mode to graph mode, but not back.
 
 
+def pytest_configure():
+    rotation.fix_seed()
+
+
+def pytest_report_header():
+    return rotation.header()
+
+
 def pytest_collection_modifyitems(items):
-    cases_by_test = defaultdict(list)
     for item in items:
-        cases_by_test[item.nodeid.partition("[")[0]].append(item)
         if "ray_cluster" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
-    for cases in cases_by_test.values():
-        _keep_a_sample(cases)
-
-
-def _keep_a_sample(cases):
-    """By a hash, since every nth case would always have the same stack or mode."""
-    if marker := cases[0].get_closest_marker("one_in"):
-        cases.sort(key=lambda case: zlib.crc32(case.callspec.id.encode()))
-        for case in cases[math.ceil(len(cases) / marker.args[0]) :]:
-            case.add_marker(pytest.mark.full_suite)
+    rotation.mark_left_out(items)
 
 
 @pytest.hookimpl(wrapper=True)
