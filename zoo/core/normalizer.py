@@ -15,6 +15,7 @@ from ..layers.tokens import as_tokens
 from ..spaces.images import images_in
 from ..spaces.parts import Part
 from ..spaces.tables import Table, tables_in
+from .distributed import is_distributed
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,11 @@ class RunningStatistics(nn.Module):
     running_mean: Tensor
     running_std: Tensor
     count: Tensor
+    is_blank = False
+    """Whether it has no statistics yet. In the weights, that is a count of 0 and a std of 1.
+
+    Releases up to 0.2.0 stored a std of 0 instead, and such a model goes on clipping as it did.
+    """
 
     def __init__(self, part: Part, table: Table | None = None) -> None:
         """The tokens of a table share their statistics, so that their order and number are free."""
@@ -50,14 +56,18 @@ class RunningStatistics(nn.Module):
         self._part, self._table = part, table
         shape = table.token_shape(part) if table else part.shape
         self.register_buffer("running_mean", torch.zeros(shape))
-        self.register_buffer("running_std", torch.zeros(shape))
+        self.register_buffer("running_std", torch.ones(shape))
         self.register_buffer("count", torch.zeros(()))
         self.totals: Totals | None = None
-        self.is_ahead = False
+        self.is_ahead, self.is_blank = False, True
         self.register_state_dict_pre_hook(_publish_before_reading)  # type: ignore[no-untyped-call]
         self.register_load_state_dict_post_hook(_forget_after_loading)  # type: ignore[no-untyped-call]
 
     def forward(self, values: Tensor) -> Tensor:
+        if self.is_blank:
+            # Raw values that were clipped would look alike, and left whole they may be millions.
+            excess = (values.abs() / LIMIT).clamp(min=1)
+            return values.clamp(-LIMIT, LIMIT) * (1 + excess.log())
         # An entry that has been constant so far is only centred.
         scale = torch.where(self.running_std > 0, self.running_std, 1)
         return ((values - self.running_mean) / scale).clamp(-LIMIT, LIMIT)
@@ -91,6 +101,9 @@ class RunningStatistics(nn.Module):
     def publish(self) -> None:
         if self.is_ahead and self.totals:
             self.is_ahead, (rows, mean, squares) = False, self.totals
+            if self.is_blank and not rows:
+                return
+            self.is_blank = False
             self.running_mean.copy_(mean)
             self.running_std.copy_((squares / rows.clamp(min=1)).sqrt())
             self.count.copy_(rows)
@@ -177,7 +190,7 @@ def _without_images(amounts: Inputs, layers: list[nn.Module]) -> list[Part]:
 
 
 def _over_learners(total: Tensor) -> Tensor:
-    if distributed.is_initialized():
+    if is_distributed():
         distributed.all_reduce(total)
     return total
 
@@ -188,3 +201,4 @@ def _publish_before_reading(statistics: RunningStatistics, *_: Any) -> None:
 
 def _forget_after_loading(statistics: RunningStatistics, *_: Any) -> None:
     statistics.totals, statistics.is_ahead = None, False
+    statistics.is_blank = not statistics.count and bool(statistics.running_std.any())

@@ -218,3 +218,48 @@ def test_a_users_option_of_that_name_stays_theirs(own_registry):
     module = zoo.build("mine", ANY, Discrete(2))
     assert module.wiring.network.options.normalize_observations == "by hand"
     assert not any("normalizer" in name for name in module.get_state())
+
+
+def logits_at(module, *values):
+    batch = {"obs": torch.tensor(values)[:, None]}
+    return module.forward_inference(batch)["action_dist_inputs"]
+
+
+@pytest.mark.parametrize("freeze", [None, "critic", "actor", "hidden", "normalizer"])
+def test_without_statistics_large_values_still_differ(freeze):
+    module = normalizing(name="zoo_simba", freeze=freeze)
+    if freeze:
+        train_on(module, [[20], [100]])
+    copied = normalizing(name="zoo_simba")
+    copied.set_state(module.get_state())
+    for model in (module, copied):
+        found = model.wiring.normalizer(
+            {"observation": torch.tensor([[-3.0], [20], [100], [1e30]])}
+        )
+        small_one, low, high, huge = found["observation"].flatten().tolist()
+        assert small_one == -3
+        assert 15 < low < high / 1.5
+        assert huge < 1000
+        assert not torch.allclose(*logits_at(model, 20.0, 100.0), atol=1e-6)
+
+
+def test_a_batch_of_idle_steps_gives_no_statistics():
+    module = normalizing(gate={"above": 10})
+    train_on(module, [[1], [2]])
+    found = module.wiring.normalizer({"observation": torch.tensor([[20.0], [100]])})
+    assert found["observation"][0] < found["observation"][1]
+
+
+def test_empty_statistics_from_an_earlier_release_clip_as_they_did():
+    module = normalizing()
+    module.set_state(module.get_state() | {"normalizer.observation.running_std": np.zeros(1, "f")})
+    assert torch.equal(*logits_at(module, 20.0, 100.0))
+
+
+def test_a_torch_without_distributed(monkeypatch):
+    module = normalizing()
+    monkeypatch.setattr(torch.distributed, "is_available", lambda: False)
+    monkeypatch.delattr(torch.distributed, "is_initialized")
+    [statistics] = module.wiring.normalizer.statistics
+    statistics.observe({"observation": torch.tensor([[1.0], [3]])}, torch.ones(2).bool(), True)
+    assert statistics.running_mean == 2
