@@ -60,9 +60,11 @@ class Agent:
             previous[PREV_REWARDS] = self._previous_rewards(reward, rows)
         if previous or not all(map(is_usable, arrays)):
             require_finite_inputs(actor, batch, previous, state)
-        # A vector environment also asks for actions on last observations, whose masks may be empty.
-        if is_single and actor.wiring and actor.wiring.actions.mask:
-            actor.wiring.require_legal_action(nest(self.observation_space, (x[0] for x in arrays)))
+        if actor.wiring and (check := actor.wiring.live_check).is_needed:
+            if is_single:
+                check.one(nest(self.observation_space, (x[0] for x in arrays)), actor.unread)
+            else:
+                check.batch(nest(self.observation_space, arrays), actor.unread)
 
         action, decision = actor.forward(batch, previous, state, explore)
         actions = [part.pick(action).numpy() for part in actor.actions.parts]

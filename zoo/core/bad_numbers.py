@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..spaces.gates import Gate
 from ..spaces.parts import Part, Path, path_name
-from .gates import read_gate
+from .gates import hangs_on_nan, holds_floats
 from .network import Network, Pass
 
 logger = logging.getLogger(__name__)
@@ -24,6 +24,11 @@ _FLOAT32_MAX = np.finfo(np.float32).max
 BAD_REWARD = (
     "A reward is NaN or inf, and would ruin the loss. Mend the environment, or replace such "
     "rewards with gymnasium.wrappers.TransformReward."
+)
+DIVERGED = "The policy's output is not finite, and nor are its weights: training has diverged."
+NAN_OUTPUT = (
+    "The policy's output is not finite, though its weights are. Either an observation is so large "
+    "that the network overflows, or a layer of your own gives NaN."
 )
 _ADVICE = (
     "Mend the environment, or replace such values with gymnasium.wrappers.TransformObservation."
@@ -113,13 +118,9 @@ class Screen:
         if self._gate is None:
             return
         for path, values in tree.flatten_with_path(observation):
-            if torch.as_tensor(values).isnan().any():
-                answers = [
-                    read_gate(self._gate, _filled(observation, path, number), batch_axes)
-                    for number in (-1e30, 0, 1e30)
-                ]
-                if not all(map(answers[0].equal, answers[1:])):
-                    self.refuse(f"The gate reads NaN in {path_name(path)!r}. {_ADVICE}", may_go_on)
+            has_nan = holds_floats(values) and torch.as_tensor(values).isnan().any()
+            if has_nan and hangs_on_nan(self._gate, observation, batch_axes, path).any():
+                self.refuse(gate_complaint(path), may_go_on)
 
     def refuse(self, message: str, may_go_on: Callable[[], bool]) -> None:
         if not may_go_on():
@@ -143,6 +144,10 @@ class Screen:
         return True
 
 
+def gate_complaint(path: Path) -> str:
+    return f"The gate reads NaN in {path_name(path)!r}. {_ADVICE}"
+
+
 def _complaint(part: Part, values: Tensor, is_bad: Tensor) -> str:
     if part.is_previous:
         return BAD_REWARD
@@ -152,14 +157,6 @@ def _complaint(part: Part, values: Tensor, is_bad: Tensor) -> str:
         f"The observation entry {part.name!r} holds NaN, inf or a number too large for float32: "
         f"{values[tuple(place)].item()} at {index}. {_ADVICE}"
     )
-
-
-def _filled(observation: Any, path: Path, number: float) -> Any:
-    def fill(where: Path, values: Any) -> Any:
-        tensor = torch.as_tensor(values)
-        return tensor.masked_fill(tensor.isnan(), number) if where == path else tensor
-
-    return tree.map_structure_with_path(fill, observation)
 
 
 def _one_row(network: Network, x: dict[str, Tensor], row: int, keeping: Part) -> dict[str, Tensor]:

@@ -30,14 +30,12 @@ def encode(part: Part, batch: Any, batch_axes: int) -> Tensor:
 
 
 def _one_hot(part: Part, components: Tensor) -> Tensor:
-    starts, counts, offsets = (
-        constant(array, components.device) for array in (part.starts, part.counts, part.offsets)
-    )
-    places = components - starts
+    device = components.device
+    nearest = components.clamp(constant(part.starts, device), constant(part.lasts, device))
     # RLlib pads with zeros, which a space with an offset lacks. Those set no place.
-    is_known = (places >= 0) & (places < counts)
+    is_known = (nearest == components).float()
     vectors = components.new_zeros(*components.shape[:-1], part.size, dtype=torch.float32)
-    return vectors.scatter_(-1, places * is_known + offsets, is_known.float())
+    return vectors.scatter_(-1, nearest + constant(part.shifts, device), is_known)
 
 
 def _integers(part: IntegerPart, tensor: Tensor, batch_axes: int) -> Tensor:
@@ -50,6 +48,6 @@ def _integers(part: IntegerPart, tensor: Tensor, batch_axes: int) -> Tensor:
         places -= constant(part.offsets, device)
     else:
         places = tensor.long().reshape(*rows, part.size) - constant(part.starts, device)
-    # RLlib pads with zeros, which a space with an offset lacks.
+    # For absent rows and RLlib's padding. `is_outside` finds any other value that is out of range.
     places = places.clamp(min=0).minimum(constant(part.counts, device) - 1)
     return places.reshape(*rows, *part.shape)

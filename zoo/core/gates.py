@@ -13,8 +13,12 @@ from torch import Tensor
 from torch.compiler import is_exporting
 
 from ..spaces.gates import Gate
+from ..spaces.parts import Path
+from .absence import is_present
 from .constants import constant
 from .network import Network, Pass, State, read_by
+
+STAND_INS_FOR_NAN = -1e30, 0.0, 1e30
 
 
 def read_gate(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
@@ -26,10 +30,30 @@ def read_gate(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
 def _compare(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
     part, values = gate.part, torch.as_tensor(gate.part.pick(observation))
     is_encoded = part.is_encoded(values.shape, batch_axes, values.is_floating_point())
+    present = is_present(gate.present, observation, batch_axes) if gate.present else None
     if is_encoded and part.is_categorical:
-        return (values.bool() & constant(gate.opening_slots, values.device)).any(dim=-1)
+        opens = values.bool() & constant(gate.opening_slots, values.device)
+        if present is not None:
+            owners = constant(part.one_hot_slots[0], values.device)
+            opens = opens & present.flatten(batch_axes)[..., owners]
+        return opens.any(dim=-1)
     values = values.flatten(batch_axes) if part.raw_shape else values[..., None]
-    return (values[..., gate.elements].float() > gate.above).any(dim=-1)
+    opens = _is_above(gate, values[..., gate.elements])
+    if present is not None:
+        opens = opens & present.flatten(batch_axes)[..., gate.elements]
+    return opens.any(dim=-1)
+
+
+def _is_above(gate: Gate, values: Tensor) -> Tensor:
+    if gate.reads_integers and not values.is_floating_point():
+        whole = values.long()
+        opens = whole > gate.above_as_integer
+        # The upper half of uint64 wraps around.
+        return opens | (whole < 0) if values.dtype == torch.uint64 else opens
+    if gate.reads_float64 and (gate.reads_integers or gate.part.space.dtype == np.float64):
+        return values.double() > gate.above
+    gate.require_exact_on_floats()
+    return values.float() > gate.above_as_float32
 
 
 def _ask_function(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
@@ -44,6 +68,29 @@ def _ask_function(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
     if not is_exporting():
         gate.require_one_flag_a_row([*decides.shape], decides.dtype == torch.bool, shape.numel())
     return decides.reshape(shape).to(first.device)
+
+
+def hangs_on_nan(gate: Gate, observation: Any, batch_axes: int, path: Path | None = None) -> Tensor:
+    """Return whether each step's answer depends on a NaN: at this path, or else anywhere."""
+
+    def answer(number: float) -> Tensor:
+        def fill(where: Path, values: Any) -> Any:
+            if path not in (None, where) or not holds_floats(values):
+                return values
+            tensor = torch.as_tensor(values)
+            tensor = tensor.float() if tensor.element_size() < 4 else tensor
+            return tensor.masked_fill(tensor.isnan(), number)
+
+        return read_gate(gate, tree.map_structure_with_path(fill, observation), batch_axes)
+
+    low, zero, high = map(answer, STAND_INS_FOR_NAN)
+    return (low != zero) | (zero != high)
+
+
+def holds_floats(values: Any) -> bool:
+    if isinstance(values, Tensor):
+        return values.is_floating_point()
+    return np.asarray(values).dtype.kind == "f"
 
 
 def needs_decision(gate: Gate | None, observation: Any) -> bool:

@@ -36,7 +36,7 @@ def illegal_outputs(
 
     A choice with no legal action keeps them all. Empty masks come from padding, terminal
     observations and RLlib's dummy batch, and have to give finite numbers. The connectors report
-    one from a live step. A mask that allows only absent tokens has the last word.
+    one from a live step, and so they do a mask that allows only absent tokens.
     """
     if flags is not None and not present and len(actions.factors) == 1:  # The usual case, quickly.
         return ~flags & flags.any(dim=-1, keepdim=True)
@@ -64,7 +64,10 @@ def is_in_range(logits: Tensor) -> bool:
 
 
 def lifted(logits: Tensor, illegal: Tensor, actions: ActionLayout) -> Tensor:
-    """The same choices, with every logit finite and above an illegal action's."""
+    """The same choices, with every logit finite and above an illegal action's.
+
+    A NaN gets here only in a row that RLlib made up, or in an export, where `Wiring` puts it back.
+    """
     pieces = []
     for factor in actions.factors:
         piece = table_of(factor, logits)

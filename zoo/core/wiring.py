@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -18,11 +18,13 @@ from ..layers.tokens import presence
 from ..spaces.gates import Gate, idle_action_in
 from ..spaces.masks import Mask
 from ..spaces.parts import IntegerPart, Part, Space, observation_parts
+from ..spaces.presence import flags_in_tables
 from ..spaces.previous import previous_columns, previous_parts
+from ..spaces.ranges import Range, flag_range
 from ..spaces.tables import Table, tables_in
 from .absence import without_absent
 from .actions import Actions
-from .bad_numbers import BAD_REWARD, Screen, all_finite
+from .bad_numbers import BAD_REWARD, DIVERGED, NAN_OUTPUT, Screen, all_finite
 from .build_warnings import (
     warn_of_blank_batch_norms,
     warn_of_likely_masks,
@@ -32,11 +34,14 @@ from .build_warnings import (
 from .constants import constant
 from .encoding import encode_all
 from .freezing import freeze_layers, frozen_towers, hold_frozen_layers
-from .gates import GatedPass, needs_decision, read_gate
+from .gates import GatedPass, hangs_on_nan, needs_decision, read_gate
+from .live import LiveCheck
+from .masks import read_mask
 from .network import Network, Pass, State
 from .normalizer import Normalizer, RunningStatistics, parts_to_normalize
 from .options import Options
 from .pointers import PointerHead
+from .ranges import complaint_about, is_outside, ranges_of
 
 
 class Wiring:
@@ -45,6 +50,8 @@ class Wiring:
     normalizer: Normalizer | None = None
     """It serves a target network too, whose own copy RLlib averages as if it were weights."""
     tables: Sequence[Table] = ()
+    observation_parts: Sequence[Part] = ()
+    """With the mask's, which are no inputs."""
 
     def __init__(
         self,
@@ -55,7 +62,7 @@ class Wiring:
         extend: Callable[[Network], None] = lambda network: None,
     ) -> None:
         """`extend` may change the network's layers, before any are frozen."""
-        parts = observation_parts(observation_space)
+        parts = self.observation_parts = observation_parts(observation_space)
         self.actions = Actions.of_model(action_space, observation_space, options)
         self.previous_columns = previous_columns(options, action_space)
         if mask := self.actions.mask:
@@ -88,6 +95,9 @@ class Wiring:
         if options.gate is not None:
             self.gate = Gate(options.gate, observation_space, options.critic_keys)
             _require_gate_is_the_actors(self.gate, self.network)
+            if self.gate.function is None:
+                flags = flags_in_tables(self.gate.part, self.tables)
+                self.gate.present = self.gate.present or flags
             idle_action = idle_action_in(action_space, options.idle_action)
             self.idle_logits = self.actions.logits_for(idle_action, options.normalize_actions)
         warn_of_blank_batch_norms(self.network)
@@ -107,6 +117,35 @@ class Wiring:
             part for part in inputs if not (part.is_categorical or part.space.dtype == np.uint8)
         ]
 
+    @cached_property
+    def ranges(self) -> list[Range]:
+        """What each entry may hold that is read as indices or as flags."""
+        return ranges_of(self.network, self.tables, self.actions.mask)
+
+    @cached_property
+    def live_check(self) -> LiveCheck:
+        return LiveCheck(
+            self.network, self.actions, self.gate, self.tables, self.ranges, self.observation_parts
+        )
+
+    @cached_property
+    def _critics_own(self) -> set[str]:
+        """The names of the inputs that the actor does not see."""
+        network = self.network
+        return {part.name for part in network.inputs if part not in network.actor_inputs}
+
+    @cached_property
+    def _actors_ranges(self) -> list[Range]:
+        """Those that every pass checks."""
+        ranges = [allowed for allowed in self.ranges if allowed.suits_any_batch]
+        return [allowed for allowed in ranges if allowed.part.name not in self._critics_own]
+
+    @cached_property
+    def _critics_ranges(self) -> list[Range]:
+        """Those that only a pass for training checks."""
+        ranges = [allowed for allowed in self.ranges if allowed.suits_any_batch]
+        return [allowed for allowed in ranges if allowed.part.name in self._critics_own]
+
     def lend_layers(self, adapter: nn.Module) -> None:
         """Make the towers and heads the adapter's own, so that their names have no prefix."""
         for name, layer in self.network.named_children():
@@ -122,12 +161,16 @@ class Wiring:
     ) -> Pass:
         """A pass through this network, or its target. With memory, a batch has a time axis.
 
-        A bad number that the actor reads is an error, unless `may_go_on()`.
+        A bad number or an index out of range that the actor reads is an error, unless
+        `may_go_on()`.
         """
         batch_axes = 2 if network.is_recurrent else 1
         x = self.encode(network.inputs, observation, previous, batch_axes)
         decides = read_gate(self.gate, observation, batch_axes) if self.gate else None
-        if not is_exporting() and not all_finite(x[part.name] for part in self.float_parts):
+        floats = [x[part.name] for part in self.float_parts]
+        ranges = self._actors_ranges
+        if not is_exporting() and not _is_sound(floats, ranges, observation, batch_axes):
+            self._require_in_range(ranges, observation, batch_axes, may_go_on)
             self.screen.require_sure_gate(observation, batch_axes, may_go_on)
             x = self.screen.cleaned(self.network, x, decides, ["actor"], may_go_on)
         return self.pass_over(network, x, state, decides)
@@ -175,26 +218,57 @@ class Wiring:
         `returns` are the rewards, and what has been worked out from them.
         """
         floats = self.encode(self.float_parts, observation, previous, batch_axes)
-        if is_exporting() or all_finite([*floats.values(), *returns]):
+        numbers, ranges = [*floats.values(), *returns], self._critics_ranges
+        if is_exporting() or _is_sound(numbers, ranges, observation, batch_axes):
             return
+        self._require_in_range(ranges, observation, batch_axes, may_go_on)
         x = self.encode(self.network.inputs, observation, previous, batch_axes)
         decides = read_gate(self.gate, observation, batch_axes) if self.gate else None
         self.screen.cleaned(self.network, x, decides, ["actor", "critic"], may_go_on)
         if not all(values.isfinite().all() for values in returns):
-            self.screen.refuse(BAD_REWARD, may_go_on)
+            # A critic that gives NaN spoils the advantages too.
+            self.screen.refuse(DIVERGED if self._has_diverged() else BAD_REWARD, may_go_on)
+
+    def _require_in_range(
+        self, ranges: list[Range], observation: Any, batch_axes: int, may_go_on: Callable[[], bool]
+    ) -> None:
+        if complaint := complaint_about(ranges, observation, batch_axes, has_padding=True):
+            self.screen.refuse(complaint, may_go_on)
 
     def require_legal_action(self, observation: Any) -> None:
-        require_legal_action(self.actions.mask, self.gate, observation)
+        """Raise if one observation from the environment is faulty, or leaves no action."""
+        self.live_check.one(observation)
 
     def finish(self, run: Pass, observation: Any) -> Tensor:
         """The logits, with log-stds clamped and the mask applied. The idle action overrides it."""
         # Half precision cannot hold an illegal action's logit.
-        logits, present = run.logits().float(), self.present_actions(run.raw)
-        logits = self.actions.constrained(logits, observation, present, self._report_huge)
+        raw, present = run.logits().float(), self.present_actions(run.raw)
+        report = partial(self._report_unusual, raw, observation)
+        # With a mask or absent rows, `constrained` looks at the logits, and one look is enough.
+        if not (self.actions.mask or present or is_exporting()) and raw.isnan().any():
+            report()
+        logits = self.actions.constrained(raw, observation, present, report)
         if run.decides is not None:
             idle_logits = constant(self.idle_logits, logits.device)
             logits = torch.where(run.decides[..., None], logits, idle_logits)
+        if is_exporting():  # A graph cannot raise, so NaN stands for the error.
+            is_faulty = self._faulty_rows(raw, run.decides, observation)
+            logits = logits.masked_fill(is_faulty[..., None], torch.nan)
         return logits
+
+    def _faulty_rows(self, raw: Tensor, decides: Tensor | None, observation: Any) -> Tensor:
+        """Return which rows hold a fault that the mask, the gate or the encoding would hide."""
+        is_faulty, batch_axes, mask = raw.isnan().any(dim=-1), raw.dim() - 1, self.actions.mask
+        if self.gate and decides is not None:
+            is_faulty = (is_faulty & decides) | hangs_on_nan(self.gate, observation, batch_axes)
+        ranges = [x for x in self.ranges if x.part.name not in self._critics_own]
+        ranges += [flag_range(part) for part in mask.parts] if mask else []
+        for allowed in ranges:
+            misses = is_outside(allowed, observation, batch_axes, has_padding=False)
+            if allowed.part.raw_shape:
+                misses = misses.flatten(batch_axes).any(dim=-1)
+            is_faulty = is_faulty | misses
+        return is_faulty
 
     @cached_property
     def flagged_choices(self) -> dict[int, tuple[Part, int]]:
@@ -215,13 +289,24 @@ class Wiring:
             found[index] = nn.functional.pad(own, (0, rest), value=True)
         return found
 
-    def _report_huge(self) -> None:
-        if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
-            raise ValueError("The network's weights are no longer finite: training has diverged.")
-        self.screen.warn_once(
-            "The logits have grown past a billion, so the policy can hardly learn. Scale the "
-            "observation's large numbers with gymnasium.wrappers.TransformObservation."
-        )
+    def _report_unusual(self, logits: Tensor, observation: Any) -> None:
+        """Raise if the logits hold NaN or the weights have diverged, and warn of huge logits."""
+        if self._has_diverged():
+            raise ValueError(DIVERGED)
+        is_nan = logits.isnan().any(dim=-1)
+        if not is_nan.any():
+            self.screen.warn_once(
+                "The logits have grown past a billion, so the policy can hardly learn. Scale the "
+                "observation's large numbers with gymnasium.wrappers.TransformObservation."
+            )
+            return
+        if mask := self.actions.mask:  # An empty one marks a row that RLlib has made up.
+            is_nan = is_nan & read_mask(mask, observation, is_nan.dim()).any(dim=-1)
+        if is_nan.any():
+            raise ValueError(NAN_OUTPUT)
+
+    def _has_diverged(self) -> bool:
+        return not all(parameter.isfinite().all() for parameter in self.network.parameters())
 
     @cached_property
     def _some_parameter(self) -> Tensor:
@@ -239,6 +324,12 @@ def require_legal_action(mask: Mask | None, gate: Gate | None, observation: Any)
     """Raise if the agent must decide on this observation, and has no action to choose."""
     if mask and needs_decision(gate, observation):
         mask.require_legal_action(observation)
+
+
+def _is_sound(floats: list[Tensor], ranges: list[Range], observation: Any, batch_axes: int) -> bool:
+    """Return whether the floats are finite and the indices in range, with one wait for a GPU."""
+    misses = (is_outside(x, observation, batch_axes, has_padding=True) for x in ranges)
+    return all_finite([*floats, *(torch.where(flags, torch.nan, 0.0) for flags in misses)])
 
 
 def _require_gate_is_the_actors(gate: Gate, network: Network) -> None:

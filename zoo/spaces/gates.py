@@ -1,5 +1,6 @@
 """When a step needs a decision, and what is done when it needs none."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral, Real
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..suggestions import suggest
 from .parts import Part, Space, parts_of
+from .presence import RowFlags, flags_from_pad
 
 GateSpec = Mapping[str, Any] | Callable[[Any], Any]
 
@@ -20,6 +22,9 @@ FILTER_ADVICE = (
 )
 _EXAMPLE = "as in: lambda obs: obs[:, 0] > 0.9 for a vector, or obs[KEY][:, 0] > 0.9 for a Dict"
 _KEYS = ("key", "index", "above")
+# From here on, float32 lacks some whole numbers.
+_FLOAT32_LIMIT = 2**24
+_INT64 = np.iinfo(np.int64)
 
 
 def require_gate_form(spec: Any) -> None:
@@ -36,12 +41,17 @@ def require_gate_form(spec: Any) -> None:
                 f"The gate has an unknown key {key!r}. {suggest(key, _KEYS)} For any other "
                 "condition, give a function."
             )
-    if not isinstance(spec.get("above"), Real) or np.isnan(spec["above"]):
+    if not isinstance(spec.get("above"), Real) or math.isnan(spec["above"]):
         raise ValueError(f"The gate needs a number as 'above', not {spec.get('above')!r}.")
 
 
 class Gate:
     """Either the user's `function`, or a threshold on some elements of one `part`."""
+
+    present: RowFlags | None = None
+    """Where the part is a list or a table, only the rows that exist can open the gate."""
+    reads_float64 = False
+    """Whether it sits before RLlib, which rounds every float to float32."""
 
     def __init__(self, spec: GateSpec, space: Space, hidden: Sequence[str] = ()) -> None:
         require_gate_form(spec)
@@ -54,6 +64,7 @@ class Gate:
             self.part = _find_part(space, spec.get("key"))
             self.above = float(spec["above"])
             self.elements = _find_elements(self.part, spec.get("index"))
+            self.present = flags_from_pad(self.part, parts_of(space))
 
     def call(self, observations: Any) -> Any:
         """The function's result for a batch, less the entries that only the critic may see."""
@@ -78,7 +89,54 @@ class Gate:
         """The places in a categorical part's one-hot vector whose value opens the gate."""
         owners, values = self.part.one_hot_slots
         is_watched = (self.elements.start <= owners) & (owners < self.elements.stop)
-        return is_watched & (values.astype(np.float32) > self.above)
+        return is_watched & (values > self.above_as_integer)
+
+    @cached_property
+    def above_as_integer(self) -> int:
+        """The int64 that a whole number must exceed, which unlike a float is exact."""
+        assert isinstance(self.spec, Mapping)
+        return math.floor(min(max(self.spec["above"], _INT64.min), _INT64.max))
+
+    @cached_property
+    def above_as_float32(self) -> float:
+        """The number that a float32 must exceed."""
+        if not self._is_large:
+            return self.above  # It is rounded as the values are, so 0.1 is not above 0.1.
+        with np.errstate(over="ignore"):
+            nearest = np.float32(self.above)
+        return float(np.nextafter(nearest, -np.inf) if float(nearest) > self.above else nearest)
+
+    @cached_property
+    def reads_integers(self) -> bool:
+        """Whether the threshold is on an entry that is declared to hold whole numbers."""
+        return not np.issubdtype(self.part.space.dtype, np.floating)
+
+    @property
+    def _is_large(self) -> bool:
+        return _FLOAT32_LIMIT <= abs(self.above) < math.inf
+
+    def require_exact_threshold(self) -> None:
+        """Refuse a threshold that RLlib's rounding of float64 would move by a whole unit."""
+        if self.function is None and self.part.space.dtype == np.float64 and self._is_large:
+            self._refuse_rounding(
+                "RLlib rounds float64 to float32",
+                "Declare the entry as int64, or subtract a constant from it in the environment.",
+            )
+
+    def require_exact_on_floats(self) -> None:
+        """Refuse a large threshold on whole numbers that have arrived as floats."""
+        if self.reads_integers and self._is_large:
+            self._refuse_rounding(
+                "the entry reaches the model as float32",
+                "Have the environment give integers. On the old stack, set the model with "
+                "zoo.configure(config, name), which switches off RLlib's preprocessor.",
+            )
+
+    def _refuse_rounding(self, cause: str, advice: str) -> None:
+        raise ValueError(
+            f"The gate cannot open exactly above {self.above:,} in {self.part.name!r}: {cause}, "
+            f"which cannot tell whole numbers beyond {_FLOAT32_LIMIT:,} apart. {advice}"
+        )
 
     def require_one_flag_a_row(self, shape: list[Any], is_boolean: bool, rows: Any) -> None:
         if len(shape) != 1 or not is_boolean or (None not in (rows, *shape) and shape != [rows]):

@@ -48,15 +48,20 @@ class Mask:
         """Whether the observation's part at this path belongs to the mask."""
         return path[: len(self.path)] == self.path
 
+    def flags(self, observation: Any) -> NDArray[np.bool_]:
+        """Return whether one observation allows each logit of the discrete choices."""
+        flags = np.concatenate([np.ravel(part.pick(observation)) for part in self.parts]) != 0
+        return flags if self.places is None else flags[self.places]
+
     def require_legal_action(self, observation: Any) -> None:
         """Raise unless one observation, on which the agent must act, leaves it an action."""
         if self._is_one_choice and np.count_nonzero(self.parts[0].pick(observation)):
             return
-        flags = np.concatenate([np.ravel(part.pick(observation)) for part in self.parts])
+        flags = self.flags(observation)
         if self.places is None:
             has_action = np.logical_or.reduceat(flags, self._choice_starts)
         else:
-            tables = legal_tables(flags[self.places] != 0, self._actions).values()
+            tables = legal_tables(flags, self._actions).values()
             has_action = np.array([all(table.any() for table in tables)])
         if not has_action.all():
             where = f" for action component {has_action.argmin()}" if len(has_action) > 1 else ""

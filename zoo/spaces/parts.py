@@ -110,6 +110,16 @@ class Part:
         return self.counts.cumsum() - self.counts
 
     @cached_property
+    def lasts(self) -> NDArray[np.int64]:
+        """The highest value of each component. Empty unless the part is categorical."""
+        return self.starts + self.counts - 1
+
+    @cached_property
+    def shifts(self) -> NDArray[np.int64]:
+        """What to add to each component's value to get its place in the one-hot vector."""
+        return self.offsets - self.starts
+
+    @cached_property
     def one_hot_slots(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """For each place in the one-hot vector: its component, and the value that it stands for."""
         owners = np.repeat(np.arange(self.raw_size), self.counts)

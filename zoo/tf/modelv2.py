@@ -44,6 +44,7 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
     def forward(
         self, input_dict: Mapping[str, Any], state: list[Any], seq_lens: Any
     ) -> tuple[Any, list[Any]]:
+        from .bad_numbers import without_nan
         from .tensors import finish, finish_gated
 
         observation = self._observation(input_dict)
@@ -51,9 +52,10 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         state = [tf.convert_to_tensor(tensor) for tensor in self._as_list(self._by_tower(state))]
         if self.wiring.gate:
             logits, self._last.result = self.base_model([*x, decides])
+            logits = without_nan(logits, self.variables())
             return finish_gated(self.wiring, logits, observation, decides), []
         logits, self._last.result, *next_state = self.base_model([*x, *state])
-        return finish(self.wiring, logits, observation), next_state
+        return finish(self.wiring, without_nan(logits, self.variables()), observation), next_state
 
     def require_trainable(self, batch: Mapping[str, Any]) -> list[Any]:
         """A graph has to run the tensors that this returns."""
@@ -98,10 +100,10 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         self, observation: Any, batch: Mapping[str, Any], roles: list[str], returns: Any = ()
     ) -> tuple[list[Any], Any]:
         """The network's inputs, and under a gate whether each row decides."""
-        from .bad_numbers import screened
+        from .bad_numbers import screened, valid
         from .tensors import read, read_gate
 
-        x = read(self.wiring, observation, self._previous(batch))
+        x = valid(self.wiring, read(self.wiring, observation, self._previous(batch)), observation)
         decides = read_gate(self.wiring.gate, observation) if self.wiring.gate else None
         return screened(self.wiring, x, decides, roles, returns), decides
 

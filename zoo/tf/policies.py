@@ -26,7 +26,7 @@ def _with_own_errors(name: str) -> Callable[..., Any]:
         try:
             return getattr(super(Mended, self), name)(*args, **kwargs)
         except tf1.errors.InvalidArgumentError as error:
-            if found := re.search(r"^ValueError: (.*NaN.*)", error.message, re.MULTILINE):
+            if found := re.search(r"^ValueError: (.*)", error.message, re.MULTILINE):
                 raise ValueError(found[1]) from None
             raise
 

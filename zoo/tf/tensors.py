@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..core.wiring import Wiring
@@ -20,17 +21,37 @@ def read(wiring: Wiring, observation: Any, previous: Mapping[str, Any]) -> list[
 def read_gate(gate: Gate, observation: Any) -> tf.Tensor:
     """Whether each row needs a decision."""
     if gate.function is None:
-        values = tf.reshape(_encode(gate.part, observation), [-1, gate.part.size])
-        if gate.part.is_categorical:
-            decides = tf.reduce_any((values > 0) & gate.opening_slots, axis=1)
-        else:
-            decides = tf.reduce_any(values[:, gate.elements] > gate.above, axis=1)
+        decides = _compare(gate, observation)
     else:
         rows = tf.nest.map_structure(_in_single_precision, observation)
         decides = tf.convert_to_tensor(gate.call(rows))
         count = tf.nest.flatten(rows)[0].shape.as_list()[0]
         gate.require_one_flag_a_row(decides.shape.as_list(), decides.dtype == tf.bool, count)
     return decides | gate.is_held_open
+
+
+def _compare(gate: Gate, observation: Any) -> tf.Tensor:
+    part, columns = gate.part, np.arange(gate.part.raw_size)[gate.elements]
+    values = tf.convert_to_tensor(part.pick(observation))
+    if part.is_categorical:
+        opens = (_encode(part, observation) > 0) & gate.opening_slots
+        columns = part.one_hot_slots[0]
+    else:
+        part.is_encoded(values.shape.as_list(), 1, values.dtype.is_floating)  # Checks the shape.
+        opens = _is_above(gate, tf.reshape(values, [-1, part.size])[:, gate.elements])
+    if gate.present:
+        flags = tf.reshape(_encode(gate.present.part, observation), [-1, gate.present.part.size])
+        opens &= tf.gather(flags, gate.present.places.ravel()[columns], axis=1) > 0.5
+    return tf.reduce_any(opens, axis=1)
+
+
+def _is_above(gate: Gate, values: tf.Tensor) -> tf.Tensor:
+    if gate.reads_integers and not values.dtype.is_floating:
+        whole = tf.cast(values, tf.int64)
+        opens = whole > gate.above_as_integer
+        return opens | (whole < 0) if values.dtype == tf.uint64 else opens
+    gate.require_exact_on_floats()
+    return tf.cast(values, tf.float32) > gate.above_as_float32
 
 
 def finish_gated(wiring: Wiring, logits: tf.Tensor, observation: Any, decides: Any) -> tf.Tensor:
@@ -60,7 +81,7 @@ def finish(wiring: Wiring, logits: tf.Tensor, observation: Any) -> tf.Tensor:
 
 
 def _lifted(logits: tf.Tensor, illegal: tf.Tensor) -> tf.Tensor:
-    logits = tf.where(illegal | tf.math.is_nan(logits), -HIGHEST_LOGIT, logits)
+    logits = tf.where(illegal, -HIGHEST_LOGIT, logits)
     logits = tf.clip_by_value(logits, -HIGHEST_LOGIT, HIGHEST_LOGIT)
     best = tf.stop_gradient(tf.reduce_max(logits, axis=1, keepdims=True))
     return tf.maximum(tf.where(best < SUNKEN_LOGIT, logits - best, logits), LOWEST_LOGIT)

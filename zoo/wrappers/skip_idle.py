@@ -5,8 +5,10 @@ from typing import Any, SupportsFloat
 
 import gymnasium
 import numpy as np
+import tree
 from gymnasium.utils import RecordConstructorArgs
 
+from ..core.bad_numbers import Screen
 from ..core.gates import needs_decision
 from ..spaces.gates import Gate, GateSpec, idle_action_in
 from ..spaces.parts import Part, nest, parts_of
@@ -36,6 +38,7 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         if not 0 <= gamma <= 1:
             raise ValueError(f"gamma must be between 0 and 1, not {gamma!r}.")
         self._gate = Gate(gate, env.observation_space)
+        self._gate.reads_float64 = True
         self._idle_action = idle_action_in(env.action_space, idle_action)
         self._gamma = gamma
 
@@ -68,10 +71,23 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def _parts(self) -> list[Part]:
         return parts_of(self.env.observation_space)
 
+    @cached_property
+    def _float_parts(self) -> list[Part]:
+        """Those that the gate may read, and that can hold NaN."""
+        read = self._parts if self._gate.function else [self._gate.part]
+        boxes = [part for part in read if isinstance(part.space, gymnasium.spaces.Box)]
+        return [part for part in boxes if np.issubdtype(part.space.dtype, np.floating)]
+
     def _needs_decision(self, observation: Any) -> bool:
         """A Box may come as a list, which is no batch."""
         pairs = [(part.raw_shape, part.pick(observation)) for part in self._parts]
         if any(shape and isinstance(value, list) for shape, value in pairs):
             arrays = (np.asarray(value) if shape else value for shape, value in pairs)
             observation = nest(self.env.observation_space, arrays)
-        return needs_decision(self._gate, observation)
+        if needs_decision(self._gate, observation):
+            return True
+        # No model sees this step, so nothing else would find the NaN that kept the gate shut.
+        if any(np.isnan(part.pick(observation)).any() for part in self._float_parts):
+            batch = tree.map_structure(lambda leaf: np.array([leaf]), observation)
+            Screen(self._gate).require_sure_gate(batch, batch_axes=1)
+        return False

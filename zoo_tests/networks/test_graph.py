@@ -3,12 +3,24 @@
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import (
+    Box,
+    Dict,
+    Discrete,
+    Graph,
+    GraphInstance,
+    MultiDiscrete,
+    Sequence,
+    Tuple,
+)
+from ray.rllib.utils.spaces.repeated import Repeated
 
 import zoo
+from zoo.wrappers import Pad
 from zoo_tests.cases import flags, floats
 from zoo_tests.helpers import assert_close
-from zoo_tests.structures import KINDS, batch_of, edge_list, matrix, run, shaken
+from zoo_tests.structures import KINDS, batch_of, edge_list, matrix, run, shaken, stack
+from zoo_tests.wrappers.test_pad import Drawn
 
 
 def test_the_order_of_nodes_and_edges_does_not_matter():
@@ -89,3 +101,81 @@ def test_flags_that_are_called_masks_are_not_taken_for_the_actions(caplog):
     space = Dict(nodes=floats(5, 3), node_mask=flags(5), **edges)
     zoo.build("zoo_graph", space, Discrete(5), points_to="nodes")
     assert not caplog.text
+
+
+PAIR = Box(0, 4, (2,), np.int64)
+LISTED = {
+    "nodes": [[0.1, 0.9], [-0.5, 0.2], [0.7, -0.3]],
+    "edges": [[0, 1], [2, 1], [2, 0]],
+    "lengths": [[0.3], [-0.8], [0.5]],
+}
+
+
+def from_lists(edges, lengths=None, /, **options):
+    entries = {"nodes": Repeated(floats(2), 5), "edges": edges}
+    env = Pad(Drawn(Dict(entries | ({"lengths": lengths} if lengths else {}))), rows=6)
+    options |= {"points_to": "nodes"}
+    return env, shaken("zoo_graph", env.observation_space, Discrete(5), options)
+
+
+def logits_as_a_graph(module, lengths):
+    """Those of the same weights on gymnasium's own form of the graph."""
+    env = Pad(Drawn(Graph(floats(2), floats(1) if lengths else None)), rows=5, edges=6)
+    other = shaken("zoo_graph", env.observation_space, Discrete(5), {"points_to": "observation"})
+    for ours, theirs in zip(module.parameters(), other.parameters(), strict=True):
+        theirs.detach().copy_(ours)
+    graph = GraphInstance(np.array(LISTED["nodes"]), lengths, np.array(LISTED["edges"]))
+    return run(other, stack([env.observation(graph)]))
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        Repeated(PAIR, 6),
+        Sequence(PAIR),
+        Sequence(MultiDiscrete([5, 5])),
+        Sequence(Tuple([Discrete(5), Discrete(5)])),
+    ],
+    ids=["repeated", "sequence", "multi-discrete", "tuple"],
+)
+def test_nodes_and_edges_as_two_lists(edges):
+    env, module = from_lists(edges)
+    seen = stack([env.observation(LISTED)])
+    assert_close(run(module, seen), logits_as_a_graph(module, None))
+
+
+def test_edge_features_as_a_third_list():
+    env, module = from_lists(
+        Sequence(PAIR), Sequence(floats(1)), edge_links="edges", edges="lengths"
+    )
+    seen = stack([env.observation(LISTED)])
+    seen["edges"]["rows"][:, 3:], seen["lengths"]["rows"][:, 3:] = 1, torch.nan
+    assert_close(run(module, seen), logits_as_a_graph(module, LISTED["lengths"]))
+    with pytest.raises(ValueError, match="'edges' lists 3 links, but 'lengths' has 1 rows"):
+        zoo.load(module).act(LISTED | {"lengths": [[0.3]]})
+
+
+def test_edge_features_beside_the_links_in_one_list():
+    options = {"edge_links": "edges/rows/link", "edges": "edges/rows/length"}
+    env, module = from_lists(Sequence(Dict(link=PAIR, length=floats(1))), **options)
+    pairs = zip(LISTED["edges"], LISTED["lengths"], strict=True)
+    edges = [{"link": link, "length": length} for link, length in pairs]
+    seen = stack([env.observation(LISTED | {"edges": edges})])
+    assert_close(run(module, seen), logits_as_a_graph(module, LISTED["lengths"]))
+
+
+@pytest.mark.parametrize("in_a_batch", [False, True])
+def test_a_listed_link_past_the_last_node(in_a_batch):
+    agent, seen = zoo.load(from_lists(Sequence(PAIR))[1]), LISTED | {"edges": [[0, 1], [3, 1]]}
+    with pytest.raises(ValueError, match="'nodes' has 3 nodes, but a link in 'edges' names node 3"):
+        agent.act([LISTED, seen] if in_a_batch else seen)
+
+
+@pytest.mark.parametrize("links", [Box(-1, 2, (2, 2), np.int64), Box(-np.inf, np.inf, (2, 2))])
+def test_a_link_that_names_no_node(links):
+    space = Dict(nodes=floats(3, 2), edge_links=links)
+    agent = zoo.load(shaken("zoo_graph", space, Discrete(3), {}))
+    seen = {"nodes": LISTED["nodes"], "edge_links": [[0, 2], [-1, -1]]}
+    assert agent.act(seen) in Discrete(3)
+    with pytest.raises(ValueError, match=r"'edge_links' holds a link to none of the 3 nodes: 3"):
+        agent.act(seen | {"edge_links": [[1, 3], [-1, -1]]})
