@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.compiler import is_exporting
 
-from ..spaces.actions import ILLEGAL_LOGIT, LOG_STD_LIMIT, ActionLayout
+from ..spaces.actions import (
+    ILLEGAL_LOGIT,
+    LOG_STD_LIMIT,
+    ActionLayout,
+    has_unscaled_bounds,
+    is_scaled,
+)
 from ..spaces.masks import Mask, find_mask
 from ..spaces.parts import Space, nest
 from .beta import Bounds
@@ -33,7 +39,7 @@ class Actions(ActionLayout):
         actions = cls(space, **options.action_settings())
         actions.mask = find_mask(observation_space, options.mask_key, actions)
         actions.bounds = {
-            index: Bounds(box, options.normalize_actions and _is_scaled(box))
+            index: Bounds(box, options.normalize_actions and is_scaled(box))
             for index, (factor, part) in enumerate(
                 zip(actions.factors, actions.owners, strict=True)
             )
@@ -78,7 +84,7 @@ class Actions(ActionLayout):
             if factor.is_choice:
                 row = np.where(np.arange(factor.width) == value, 0, ILLEGAL_LOGIT)
             else:
-                if normalize and _is_scaled(box):
+                if normalize and is_scaled(box):
                     width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
                     value = 2 * (value.astype(float) - box.low) / width - 1
                 spread = ILLEGAL_LOGIT if factor.is_beta else -LOG_STD_LIMIT
@@ -102,20 +108,18 @@ class Actions(ActionLayout):
         return nest(self.space, values)
 
 
-def _is_scaled(box: spaces.Box) -> bool:
-    return box.is_bounded() and box.dtype in (np.float32, np.float64)
-
-
 def _scaled(action: Tensor, space: Space, normalize: bool, clip: bool) -> Tensor:
     if not isinstance(space, spaces.Box):
         return action
     # A float64 space's bounds are no float32 numbers.
     precision = np.float32 if space.dtype in (np.float16, np.float32) else np.float64
     low, high = (torch.tensor(bound.astype(precision)) for bound in (space.low, space.high))
-    if normalize and _is_scaled(space):
+    if normalize and is_scaled(space):
         # The ends are set apart, since the width may be infinite, or be rounded.
         scaled = low + (action + 1) * (high - low) / 2
         action, clip = torch.where(action <= -1, low, torch.where(action >= 1, high, scaled)), True
     elif normalize and space.is_bounded() and np.issubdtype(space.dtype, np.integer):
         action = low + action
+    elif normalize and not clip:
+        clip = has_unscaled_bounds(space)
     return action.to(low.dtype).clamp(low, high) if clip else action

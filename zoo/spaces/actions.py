@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..suggestions import suggest
-from .parts import MOST_VALUES, Part, Space, parts_of, path_name
+from .parts import MOST_VALUES, Part, Space, parts_of, path_name, walk
 
 LOG_STD_LIMIT = 20.0
 
@@ -178,6 +178,22 @@ class ActionLayout:
                     f"{factor.width:,} outputs, and the limit is {LARGEST_TABLE:,} in all. Have "
                     "the environment ask for the two parts in two steps."
                 )
+
+
+def is_scaled(box: spaces.Box) -> bool:
+    """Whether RLlib's `normalize_actions` maps -1 to 1 onto this Box, and clips to it."""
+    return box.is_bounded() and box.dtype in (np.float32, np.float64)
+
+
+def has_unscaled_bounds(space: Space) -> bool:
+    """Whether `normalize_actions` would let a draw pass a bound, as in a Box from 0 to infinity."""
+    return any(
+        isinstance(box, spaces.Box)
+        and np.issubdtype(box.dtype, np.floating)
+        and (box.bounded_below | box.bounded_above).any()
+        and not is_scaled(box)
+        for _, box in walk(space)
+    )
 
 
 def _widths(part: Part) -> list[int]:
