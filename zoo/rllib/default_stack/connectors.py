@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import tree
+from ray.rllib.connectors import learner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch, MeanStdFilter
-from ray.rllib.connectors.learner import AddNextObservationsFromEpisodesToTrainBatch
 from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import MultiRLModule
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils import force_list
@@ -17,6 +18,7 @@ from ray.rllib.utils.spaces.space_utils import batch as stack
 from ray.rllib.utils.spaces.space_utils import get_dummy_batch_for_space
 
 from ...spaces import gates
+from ...spaces.errors import ZooError
 from ...spaces.masks import FILTER_ADVICE, mask_entries
 from ...spaces.parts import Space
 from ...spaces.previous import NEXT_PREV_REWARDS, PREV_ACTIONS, PREV_REWARDS
@@ -29,6 +31,9 @@ from ..common.versions import (
 )
 from . import filters
 from .base import BaseModule
+from .columns import batched_like, is_batched, locate_item
+
+Served = tuple[SingleAgentEpisode, BaseModule]
 
 # A config that is configured again has the mended one already.
 _FILTERS = (MeanStdFilter, filters.MeanStdFilter)
@@ -36,11 +41,20 @@ _MASK_BREAKERS = {
     **dict.fromkeys(_FILTERS, FILTER_ADVICE),
     FlattenObservations: "Remove it: zoo models read nested observations as they are.",
 }
+# After any of these, a batch is no longer a list of steps for each episode. A user's list has
+# them when it stands in for RLlib's whole pipeline.
+_BATCHING = (
+    learner.AddTimeDimToBatchAndZeroPad,
+    learner.AddStatesFromEpisodesToBatch,
+    learner.AgentToModuleMapping,
+    learner.BatchIndividualItems,
+    learner.NumpyToTensor,
+)
 
 
 @dataclass
 class EnvToModuleConnectors:
-    """Makes the user's env-to-module connectors, then ours."""
+    """Makes the user's env-to-module connectors, with ours before any that batches."""
 
     users: Callable[..., Any] | None
     mask_keys: Sequence[str | None]
@@ -62,7 +76,11 @@ class EnvToModuleConnectors:
                     )
         if self.has_gate and any(type(connector) in _FILTERS for connector in connectors):
             raise ValueError(f"MeanStdFilter would change the observation. {gates.FILTER_ADVICE}")
-        return [*filters.with_mended_filters(connectors), PrepareLiveStep()]
+        # A config that is configured again has ours already.
+        connectors = [c for c in connectors if not isinstance(c, PrepareLiveStep)]
+        connectors = filters.with_mended_filters(connectors)
+        place = _first(connectors, _BATCHING)
+        return [*connectors[:place], PrepareLiveStep(), *connectors[place:]]
 
     def _make_users(self, env: Any, spaces: Any, device: Any) -> Any:
         if self.users is None:
@@ -78,7 +96,7 @@ class EnvToModuleConnectors:
 
 @dataclass
 class LearnerConnectors:
-    """Makes the user's learner connectors, then ours."""
+    """Makes the user's learner connectors, with ours before any that batches."""
 
     users: Callable[..., Any] | None
     adds_next_observations: bool = False
@@ -86,26 +104,44 @@ class LearnerConnectors:
     def __call__(self, observation_space: Space, action_space: Space) -> list[ConnectorV2]:
         ours = [AddPreviousSteps()]
         if self.adds_next_observations:
-            ours.append(AddNextObservationsFromEpisodesToTrainBatch())
+            ours.append(learner.AddNextObservationsFromEpisodesToTrainBatch())
         if not pads_nested_columns():
             ours.append(UnbatchNestedColumns())
         if self.users is None:
             return ours
         connectors = force_list(self.users(observation_space, action_space))
-        return [NotePreviousSteps(), *connectors, *ours]
+        if _first(connectors, _BATCHING) == len(connectors):
+            return [NotePreviousSteps(), *connectors, *ours]
+        # RLlib's connector for the columns would supply the previous rewards, one step short.
+        end = _first(connectors, (learner.AddColumnsFromEpisodesToTrainBatch, *_BATCHING))
+        # A note is of a chunk that has had its extra step already.
+        extension = _first(connectors, (learner.AddOneTsToEpisodesAndTruncate,))
+        start = extension + 1 if extension < end else 0
+        before, between, after = connectors[:start], connectors[start:end], connectors[end:]
+        return [*before, NotePreviousSteps(), *between, *ours, *after]
+
+
+def _first(connectors: list[ConnectorV2], kinds: tuple[type, ...]) -> int:
+    """The index of the first connector of these kinds, or else the length of the list."""
+    return next((i for i, c in enumerate(connectors) if isinstance(c, kinds)), len(connectors))
 
 
 class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
-    """Checks that the agent has a legal action, and adds its previous action and reward."""
+    """Checks the observation that the model will read, and adds the previous action and reward."""
 
     def __call__(
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         ours = list(served(rl_module, episodes, acting_only=True))
-        for episode, module in ours:
-            live_observation(episode, module)
+        if Columns.OBS in batch:
+            _check_supplied(batch[Columns.OBS], ours)
+        else:
+            for episode, module in ours:
+                live_observation(episode, module)
         # Observations go in first: RLlib takes the first column to list every agent.
         batch = super().__call__(rl_module=rl_module, batch=batch, episodes=episodes, **kwargs)
+        if ours and is_batched(batch[Columns.OBS]):
+            return _batched_previous_steps(batch[Columns.OBS], ours) | batch
         supplied = set(batch)
         for episode, module in ours:
             for column in module.previous_columns.keys() - supplied:
@@ -114,16 +150,40 @@ class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
 
 
 def live_observation(episode: SingleAgentEpisode, module: BaseModule) -> Any:
-    """The latest one, checked. A terminal one loses its bad numbers, in the episode too."""
-    _require_lookback(episode, module)
+    """The episode's latest observation, checked. A terminal one loses its bad numbers."""
+    _prepare_episode(episode, module)
     observation = episode.get_observations(-1)
-    if wiring := wiring_of(module):
-        if episode.is_terminated:
-            observation = wiring.screen.terminal(observation)
-            episode.set_observations(at_indices=-1, new_data=observation)
-        elif not episode.is_truncated:
-            wiring.require_legal_action(observation)
+    if (wiring := wiring_of(module)) and not episode.is_done:
+        wiring.require_legal_action(observation)
     return observation
+
+
+def _prepare_episode(episode: SingleAgentEpisode, module: BaseModule) -> None:
+    _require_lookback(episode, module)
+    if episode.is_terminated and (wiring := wiring_of(module)):
+        cleaned = wiring.screen.terminal(episode.get_observations(-1))
+        episode.set_observations(at_indices=-1, new_data=cleaned)
+
+
+def _check_supplied(observations: Any, ours: list[Served]) -> None:
+    """As `live_observation`, where a connector has put the observations into the batch."""
+    for row, (episode, module) in enumerate(ours):
+        _prepare_episode(episode, module)
+        if wiring := wiring_of(module):
+            items, index = locate_item(observations, episode, row, module.is_stateful())
+            if episode.is_terminated:
+                items[index] = wiring.screen.terminal(items[index])
+            elif not episode.is_truncated:
+                wiring.require_legal_action(items[index])
+
+
+def _batched_previous_steps(observations: Any, ours: list[Served]) -> dict[str, Any]:
+    """For one agent's pipeline that batches by itself, where ours cannot come before that."""
+    module, found = ours[0][1], {}
+    for column in module.previous_columns:
+        steps = [previous_step(episode, column, module) for episode, _ in ours]
+        found[column] = batched_like(observations, steps, module.is_stateful())
+    return found
 
 
 def previous_step(episode: SingleAgentEpisode, column: str, module: BaseModule) -> Any:
@@ -182,9 +242,7 @@ def _previous_steps(episode: SingleAgentEpisode, module: BaseModule) -> dict[str
     return found
 
 
-def served(
-    rl_module: Any, episodes: list[Any], acting_only: bool
-) -> Iterator[tuple[SingleAgentEpisode, BaseModule]]:
+def served(rl_module: Any, episodes: list[Any], acting_only: bool) -> Iterator[Served]:
     """Each agent's episode that one of our modules serves, with that module."""
     for episode in ConnectorV2.single_agent_episode_iterator(episodes, acting_only):
         module = rl_module
@@ -197,7 +255,7 @@ def served(
 def _require_lookback(episode: SingleAgentEpisode, module: BaseModule) -> None:
     is_cut = episode.t_started > 0 and not episode.actions.lookback
     if is_cut and (module.previous_columns or module.is_stateful()):
-        raise ValueError(
+        raise ZooError(
             "An episode was cut at the end of a batch, and RLlib kept too little of it for the "
             "model's memory. Before zoo.configure, set config.env_runners(episode_lookback_horizon"
             "=...) above the most steps that an agent waits for its turn."
