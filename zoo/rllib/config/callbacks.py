@@ -45,17 +45,18 @@ def raise_learners_faults(*, algorithm: Any, **kwargs: Any) -> None:
     if algorithm.learner_group is None:
         policies = algorithm.env_runner.policy_map.cache.values()
         towers = [model for p in policies for model in getattr(p, "model_gpu_towers", [])]
-        faults = [*map(_take_fault, towers)]
+        faults = [*map(take_fault, towers)]
     else:
         results = algorithm.learner_group.foreach_learner(
-            lambda learner: [*map_models(learner.module, _take_fault).values()]
+            lambda learner: [*map_models(learner.module, take_fault).values()]
         )
         faults = [fault for result in results if result.ok for fault in result.get()]
     for fault in filter(None, faults):
         raise ValueError(fault)
 
 
-def _take_fault(model: Any) -> str | None:
+def take_fault(model: Any) -> str | None:
+    """The message of an error that the model has noted and not raised, which it then forgets."""
     if not isinstance(model, Adapter):
         return None
     fault, model.wiring.screen.fault = model.wiring.screen.fault, None

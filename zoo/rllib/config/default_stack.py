@@ -6,6 +6,8 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 from ray.rllib.utils import force_list
 
@@ -27,14 +29,24 @@ from ..common.versions import (
 from ..default_stack.base import holds_modelv2
 from ..default_stack.connectors import EnvToModuleConnectors, LearnerConnectors
 from ..default_stack.env_runner import ZooEnvRunner, ZooMultiAgentEnvRunner
+from ..default_stack.mended_runner import MendedRunner
 from ..policies.saved import Saved
-from . import given
+from . import given, unread
 from .callbacks import require_replayable, require_restored
 from .choice import Choice
 from .record import Record
+from .remote_errors import stop_on_zoo_errors
 
 # An agent's state has to outlast the end of a batch, for as many steps as it waits for its turn.
 _TURN_LOOKBACK = 32
+
+_DECIDE_SAMPLING = {
+    "policies",
+    "output",
+    "env_runner_cls",
+    "_env_to_module_connector",
+    "_rl_module_spec",
+}
 
 _SINGLE_AGENT_BUFFERS = ("EpisodeReplayBuffer", "PrioritizedEpisodeReplayBuffer")
 
@@ -55,50 +67,83 @@ def record_options(config: AlgorithmConfig, policy_id: str, saved: Saved) -> Non
 
 def install(config: AlgorithmConfig, record: Record) -> None:
     _clear_old_model(config, record)
-    given.warn_of_old_stack_settings(config)
+    unread.refuse_old_stack_settings(config, record)
+    _refuse_model_settings(config, record)
     _fit_replay_buffer(config)
-    spec = config._rl_module_spec
-    if list(record.choices) == [None] and not isinstance(spec, MultiRLModuleSpec):
-        record.set(config, "_rl_module_spec", _module_spec(config, spec, record.choices[None]))
-    else:
-        record.set(config, "_rl_module_spec", _multi_module_spec(config, record.by_policy(config)))
+    _fit_evaluation(config, record)
+    for name, value in _sampling_settings(config, record).items():
+        record.set(config, name, value)
+    if isinstance(config._rl_module_spec, MultiRLModuleSpec):
         record.keep(config, "policies")
-
-    if config.is_multi_agent and config.episode_lookback_horizon < _TURN_LOOKBACK:
-        record.set(config, "episode_lookback_horizon", _TURN_LOOKBACK)
-    if config.is_multi_agent:
-        if not config.env_runner_cls:
-            record.set(config, "env_runner_cls", ZooMultiAgentEnvRunner)
-    elif not (config.output or config.env_runner_cls):
-        record.set(config, "env_runner_cls", ZooEnvRunner)
+    if config.env_runner_cls is ZooEnvRunner:
         record.keep(config, "policies")
         record.keep(config, "output")
-        _let_evaluation_record(config, record)
-    elif not env_runners_get_model_config():
-        runner_class = config.env_runner_cls or OfflineSingleAgentEnvRunner
-        record.set(config, "env_runner_cls", with_mixin(runner_class, GivesModelConfig))
 
-    mask_keys = [choice.all_options.get("mask_key") for choice in record.choices.values()]
-    has_gate = any(choice.all_options.get("gate") for choice in record.choices.values())
-    connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys, has_gate)
-    record.set(config, "_env_to_module_connector", connectors)
     needs_next = any(choice.reads_next_observations for choice in record.choices.values())
     record.set(
         config, "_learner_connector", LearnerConnectors(config._learner_connector, needs_next)
     )
     on_loaded = [require_restored, *force_list(config.callbacks_on_checkpoint_loaded)]
     record.set(config, "callbacks_on_checkpoint_loaded", on_loaded)
+    on_init = [stop_on_zoo_errors, *force_list(config.callbacks_on_algorithm_init)]
     if algorithm_of(config) in ("DQN", "SAC") and not replays_nested_observations():
-        on_init = [require_replayable, *force_list(config.callbacks_on_algorithm_init)]
-        record.set(config, "callbacks_on_algorithm_init", on_init)
+        on_init.insert(0, require_replayable)
+    record.set(config, "callbacks_on_algorithm_init", on_init)
 
 
-def _let_evaluation_record(config: AlgorithmConfig, record: Record) -> None:
-    """Its env runners would else be the zoo's, which write no `output`."""
-    own = config.evaluation_config
-    if isinstance(own, dict) and own.get("output") and not own.get("env_runner_cls"):
-        recorder = with_mixin(OfflineSingleAgentEnvRunner, GivesModelConfig)
-        record.set(config, "evaluation_config", own | {"env_runner_cls": recorder})
+def _sampling_settings(config: AlgorithmConfig, record: Record) -> dict[str, Any]:
+    """What the env runners of this config need, by the name of the config's attribute."""
+    spec: Any = config._rl_module_spec
+    if list(record.choices) == [None] and not isinstance(spec, MultiRLModuleSpec):
+        spec = _module_spec(config, spec, record.choices[None])
+    else:
+        spec = _multi_module_spec(config, record.by_policy(config))
+    mask_keys = [choice.all_options.get("mask_key") for choice in record.choices.values()]
+    has_gate = any(choice.all_options.get("gate") for choice in record.choices.values())
+    connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys, has_gate)
+    settings = {
+        "_rl_module_spec": spec,
+        "env_runner_cls": _runner_class(config),
+        "_env_to_module_connector": connectors,
+    }
+    if config.is_multi_agent and config.episode_lookback_horizon < _TURN_LOOKBACK:
+        settings["episode_lookback_horizon"] = _TURN_LOOKBACK
+    return settings
+
+
+def _runner_class(config: AlgorithmConfig) -> type | None:
+    """Ours in place of the one that RLlib would choose, or else the user's with our mends."""
+    chosen = config.env_runner_cls
+    if chosen in (None, ZooEnvRunner, ZooMultiAgentEnvRunner):
+        if not config.output:
+            return ZooMultiAgentEnvRunner if config.is_multi_agent else ZooEnvRunner
+        if config.is_multi_agent:
+            return None  # RLlib then says that it cannot record several agents.
+        chosen = OfflineSingleAgentEnvRunner
+    if not (config.is_multi_agent or env_runners_get_model_config()):
+        chosen = with_mixin(chosen, GivesModelConfig)
+    if issubclass(chosen, SingleAgentEnvRunner | MultiAgentEnvRunner):
+        chosen = with_mixin(chosen, MendedRunner)
+    return chosen
+
+
+def _fit_evaluation(config: AlgorithmConfig, record: Record) -> None:
+    """Evaluation inherits training's settings, so it needs its own where it samples otherwise."""
+    overrides = config.evaluation_config
+    if not isinstance(overrides, dict):
+        return
+    changes = {**overrides.get("multiagent", {}), **overrides}
+    if changes.keys() & _DECIDE_SAMPLING:
+        evaluation = copy.copy(config)
+        vars(evaluation).update(changes)
+        record.set(config, "evaluation_config", overrides | _sampling_settings(evaluation, record))
+
+
+def _refuse_model_settings(config: AlgorithmConfig, record: Record) -> None:
+    choices = record.by_policy(config)
+    if len(choices) == len(config.policies):  # Else they may be for a model that is not ours.
+        for module_id, choice in choices.items():
+            unread.refuse_model_settings(config, choice, kept_settings(config, choice, module_id))
 
 
 def _clear_old_model(config: AlgorithmConfig, record: Record) -> None:

@@ -12,8 +12,6 @@ from .searches import WHERE_TO_SEARCH, searched
 
 logger = logging.getLogger(__name__)
 
-_OLD_STACK = "use the old stack, with config.api_stack(False, False)"
-
 
 def in_model(config: AlgorithmConfig) -> dict[str, Any]:
     """What the user set with `training(model=...)`."""
@@ -85,23 +83,3 @@ def warn_of_dropped(settings: Mapping[str, Any], owner: Any) -> None:
             getattr(owner, "__name__", owner),
             ", ".join(settings),
         )
-
-
-def warn_of_old_stack_settings(config: AlgorithmConfig) -> None:
-    """The default stack takes these, and does nothing with them."""
-    model = config.model | seen_by_the_model(config)
-    settings = {
-        "custom_action_dist": (model.get("custom_action_dist"), _OLD_STACK),
-        "observation_filter": (
-            config.observation_filter not in (None, "NoFilter"),
-            "write config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter()), "
-            "which clips at 10 unless you give it clip_by_value=np.inf",
-        ),
-        "clip_rewards": (
-            config.clip_rewards,
-            "wrap the environment in gymnasium.wrappers.ClipReward",
-        ),
-    }
-    for name, (is_set, advice) in settings.items():
-        if is_set:
-            logger.warning("The default stack ignores %s. To have it, %s.", name, advice)

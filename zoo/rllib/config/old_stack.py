@@ -11,7 +11,7 @@ from ray.rllib.policy.policy import PolicySpec
 from ..common.model_config import ASKS_FOR_SHARING, KEYWORD_NAMES, ZOO_OPTIONS
 from ..old_stack.catalog import DISTRIBUTION, model_class_for, model_class_of, tell_ray
 from ..policies.saved import Saved
-from . import given
+from . import given, unread
 from .choice import Choice
 from .guard import record_of
 from .old_stack_callbacks import Callbacks
@@ -35,6 +35,8 @@ def install(config: AlgorithmConfig, record: Record) -> None:
     shared, models = dict(config.model), {}
     for policy_id, choice in record.by_policy(config).items():
         own = given.own_model_settings(config, policy_id)
+        if len(record.by_policy(config)) == len(config.policies):  # Else they may be another's.
+            unread.refuse_model_settings(config, choice, own)
         if policy_id in record.choices or (ZOO_OPTIONS in own and "custom_model" not in own):
             models[policy_id] = _model_settings(config, shared | own, choice)
     if None in record.choices:
@@ -57,6 +59,12 @@ def install(config: AlgorithmConfig, record: Record) -> None:
     elif models:
         record.set(config, "policies", _policies_with(config, models))
     record.set(config, "callbacks_class", Callbacks.around(config.callbacks_class))
+    overrides = config.evaluation_config if isinstance(config.evaluation_config, dict) else {}
+    if keys := overrides.keys() & {"callbacks", "callbacks_class"}:
+        ours = {key: Callbacks.around(overrides[key]) for key in keys}
+        record.set(config, "evaluation_config", overrides | ours)
+    if type(config.clip_rewards) is int:  # RLlib passes over a limit that is no float.
+        record.set(config, "clip_rewards", float(config.clip_rewards))
 
 
 def _warn_of_others_inputs(config: AlgorithmConfig, record: Record) -> None:

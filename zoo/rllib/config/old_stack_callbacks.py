@@ -1,11 +1,13 @@
 """What `configure` adds to the old stack's callbacks."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from ...spaces.actions import ActionLayout
+from ...spaces.errors import ZooError
 from ...spaces.parts import observation_parts
 from ..old_stack.adapter import OldStackAdapter
 from ..old_stack.policy_setup import (
@@ -16,6 +18,7 @@ from ..old_stack.policy_setup import (
 )
 from ..policies.live import policies_of
 from .callbacks import raise_learners_faults
+from .remote_errors import stop_on_zoo_errors
 from .start_weights import LoadWeights
 
 
@@ -23,6 +26,7 @@ class Callbacks:
     """The old stack takes one callbacks class. This one does our part, then calls the user's."""
 
     users: ClassVar[Callable[[], Any]] = RLlibCallback
+    _has_sampled = False
 
     @classmethod
     def around(cls, users: Callable[[], Any]) -> type[Self]:
@@ -36,6 +40,7 @@ class Callbacks:
         return getattr(object.__getattribute__(self, "_users"), name)
 
     def on_algorithm_init(self, **kwargs: Any) -> None:
+        stop_on_zoo_errors(**kwargs)
         LoadWeights().on_algorithm_init(**kwargs)
         spare_needless_padding(kwargs["algorithm"])
         self._users.on_algorithm_init(**kwargs)
@@ -55,6 +60,9 @@ class Callbacks:
         self._users.on_checkpoint_loaded(algorithm=algorithm, **kwargs)
 
     def on_sub_environment_created(self, *, sub_environment: Any, **kwargs: Any) -> None:
+        # Under restart_failed_sub_environments, RLlib makes a new one while it handles the error.
+        if self._has_sampled and isinstance(error := sys.exception(), ZooError):
+            raise error
         self._users.on_sub_environment_created(sub_environment=sub_environment, **kwargs)
         # RLlib would trip over these spaces before it builds the model, and name no fix.
         if has_one_agent(sub_environment):
@@ -62,6 +70,7 @@ class Callbacks:
             ActionLayout(sub_environment.action_space)
 
     def on_episode_created(self, *, worker: Any, **kwargs: Any) -> None:
+        self._has_sampled = True
         mend_connectors(worker)
         self._users.on_episode_created(worker=worker, **kwargs)
 

@@ -11,21 +11,22 @@ from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
 
 from ..common.versions import GivesModelConfig, has_known_sampling_loop
 from .fused import fuse, rows_of
+from .mended_runner import MendedRunner
 from .metrics import SparingLogger
 
 
-class ZooMultiAgentEnvRunner(MultiAgentEnvRunner):
+class ZooMultiAgentEnvRunner(MendedRunner, MultiAgentEnvRunner):
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         self.metrics: Any = SparingLogger(self.metrics)
 
 
-class ZooEnvRunner(GivesModelConfig, SingleAgentEnvRunner):
+class ZooEnvRunner(MendedRunner, GivesModelConfig, SingleAgentEnvRunner):
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         if config.is_multi_agent or config.output:
             raise ValueError(
-                "This config became multi-agent, or got an `output`, after zoo.configure. Call "
-                "zoo.configure last on a new config, or set "
+                "This config, or its evaluation_config, became multi-agent or got an `output` "
+                "after zoo.configure. Call zoo.configure last on a new config, or set "
                 "config.env_runners(env_runner_cls=None)."
             )
         super().__init__(config=config, **kwargs)

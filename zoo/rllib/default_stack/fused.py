@@ -5,6 +5,7 @@ one agent they can work on the whole batch, which is much quicker and gives the 
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
 
+from ...spaces.actions import has_unscaled_bounds
 from .connectors import PrepareLiveStep, live_observation, previous_step
 from .filters import MeanStdFilter
+from .mended_runner import ClipActions
 from .module import ZooModule
 
 DEFAULT_TO_MODULE = [
@@ -40,16 +43,18 @@ def fuse(runner: Any) -> bool:
     """It fuses nothing if a connector of the user's might rely on what RLlib's own do."""
     to_module, to_env, config = runner._env_to_module, runner._module_to_env, runner.config
     kinds = [type(step) for step in to_module.connectors if type(step) is not MeanStdFilter]
+    to_env_kinds = [type(step) for step in to_env.connectors]
     if not (
-        isinstance(runner.module, ZooModule)
+        config.add_default_connectors_to_module_to_env_pipeline
+        and isinstance(runner.module, ZooModule)
         and kinds == [PrepareLiveStep, *DEFAULT_TO_MODULE]
-        and list(map(type, to_env.connectors)) == _DEFAULT_TO_ENV
+        and [kind for kind in to_env_kinds if kind is not ClipActions] == _DEFAULT_TO_ENV
     ):
         return False
     for kind in kinds:
         to_module.remove(kind)
     to_module.append(BatchForModule(device=runner._device))
-    for kind in _DEFAULT_TO_ENV:
+    for kind in to_env_kinds:
         to_env.remove(kind)
     to_env.append(ActionsForEnv(normalize=config.normalize_actions, clip=config.clip_actions))
     return True
@@ -104,10 +109,17 @@ class ActionsForEnv(module_to_env.GetActions):
 
         # A copy, since an environment may change its action in place.
         actions = _map(np.copy, batch[Columns.ACTIONS])
-        if rl_module.wiring.actions.gaussians and (self._normalize or self._clip):
-            fit = space_utils.unsquash_action if self._normalize else space_utils.clip_action
-            actions = fit(actions, space_utils.get_base_struct_from_space(self.input_action_space))
+        if rl_module.wiring.actions.gaussians:
+            spaces = space_utils.get_base_struct_from_space(self.input_action_space)
+            if self._normalize:
+                actions = space_utils.unsquash_action(actions, spaces)
+            if self._needs_clipping:
+                actions = space_utils.clip_action(actions, spaces)
         return batch | {Columns.ACTIONS_FOR_ENV: actions}
+
+    @cached_property
+    def _needs_clipping(self) -> bool:
+        return has_unscaled_bounds(self.input_action_space) if self._normalize else self._clip
 
 
 def rows_of(batch: Any, count: int) -> list[Any]:

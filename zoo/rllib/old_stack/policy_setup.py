@@ -4,12 +4,16 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from ray.rllib.connectors.action.clip import ClipActionsConnector
+from ray.rllib.connectors.action.normalize import NormalizeActionsConnector
 from ray.rllib.connectors.connector import ConnectorContext
 from ray.rllib.connectors.util import maybe_get_filters_for_syncing
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.utils.exploration import EpsilonGreedy, Random
 
 from ...spaces import gates
+from ...spaces.actions import has_unscaled_bounds
 from ...spaces.masks import FILTER_ADVICE
 from ...spaces.parts import IntegerPart
 from ..common.restoring import require_same_parameters
@@ -25,21 +29,36 @@ def prepare_policy(policy: Any) -> None:
         _refuse_harmful_filter(policy.config["observation_filter"], model)
         for optimizer in policy._optimizers if policy.framework == "torch" else []:
             optimizer.register_load_state_dict_pre_hook(require_same_parameters)
-        # RLlib calls this again for every policy when one is added.
-        if model.wiring.actions.mask and not policy.agent_connectors[RequireLegalAction]:
-            context = ConnectorContext.from_policy(policy)
-            mask, options = model.wiring.actions.mask, model.wiring.network.options
-            settings = mask.name, options.gate, options.action_settings()["depends_on"]
-            policy.agent_connectors.prepend(RequireLegalAction(context, *settings))
+        _refuse_random_exploration(policy, model)
+        _check_live_steps(policy, model)
 
 
 def mend_connectors(worker: Any) -> None:
-    """Again and again, since a restore puts the checkpoint's in their place, and tells no one."""
+    """Add our connectors where they are missing: a restore replaces them, and tells no one."""
     for policy_id, policy in list(worker.policy_map.cache.items()):
-        if policy.agent_connectors and not policy.agent_connectors[CopyStep]:
-            policy.agent_connectors.prepend(CopyStep(ConnectorContext.from_policy(policy)))
+        if policy.agent_connectors:
+            if isinstance(model := getattr(policy, "model", None), OldStackAdapter):
+                _check_live_steps(policy, model)
+            if not policy.agent_connectors[CopyStep]:
+                policy.agent_connectors.prepend(CopyStep(ConnectorContext.from_policy(policy)))
+            _clip_unscaled_actions(policy)
         # Else the workers would go on merging the filters that they had before.
         maybe_get_filters_for_syncing(worker, policy_id)
+
+
+def _check_live_steps(policy: Any, model: OldStackAdapter) -> None:
+    if not policy.agent_connectors[RequireLegalAction]:
+        policy.agent_connectors.prepend(RequireLegalAction(ConnectorContext.from_policy(policy)))
+    [connector] = policy.agent_connectors[RequireLegalAction]
+    connector.wiring = model.wiring
+
+
+def _clip_unscaled_actions(policy: Any) -> None:
+    pipeline = policy.action_connectors
+    is_unclipped = pipeline[NormalizeActionsConnector] and not pipeline[ClipActionsConnector]
+    if is_unclipped and has_unscaled_bounds(policy.action_space):
+        clipping = ClipActionsConnector(ConnectorContext.from_policy(policy))
+        pipeline.insert_after(NormalizeActionsConnector.__name__, clipping)
 
 
 def spare_needless_padding(algorithm: Any) -> None:
@@ -66,6 +85,20 @@ def _put_observations_last(policy: Any) -> None:
     for column in (SampleBatch.OBS, SampleBatch.NEXT_OBS):
         if column in policy.view_requirements:
             policy.view_requirements[column] = policy.view_requirements.pop(column)
+
+
+def _refuse_random_exploration(policy: Any, model: OldStackAdapter) -> None:
+    """These draw from the whole action space, whatever the logits forbid."""
+    exploration = getattr(policy.exploration, "sub_exploration", policy.exploration)
+    starts_random = getattr(exploration, "random_timesteps", 0) > 0
+    if not (starts_random or isinstance(exploration, EpsilonGreedy | Random)):
+        return
+    if model.wiring.actions.mask or model.wiring.gate or model.wiring.flagged_choices:
+        raise ValueError(
+            f"exploration_config={policy.config['exploration_config']} draws random actions, "
+            "among them those that a mask, a gate or an absent row rules out. Remove it, and "
+            "raise entropy_coeff to explore more."
+        )
 
 
 def _refuse_harmful_filter(name: str, model: OldStackAdapter) -> None:

@@ -17,7 +17,6 @@ from zoo.rllib.default_stack.fused import ActionsForEnv, BatchForModule
 from zoo_tests.cases import CASES, Case
 from zoo_tests.envs import Recorded
 from zoo_tests.helpers import base_config, noise_config, small, with_filter
-from zoo_tests.older_ray.installed import is_before
 from zoo_tests.runs import PREVIOUS, SCALED, config_for, two_players
 
 
@@ -100,11 +99,8 @@ def test_it_replaces_no_other_runner(tmp_path):
     configs = own, recording, two_players("new")
     own, recording, game = (zoo.configure(x, "zoo_fc").env_runner_cls for x in configs)
     assert game is ZooMultiAgentEnvRunner
-    if is_before("2.53"):  # They get a subclass, which hands the module its options.
-        assert issubclass(own, OwnRunner)
-        assert issubclass(recording, OfflineSingleAgentEnvRunner)
-    else:
-        assert (own, recording) == (OwnRunner, None)
+    assert issubclass(own, OwnRunner)
+    assert issubclass(recording, OfflineSingleAgentEnvRunner)
 
 
 def test_a_game_may_get_another_runner_and_other_policies_later():
