@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from zoo.weights.folders import replacing, whole
+from zoo.weights.folders import replacing, replacing_file, whole
 
 
 class Killed(BaseException):
@@ -28,6 +28,7 @@ def test_a_whole_one_is_left_wherever_the_writer_dies(tmp_path, monkeypatch):
         for second in range(14):
             folder = tmp_path / f"{first}-{second}"
             write(folder, "0")
+            (folder / "notes").write_text("mine")
             for text, calls in [("1", first), ("2", second)]:
                 before, allowed = read(folder), iter(range(calls))
                 with monkeypatch.context() as patch:
@@ -41,6 +42,7 @@ def test_a_whole_one_is_left_wherever_the_writer_dies(tmp_path, monkeypatch):
                         assert read(folder) == text
                 left.append((folder.exists(), read(folder)))
             write(folder, "3")
+            assert (folder / "notes").read_text() == "mine"
             assert [path.name for path in tmp_path.glob(f"{folder.name}.*")] == []
     assert {(True, "0"), (False, "1"), (True, "2")} <= set(left)
 
@@ -60,3 +62,33 @@ def test_a_full_disk_leaves_the_last_one_and_frees_its_space(tmp_path):
         (new / "a").symlink_to("/dev/full") or (new / "a").write_text("1")
     assert read(tmp_path / "checkpoint") == "0"
     assert [path.name for path in tmp_path.iterdir()] == ["checkpoint"]
+
+
+@pytest.mark.parametrize("is_set_aside", [False, True])
+def test_a_users_folders_beside_it_stay(tmp_path, is_set_aside):
+    theirs = [tmp_path / f"checkpoint.{suffix}" for suffix in ("old", "new", "partial")]
+    for folder in theirs:
+        write(folder, "mine")
+    if not is_set_aside:
+        write(tmp_path / "checkpoint", "0")
+    write(tmp_path / "checkpoint", "1")
+    assert read(tmp_path / "checkpoint") == "1"
+    assert [read(folder) for folder in theirs] == ["mine"] * 3
+
+
+def test_a_linked_checkpoint_stays_as_it_is(tmp_path):
+    write(tmp_path / "source", "0")
+    (tmp_path / "checkpoint").symlink_to("source")
+    for text in "12":
+        write(tmp_path / "checkpoint", text)
+    assert (read(tmp_path / "source"), read(tmp_path / "checkpoint")) == ("0", "2")
+
+
+def test_a_file_keeps_its_link_and_its_permissions(tmp_path):
+    file, link = tmp_path / "file", tmp_path / "link"
+    file.touch(0o600)
+    link.symlink_to(file)
+    with replacing_file(link) as partial:
+        partial.write_text("new")
+    assert (file.read_text(), file.stat().st_mode & 0o777) == ("new", 0o600)
+    assert sorted(tmp_path.iterdir()) == [file, link]

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 
 from ...registry import is_reserved, lookup, require_torch
+from ...weights.folders import replacing_file
 from ..ejecting import ejected_source
 from ..errors import UsageError, mistakes_as_usage_errors
 
@@ -18,11 +19,10 @@ def run(arguments: Namespace) -> int:
     with mistakes_as_usage_errors():
         require_torch(arguments.model, "write it in Keras yourself")
         source = ejected_source(lookup(arguments.model), arguments.model, name)
+        if file.exists() and not arguments.force:
+            raise UsageError(f"{file} exists. Give another name, or --force.")
         file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with file.open("w" if arguments.force else "x", encoding="utf-8") as stream:
-                stream.write(source)
-        except FileExistsError:
-            raise UsageError(f"{file} exists. Give another name, or --force.") from None
+        with replacing_file(file) as partial:
+            partial.write_text(source, encoding="utf-8")
     print(f"Wrote {file}, which registers {name!r}. After a change, run: zoo check {file} --env ID")
     return 0

@@ -4,7 +4,7 @@ import json
 import math
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from ...api.evaluate import is_random, played, players
 from ...api.load import load
 from ...core.quiet import errors_only
 from ...trained import find_trained, trained_policies
-from ...weights.folders import whole
+from ...weights.folders import replacing_file, whole
 from ...wrappers.games import kind_of
 from .. import environments, importing
 from ..errors import UsageError, mistakes_as_usage_errors
@@ -27,10 +27,15 @@ from ..training.folder import CHECKPOINT
 
 _MOST_FRAMES = 1000
 _FRAMES_A_SECOND = 30
+_GIF_COMMENT = b"Recorded by zoo eval"
 
 
 def run(arguments: Namespace) -> int:
     with mistakes_as_usage_errors():
+        if arguments.gif and arguments.gif.exists() and not _is_recording(arguments.gif):
+            raise UsageError(
+                f"{arguments.gif} exists, and is no recording of `zoo eval`. Give another --gif."
+            )
         source = arguments.source
         import_own_model(source, arguments.model)
         name, settings = _environment(arguments)
@@ -88,6 +93,13 @@ def _evaluate(
         return Evaluation._of([*episodes])
 
 
+def _is_recording(file: Path) -> bool:
+    if file.is_file():
+        with suppress(OSError), Image.open(file, formats=["GIF"]) as gif:
+            return gif.info.get("comment") == _GIF_COMMENT
+    return False
+
+
 def _record(
     name: str, settings: dict[str, Any], player_of: Callable[[Any], Any], arguments: Namespace
 ) -> None:
@@ -115,8 +127,9 @@ def _record(
     rate = getattr(env, "metadata", {}).get("render_fps") or _FRAMES_A_SECOND
     arguments.gif.parent.mkdir(parents=True, exist_ok=True)
     # Browsers slow down any frame that is shorter than 20 ms.
-    timing = {"duration": max(1000 / rate, 20), "loop": 0}
-    frames[0].save(arguments.gif, "GIF", save_all=True, append_images=frames[1:], **timing)
+    details = {"duration": max(1000 / rate, 20), "loop": 0, "comment": _GIF_COMMENT}
+    with replacing_file(arguments.gif) as partial:
+        frames[0].save(partial, "GIF", save_all=True, append_images=frames[1:], **details)
 
 
 def _as_json(result: Evaluation) -> dict[str, Any]:

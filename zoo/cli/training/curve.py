@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from ...weights.folders import replacing_file
+
 PICTURE = "learning_curve.png"
 TABLE = "learning_curve.csv"
 
@@ -18,15 +20,22 @@ class Curve:
 
     @classmethod
     def read(cls, file: Path) -> Self:
-        with file.open(newline="") as stream:
-            rows = list(csv.DictReader(stream))
-        columns = "mean_return", "evaluation_return"
-        return cls(*({int(x["steps"]): float(x[c]) for x in rows if x.get(c)} for c in columns))
+        try:
+            text = file.read_text()
+            if not (text.startswith("steps,mean_return") and text.endswith("\n")):
+                raise ValueError("its start or its end is missing")
+            rows = list(csv.DictReader(text.splitlines()))
+            columns = "mean_return", "evaluation_return"
+            return cls(*({int(x["steps"]): float(x[c]) for x in rows if x.get(c)} for c in columns))
+        except (ValueError, csv.Error) as error:
+            raise ValueError(
+                f"{file} is damaged ({error}). Copy it again, or delete it to go on without it."
+            ) from error
 
     def write(self, file: Path) -> None:
         columns = {"mean_return": self.training}
         columns |= {"evaluation_return": self.evaluation} if self.evaluation else {}
-        with file.open("w", newline="") as stream:
+        with replacing_file(file) as partial, partial.open("w", newline="") as stream:
             writer = csv.writer(stream, lineterminator="\n")
             writer.writerow(["steps", *columns])
             for steps in sorted(self.training | self.evaluation):
@@ -57,4 +66,5 @@ class Curve:
         axes.set(xlabel="environment steps", ylabel="mean episode return")
         axes.set_xlim(left=0)
         axes.grid(alpha=0.3)
-        figure.savefig(file, dpi=120)
+        with replacing_file(file) as partial:
+            figure.savefig(partial, dpi=120)

@@ -14,8 +14,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ...weights.folders import whole
+from ...weights.folders import replacing_file, whole
 from ..errors import UsageError
+from .curve import PICTURE, TABLE
 
 CHECKPOINT, BEST, LOG, RECORD = "checkpoint", "best", "train.log", "run.json"
 
@@ -40,7 +41,7 @@ def make_folder(arguments: Namespace) -> Path:
 def claimed(folder: Path) -> Iterator[None]:
     """The system lets go of the lock however the process ends."""
     try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
+        lock = FileLock(folder / ".zoo-lock").acquire(blocking=False)
     except Timeout:
         raise UsageError(f"Another run is writing to {folder}. Give another --out.") from None
     except OSError as error:
@@ -50,6 +51,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def require_unused(folder: Path) -> None:
+    """Refuse a folder in which a new run would overwrite something."""
     for name, advice in [
         (CHECKPOINT, f", or go on with it by --resume {folder}"),
         (BEST, f", and to start from it, --weights {folder / BEST}"),
@@ -58,15 +60,42 @@ def require_unused(folder: Path) -> None:
             raise UsageError(
                 f"{folder} holds an earlier run's checkpoint. Give another --out{advice}."
             )
+    # A run that failed before its first save has only a record and a log, and may be tried again.
+    try:
+        was_tried = bool(read_record(folder))
+    except UsageError:
+        was_tried = False
+    names = [TABLE, PICTURE] if was_tried else [RECORD, TABLE, PICTURE, LOG]
+    if taken := [name for name in names if (folder / name).is_file()]:
+        raise UsageError(
+            f"{folder} holds {', '.join(taken)}, which a run would write over. Give another --out."
+        )
+
+
+def require_resumable(folder: Path, keeps_best: bool) -> None:
+    """Refuse to overwrite what a user has put under a name that the run had not used yet."""
+    best = folder / BEST
+    for path, is_foreign in [
+        (folder / RECORD, not read_record(folder)),
+        (best, keeps_best and not (best / TABLE).exists()),
+    ]:
+        if is_foreign and path.exists():
+            raise UsageError(
+                f"{path} is not what `zoo train` wrote, and the run would write over it. Move it."
+            )
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    """Empty for a run of release 0.1.0."""
+    """The run's flags. A run of release 0.1.0 has none, nor has another program's run.json."""
     file = folder / RECORD
     try:
-        return json.loads(file.read_bytes()) if file.exists() else {}
+        record = json.loads(file.read_bytes()) if file.is_file() else {}
     except ValueError as error:
         raise UsageError(f"{file} is damaged ({error}). Mend it, or delete it.") from error
+    match record:
+        case {"versions": [{"rllib-zoo": _}, *_]}:
+            return record
+    return {}
 
 
 def write_record(folder: Path, record: dict[str, Any]) -> None:
@@ -74,9 +103,11 @@ def write_record(folder: Path, record: dict[str, Any]) -> None:
     record = record | {"versions": [*record.get("versions", [])]}
     if versions not in record["versions"]:
         record["versions"].append(versions)
-    partial = folder / f"{RECORD}.partial"
-    partial.write_text(json.dumps(record, indent=2, default=str) + "\n")
-    partial.replace(folder / RECORD)
+    try:
+        with replacing_file(folder / RECORD) as partial:
+            partial.write_text(json.dumps(record, indent=2, default=str) + "\n")
+    except OSError as error:
+        raise UsageError(f"Cannot write {folder / RECORD}: {error}") from error
 
 
 def _is_made(folder: Path) -> bool:

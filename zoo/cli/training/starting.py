@@ -1,5 +1,7 @@
 """Starts a new run, or goes on with an earlier one."""
 
+import json
+import math
 import signal
 from argparse import Namespace
 from collections.abc import Callable
@@ -12,6 +14,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from ...rllib.policies.checkpoints import read_config
 from ...rllib.policies.opening import open_policies
+from ...rllib.policies.pickles import unpickle
 from ...weights.folders import whole
 from .. import environments, importing, models
 from ..errors import UsageError, mistakes_as_usage_errors
@@ -27,6 +30,7 @@ from .folder import (
     claimed,
     make_folder,
     read_record,
+    require_resumable,
     require_unused,
     write_record,
 )
@@ -77,7 +81,9 @@ def resume(arguments: Namespace, terminal: Terminal) -> Run:
         record, checkpoint = read_record(folder), whole(folder / CHECKPOINT).resolve()
         with mistakes_as_usage_errors():
             config = _stored_config(checkpoint)
+            require_resumable(folder, keeps_best=bool(config.evaluation_interval))
             steps, curve = resuming.progress_in(checkpoint)
+            best = _best_score(whole(folder / BEST))
         arguments.steps = arguments.steps or record.get("steps") or 0
         if arguments.steps <= steps:
             raise UsageError(f"{folder} has {steps:,} steps. Give a higher total as --steps.")
@@ -86,9 +92,7 @@ def resume(arguments: Namespace, terminal: Terminal) -> Run:
             folder, record | {key: vars(arguments)[key] for key in ("steps", "save_every")}
         )
         title = _title(record) if "env" in record else folder.resolve().name
-        run = Run(folder, title, terminal, Stop(terminal), steps, curve, saved_steps=steps)
-        if (best := whole(folder / BEST)).is_dir():  # After a crash, it may be the later one.
-            run.best = max(resuming.progress_in(best)[1].evaluation.values(), default=run.best)
+        run = Run(folder, title, terminal, Stop(terminal), steps, curve, steps, best)
 
         def restored() -> Algorithm:
             algorithm = Algorithm.from_checkpoint(str(checkpoint))
@@ -105,6 +109,7 @@ def _stored_config(checkpoint: Path) -> AlgorithmConfig:
     import_own_model(checkpoint)
     for saved in open_policies(checkpoint).values():
         saved.as_module()
+    _require_undamaged(checkpoint)
     stored = read_config(checkpoint)
     name, settings = environments.of_config(stored)
     if name:
@@ -113,6 +118,28 @@ def _stored_config(checkpoint: Path) -> AlgorithmConfig:
     config = AlgorithmConfig()
     vars(config).update(stored)
     return config
+
+
+def _require_undamaged(checkpoint: Path) -> None:
+    """Name a damaged file among those that only a restore reads, as RLlib's error would not."""
+    for name in ("state.pkl", "algorithm_state.pkl", "class_and_ctor_args.pkl"):
+        for file in checkpoint.rglob(name):
+            unpickle(file)
+    for name in ("rllib_checkpoint.json", "metadata.json"):
+        for file in checkpoint.rglob(name):
+            try:
+                json.loads(file.read_bytes())
+            except ValueError as error:
+                raise UsageError(
+                    f"{file} is damaged ({error}). Copy the checkpoint again, or start a new run "
+                    f"with --weights {checkpoint}."
+                ) from error
+
+
+def _best_score(best: Path) -> float:
+    """The best checkpoint's evaluation. After a crash, the run's own curve may end before it."""
+    scores = resuming.progress_in(best)[1].evaluation.values() if best.is_dir() else []
+    return max(scores, default=-math.inf)
 
 
 def _train(
