@@ -1,8 +1,7 @@
 """Batches of tensors, nested like their space."""
 
-import logging
 from collections.abc import Callable, Collection, Mapping
-from functools import cache
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,8 @@ from ..spaces.padder import Padder
 from ..spaces.parts import Part, Path, Space, nest, parts_of, path_name
 from .arrays import as_numbers, cast, is_sequence
 
-logger = logging.getLogger(__name__)
-
 Arrays = dict[Path, NDArray[Any]]
 
-_warn_once = cache(logger.warning)
 _PASS_IT_ALONE = "Pass the observation alone: env.reset() returns it in a pair with the info."
 
 
@@ -136,34 +132,46 @@ class Reader:
         }
 
     def _either_way(self, value: Any, space: Space, path: Path) -> Arrays:
-        """For a Tuple. Where the shapes allow both ways, Python's tuples stand for the space's."""
-        is_tuple, holds_tuples = isinstance(value, tuple), isinstance(value[0], tuple)
-        ways: list[Callable[[], Arrays]] = [
-            lambda: self._by_entry(value, space, path, may_be_batch=True),
-            lambda: self._by_row(value, space, path),
-        ]
-        rows_first = not is_tuple and (holds_tuples or (isinstance(value, list) and not path))
-        readings, errors = [], []
-        for way in reversed(ways) if rows_first else ways:
-            try:
-                readings.append(way())
-            except _AmbiguityError:
-                raise
-            except ValueError as error:
-                errors.append(error)
-        if not readings:  # A list of arrays is likelier to be one observation than a batch.
-            raise errors[rows_first and not isinstance(value[0], tuple | list)]
-        if len(readings) == 1 or is_tuple != holds_tuples or _are_equal(*readings):
-            return readings[0]
-        doubt = (
+        """Read a Tuple's entries or a batch of its rows, and raise if the value may be either."""
+        is_tuple = isinstance(value, tuple)
+        # In the two documented forms, Python's tuples stand for the space's and for nothing else.
+        with suppress(ValueError):
+            if _is_nested_like(value, space):
+                return self._by_entry(value, space, path, may_be_batch=True)
+            if not is_tuple and all(isinstance(row, tuple) for row in value):
+                return self._by_row(value, space, path)
+        by_entry = _attempt(self._by_entry, value, space, path, True)
+        by_row = _attempt(self._by_row, value, space, path)
+        if isinstance(by_entry, ValueError):
+            if not isinstance(by_row, ValueError):
+                return by_row
+            # A list of arrays is likelier to be one observation than a batch.
+            holds_rows = isinstance(value[0], tuple) or (isinstance(value[0], list) and not path)
+            raise by_row if holds_rows and not is_tuple else by_entry
+        if isinstance(by_row, ValueError) or _are_equal(by_entry, by_row):
+            return by_entry
+        raise _AmbiguityError(
             f"The input {path_name(path)!r} is ambiguous: this {type(value).__name__} may hold "
             f"the entries of {space}, each as a batch, or whole observations. Pass a tuple of "
             "arrays for the first, or a list of tuples for the second."
         )
-        if not (isinstance(value, list | tuple) and type(value[0]) is type(value)):
-            raise _AmbiguityError(doubt)
-        _warn_once(f"{doubt} It is read as the {'second' if rows_first else 'first'}.")
-        return readings[0]
+
+
+def _attempt(read: Callable[..., Arrays], *arguments: Any) -> Arrays | ValueError:
+    """What it reads, or why the value cannot be read in this way."""
+    try:
+        return read(*arguments)
+    except _AmbiguityError:
+        raise
+    except ValueError as error:
+        return error
+
+
+def _is_nested_like(value: Any, space: Space) -> bool:
+    """Whether the value has a tuple wherever the space has a Tuple, and nowhere else."""
+    if not isinstance(space, spaces.Tuple):
+        return not isinstance(value, tuple)
+    return isinstance(value, tuple) and all(map(_is_nested_like, value, space.spaces))
 
 
 def _has_keys_of(value: Any, space: Any) -> bool:

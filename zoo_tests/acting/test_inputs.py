@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
-from ray.util import debug
 from torch import nn
 
 import zoo
@@ -45,14 +44,29 @@ def test_a_batch_of_tuples():
     assert_same(nested.act({"pair": two}), nested.act([{"pair": row} for row in two]))
 
 
-def test_a_square_batch_of_tuples_is_ambiguous(caplog):
+def test_a_square_batch_of_tuples_is_ambiguous():
     agent = agent_for(PAIR)
-    for given in ([np.array([A, C]), np.array([B, D])], np.array([[A, B], [C, D]])):
+    arrays = [np.array([A, C]), np.array([B, D])]
+    for given in (arrays, np.array(arrays), [[A, B], [C, D]], ((A, B), (C, D))):
         with pytest.raises(ValueError, match=r"ambiguous.*tuple of arrays.*list of tuples"):
             agent.act(given)
-    debug.reset_log_once("zoo_ambiguous_tuple")
-    assert_same(agent.act([[A, B], [C, D]]), agent.act([(A, B), (C, D)]))
-    assert "ambiguous" in caplog.text
+
+
+def test_two_discrete_pairs_are_never_read_as_columns():
+    pair, rows = Tuple([Discrete(5), Discrete(5)]), ((0, 1), (2, 3))
+    for space, given in [(pair, rows), (Dict(pair=pair), {"pair": rows})]:
+        with pytest.raises(ValueError, match="ambiguous"):
+            agent_for(space).act(given)
+    agent = agent_for(pair)
+    assert_same(agent.act(((0, 1), (1, 0))), agent.act([(0, 1), (1, 0)]))  # Both ways agree.
+
+
+def test_the_documented_batches_of_nested_tuples_are_never_ambiguous():
+    pair = Tuple([Discrete(9), Discrete(9)])
+    agent, rows = agent_for(Tuple([pair, pair])), [((0, 1), (2, 3)), ((4, 5), (6, 7))]
+    stacked = (np.array([0, 4]), np.array([1, 5])), (np.array([2, 6]), np.array([3, 7]))
+    for given in (rows, stacked):
+        assert_same(agent.act(given), np.array([agent.act(row) for row in rows]))
 
 
 @pytest.mark.parametrize(
