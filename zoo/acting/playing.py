@@ -1,10 +1,17 @@
 """Plays one episode of an environment or of a game."""
 
+import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Any, NamedTuple
 
-from ..wrappers.games import IN_TURNS, PARALLEL, kind_of
+from ..wrappers.games import IN_TURNS, PARALLEL, infos_of, kind_of
+from ..wrappers.turns import turns_in, waiting_agents
+from .random_player import RandomPlayer
+
+
+class RewardError(ValueError):
+    """A reward is not one number."""
 
 
 class Episode(NamedTuple):
@@ -22,19 +29,40 @@ class _Table:
         self.returns: dict[Any, float] = defaultdict(float)
         self._since_action: dict[Any, float] = {}
 
-    def ask(self, agent: Any, observation: Any) -> Any:
+    def ask(self, agent: Any, observation: Any, info: Any) -> Any:
         player = self._player_of(agent)
         if agent not in self._since_action:
             player.reset()
         reward, self._since_action[agent] = self._since_action.get(agent), 0.0
         self.returns[agent] += 0.0
+        if isinstance(player, RandomPlayer):
+            return player.act(observation, info)
         return player.act(observation, reward=reward, explore=self._explore)
 
     def pay(self, rewards: dict[Any, Any]) -> None:
-        for agent, reward in rewards.items():
-            self.returns[agent] += float(reward)
+        for agent, given in rewards.items():
+            reward = _as_number(given, agent)
+            self.returns[agent] += reward
             if agent in self._since_action:
-                self._since_action[agent] += float(reward)
+                self._since_action[agent] += reward
+
+
+def _as_number(reward: Any, agent: Any) -> float:
+    try:
+        return float(reward)
+    except (TypeError, ValueError, RuntimeError):
+        if agent is None and isinstance(reward, Sized) and not isinstance(reward, str):
+            raise RewardError(
+                f"This is an environment for several agents, or objectives: its reward is "
+                f"{_in_one_line(reward)}. Sum it with gymnasium.wrappers.TransformReward, or make "
+                "it a PettingZoo game or a MultiAgentEnv, and train with zoo.configure in Python."
+            ) from None
+        whose = "The reward" if agent is None else f"The reward of {agent!r}"
+        raise RewardError(f"{whose} must be one number, and is {_in_one_line(reward)}.") from None
+
+
+def _in_one_line(value: Any) -> str:
+    return textwrap.shorten(repr(value), 80)
 
 
 def play(
@@ -59,22 +87,28 @@ def play(
 
 
 def _alone(env: Any, table: _Table, seed: int) -> Iterator[bool]:
-    observation, _ = env.reset(seed=seed)
+    observation, info = env.reset(seed=seed)
     yield False
     while True:
-        observation, reward, terminated, truncated, _ = env.step(table.ask(None, observation))
+        action = table.ask(None, observation, info)
+        observation, reward, terminated, truncated, info = env.step(action)
         table.pay({None: reward})
         yield bool(terminated or truncated)
 
 
 def _at_once(env: Any, table: _Table, seed: int) -> Iterator[bool]:
-    observations, _ = env.reset(seed=seed)
+    observations, infos = env.reset(seed=seed)
     done: set[Any] = set()
-    is_parallel = kind_of(env) == PARALLEL
+    is_parallel, turns = kind_of(env) == PARALLEL, turns_in(env)
     yield False
     while True:
-        actions = {key: table.ask(key, x) for key, x in observations.items() if key not in done}
-        observations, rewards, terminated, truncated, _ = env.step(actions)
+        idle, infos = done | waiting_agents(turns), infos_of(env, infos)
+        actions = {
+            agent: table.ask(agent, observation, infos.get(agent))
+            for agent, observation in observations.items()
+            if agent not in idle
+        }
+        observations, rewards, terminated, truncated, infos = env.step(actions)
         table.pay(rewards)
         done = {key for flags in (terminated, truncated) for key, flag in flags.items() if flag}
         yield not env.agents if is_parallel else "__all__" in done
@@ -84,7 +118,8 @@ def _in_turns(env: Any, table: _Table, seed: int) -> Iterator[bool]:
     env.reset(seed=seed)
     yield False
     while True:
-        env.step(table.ask(env.agent_selection, env.observe(env.agent_selection)))
+        agent = env.agent_selection
+        env.step(table.ask(agent, env.observe(agent), env.infos.get(agent)))
         table.pay(env.rewards)
         while env.agents and any(env.last(observe=False)[2:4]):
             env.step(None)  # It takes a finished agent out of the game.

@@ -1,26 +1,34 @@
 """A player that takes any legal action, as a baseline or an opponent."""
 
 import copy
+from functools import reduce
+from operator import getitem
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..core.actions import Actions
 from ..core.options import Options
 from ..spaces.actions import ActionLayout
-from ..spaces.masks import find_dependences, mask_entries
+from ..spaces.masks import DEFAULT_MASK_KEY, find_dependences, mask_entries
 from ..spaces.padding import needs_padding
-from ..spaces.parts import Space, nest, walk
+from ..spaces.parts import Space, nest, parts_of, walk
+from ..wrappers.env_masks import MaskReader, choice_sizes
 from .agent import Agent
 from .batches import Reader, as_tensors
 
 
 class RandomPlayer:
+    """Keeps to the mask in the observation, or if there is none, to that in the info."""
+
     def __init__(self, observations: Space, actions: Space, like: Agent | None = None) -> None:
         """An agent knows more of what is legal: its mask_key, its padding, and the absent rows."""
         self.observation_space = like.observation_space if like else observations
         self.action_space = copy.deepcopy(actions)
         self._read = like._read if like else Reader(observations)
+        self._read_mask = MaskReader(actions)
+        self._mask_path = min(mask_entries(observations, None), key=len, default=None)
         self._wiring = like._actor.wiring if like else None
         self._actions = (
             self._wiring.actions if self._wiring else _masked(self.observation_space, actions)
@@ -29,11 +37,17 @@ class RandomPlayer:
     def reset(self) -> None:
         self.action_space.seed(int(torch.randint(2**31, ())))
 
-    def act(self, observation: Any, **_: Any) -> Any:
+    def act(self, observation: Any, info: Any = None) -> Any:
         anything, actions, wiring = self.action_space.sample(), self._actions, self._wiring
         if not (actions and (actions.mask or (wiring and wiring.flagged_choices))):
-            return anything
-        batch = as_tensors(self.observation_space, self._read(observation)[0])
+            if self._mask_path:
+                return self._within(reduce(getitem, self._mask_path, observation), anything)
+            return self._within((info or {}).get(DEFAULT_MASK_KEY), anything)
+        arrays = self._read(observation)[0]
+        if actions.mask:
+            single = nest(self.observation_space, (array[0] for array in arrays))
+            (wiring or actions.mask).require_legal_action(single)
+        batch = as_tensors(self.observation_space, arrays)
         present = wiring.present_actions(wiring.encode([], batch, {}, 1)) if wiring else {}
         even = actions.constrained(
             torch.zeros(1, actions.num_outputs), batch, present, lambda: None
@@ -47,6 +61,28 @@ class RandomPlayer:
         )
         return nest(self.action_space, values)
 
+    def _within(self, mask: Any, anything: Any) -> Any:
+        """The action `anything`, with each discrete choice drawn again from those in the mask."""
+        sizes = self._read_mask.sizes
+        if mask is None or not sizes:
+            return anything
+        rows = np.split(self._read_mask(mask), np.cumsum(sizes)[:-1])
+        if not all(row.any() for row in rows):
+            raise ValueError(
+                "The environment produced an empty mask: it allows no action, and the episode is "
+                "not over. Keep one action legal, such as a no-op, or end the episode on that step."
+            )
+        choices = (self.action_space.np_random.choice(np.flatnonzero(row)) for row in rows)
+        values = []
+        for part in parts_of(self.action_space):
+            if count := len(choice_sizes(part)):
+                drawn = np.fromiter(choices, np.int64, count)
+                drawn += part.starts if part.is_categorical else 0
+                values.append(drawn.astype(part.space.dtype).reshape(part.raw_shape)[()])
+            else:
+                values.append(part.pick(anything))
+        return nest(self.action_space, values)
+
 
 def _masked(observations: Space, actions: Space) -> Actions | None:
     """The actions as the mask alone describes them, if there is one."""
@@ -58,5 +94,9 @@ def _masked(observations: Space, actions: Space) -> Actions | None:
             "Random play reads a mask only in an observation of a fixed size, and this one has a "
             "list or a graph. Wrap the environment in zoo.wrappers.Pad."
         )
-    depends_on = find_dependences(masks[min(masks, key=len)], ActionLayout(actions))
+    try:
+        layout = ActionLayout(actions)
+    except ValueError:  # No model could act in this space, but random play can.
+        return None
+    depends_on = find_dependences(masks[min(masks, key=len)], layout)
     return Actions.of_model(actions, observations, Options(depends_on=depends_on))

@@ -19,7 +19,7 @@ from ..acting.playing import Episode, play
 from ..acting.random_player import RandomPlayer
 from ..core.randomness import random_state_kept
 from ..spaces.parts import Space, parts_of
-from ..wrappers.games import RLLIB, kind_of, spaces_by_agent
+from ..wrappers.games import RLLIB, action_space_of, kind_of, spaces_by_agent
 from .load import load
 
 logger = logging.getLogger(__name__)
@@ -154,6 +154,5 @@ def _agent(source: Any, agent: Any) -> Agent:
 def _spaces(env: Any, agent: Any) -> tuple[Space, Space]:
     if (kind := kind_of(env)) is None:
         return env.observation_space, env.action_space
-    if kind == RLLIB:
-        return env.unwrapped.get_observation_space(agent), env.unwrapped.get_action_space(agent)
-    return env.observation_space(agent), env.action_space(agent)
+    space_of = env.unwrapped.get_observation_space if kind == RLLIB else env.observation_space
+    return space_of(agent), action_space_of(env, agent)

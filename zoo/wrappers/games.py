@@ -1,6 +1,7 @@
 """Changes what the agents of a game observe, and leaves the game of the kind that it was."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any, Protocol
@@ -9,6 +10,7 @@ import gymnasium
 from gymnasium import spaces
 
 from ..spaces.parts import Space
+from .turns import turns_in, waiting_agents
 
 ByAgent = dict[Any, Any]
 
@@ -28,6 +30,15 @@ class View(Protocol):
     spaces: dict[Any, Space]
 
     def __call__(self, observations: ByAgent) -> ByAgent: ...
+
+
+class InfoView(ABC):
+    """A view that also reads the agents' infos. `idle` has those that need not act on this step."""
+
+    spaces: dict[Any, Space]
+
+    @abstractmethod
+    def __call__(self, observations: ByAgent, infos: ByAgent, idle: Collection[Any]) -> ByAgent: ...
 
 
 def kind_of(env: Any) -> str | None:
@@ -64,12 +75,24 @@ def spaces_by_agent(env: Any) -> dict[Any, Space]:
     return {agent: env.get_observation_space(agent) for agent in agents if agent in known}
 
 
-def with_view(env: Any, view: View) -> Any:
+def action_space_of(env: Any, agent: Any) -> Space:
+    return _bare(env).get_action_space(agent) if kind_of(env) == RLLIB else env.action_space(agent)
+
+
+def infos_of(env: Any, given: ByAgent) -> ByAgent:
+    """The infos that the game gave. RLlib's adapter loses those of an AEC game at a reset."""
+    if given:
+        return given
+    game = game_in(env)
+    return game.infos if kind_of(game) == IN_TURNS else given
+
+
+def with_view(env: Any, view: View | InfoView) -> Any:
     return _wrapper_class(kind_of(env))(env, view)
 
 
 class _Viewed:
-    def __init__(self, env: Any, view: View) -> None:
+    def __init__(self, env: Any, view: View | InfoView) -> None:
         self.env, self._view, self.observation_spaces = env, view, view.spaces
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -79,11 +102,19 @@ class _Viewed:
 class _AtOnce(_Viewed):
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         observations, infos = self.env.reset(seed=seed, options=options)
-        return self._view(observations), infos
+        return self._seen(observations, infos), infos
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ...]:
-        observations, *rest = self.env.step(actions)
-        return self._view(observations), *rest
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        seen = self._seen(observations, infos, terminated, truncated)
+        return seen, rewards, terminated, truncated, infos
+
+    def _seen(self, observations: ByAgent, infos: ByAgent, *ends: ByAgent) -> ByAgent:
+        if not isinstance(self._view, InfoView):
+            return self._view(observations)
+        done = {agent for flags in ends for agent, flag in flags.items() if flag}
+        idle = observations if "__all__" in done else done | waiting_agents(turns_in(self.env))
+        return self._view(observations, infos_of(self.env, infos), idle)
 
 
 class _PettingZoo(_Viewed):
@@ -97,20 +128,29 @@ class _Parallel(_PettingZoo, _AtOnce):
 
 class _InTurns(_PettingZoo):
     def observe(self, agent: Any) -> Any:
-        observation = self.env.observe(agent)
-        return None if observation is None else self._view({agent: observation})[agent]
+        game = self.env
+        if (observation := game.observe(agent)) is None:
+            return None
+        if not isinstance(self._view, InfoView):
+            return self._view({agent: observation})[agent]
+        is_done = game.terminations.get(agent, True) or game.truncations[agent]
+        idle = [agent] if is_done or agent != game.agent_selection else []
+        return self._view({agent: observation}, game.infos, idle)[agent]
 
 
 class _RLlib(_AtOnce):
     """It is its own `unwrapped`, since RLlib reads the spaces from there."""
 
-    def __init__(self, env: Any, view: View) -> None:
+    def __init__(self, env: Any, view: View | InfoView) -> None:
         super().__init__(env, view)
         game = env.unwrapped
         self.possible_agents, self._agent_ids = [*view.spaces], {*view.spaces}
         self.action_spaces = {agent: game.get_action_space(agent) for agent in view.spaces}
         self.action_space = game.action_space
-        self.metadata, self.render_mode = game.metadata, game.render_mode
+        # RLlib's adapters pass on neither of these, nor can they call a PettingZoo game's render().
+        inner = game_in(env)
+        self.metadata = getattr(inner, "metadata", game.metadata)
+        self.render_mode = getattr(inner, "render_mode", None)
         # The older attribute holds a space for each agent, or one that they share.
         older, first = game.observation_space, self.possible_agents[0]
         if isinstance(older, Mapping) and first in older.keys():  # noqa: SIM118
@@ -135,7 +175,8 @@ class _RLlib(_AtOnce):
         return self.env.unwrapped.agents
 
     def render(self) -> Any:
-        return self.env.render()
+        inner = game_in(self.env)
+        return self.env.render() if kind_of(inner) == RLLIB else inner.render()
 
     def close(self) -> None:
         self.env.close()

@@ -1,5 +1,7 @@
 """Puts an environment's action mask into its observation."""
 
+from collections.abc import Collection
+from functools import cached_property
 from typing import Any
 
 import gymnasium
@@ -7,31 +9,40 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
-from ..spaces.actions import ActionLayout
 from ..spaces.masks import DEFAULT_MASK_KEY
+from ..spaces.parts import Space, nest, parts_of
+from .env_masks import MaskReader
+from .games import ByAgent, InfoView, action_space_of, kind_of, spaces_by_agent, with_view
 from .skip_idle import Info, Step
 
 
-class MaskFromEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+class _AlsoForGames:
+    """A game must stay of its own kind. As a base, this leaves MaskFromEnv its own signature."""
+
+    def __new__(cls, env: Any = None, *arguments: Any, **keywords: Any) -> Any:
+        if cls is MaskFromEnv and kind_of(env):
+            return with_view(env, _MasksFromInfos(env, *arguments, **keywords))
+        return super().__new__(cls)
+
+
+class MaskFromEnv(_AlsoForGames, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Puts the mask from an `action_masks()` method, or else from `info[key]`, in the observation.
 
-    A Dict observation gains the entry "action_mask". Any other goes beside it, as "observation".
+    The mask may be flat, or in any form that the action space's `sample(mask)` takes. A Dict
+    observation gains the entry "action_mask". Any other goes beside it, as "observation".
+
+    A game of PettingZoo's or RLlib's keeps its kind, and has each agent's mask in that one's info.
     """
 
-    def __init__(self, env: gymnasium.Env[Any, Any], key: str = DEFAULT_MASK_KEY) -> None:
+    def __init__(self, env: Any, key: str = DEFAULT_MASK_KEY) -> None:
+        if kind_of(env):
+            raise TypeError(
+                "A subclass of MaskFromEnv serves one agent. For a game, call MaskFromEnv(game)."
+            )
         RecordConstructorArgs.__init__(self, key=key)
-        super().__init__(env)
+        gymnasium.Wrapper.__init__(self, env)
         self._key = key
-        self._size = sum(ActionLayout(env.action_space).choice_sizes)
-        if not self._size:
-            raise ValueError(f"Masks need discrete actions, and these are {env.action_space}.")
-        space = env.observation_space
-        self._is_dict = isinstance(space, spaces.Dict)
-        entries = dict(space.spaces) if isinstance(space, spaces.Dict) else {"observation": space}
-        if DEFAULT_MASK_KEY in entries:
-            raise ValueError("The observation has an action_mask already: leave out MaskFromEnv.")
-        entries[DEFAULT_MASK_KEY] = spaces.Box(0, 1, (self._size,), np.int8)
-        self.observation_space = spaces.Dict(sorted(entries.items()))
+        self.observation_space = self._masking.space
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -42,26 +53,83 @@ class MaskFromEnv(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         observation = self._with_mask(observation, info, terminated or truncated)
         return observation, reward, terminated, truncated, info
 
+    @cached_property
+    def _masking(self) -> "_Masking":
+        return _Masking(self.env.observation_space, self.env.action_space)
+
     def _with_mask(self, observation: Any, info: Info, is_over: bool) -> dict[str, Any]:
         if self.env.has_wrapper_attr("action_masks"):
             source = self.env.get_wrapper_attr("action_masks")
-            mask = source() if callable(source) else source
-        elif self._key in info or is_over:
-            mask = info.get(self._key, np.zeros(self._size))
-        else:
-            raise ValueError(
-                f"The environment has no action_masks() method, and its info has no "
-                f"{self._key!r}, only {list(info)}. Pass the right key=."
-            )
-        flags = (
-            np.hstack([np.ravel(x) for x in mask])
-            if isinstance(mask, list | tuple)
-            else np.ravel(mask)
+            return self._masking.add(observation, source() if callable(source) else source)
+        if self._key in info:
+            return self._masking.add(observation, info[self._key])
+        if is_over:
+            return self._masking.add_empty(observation)
+        raise ValueError(
+            f"The environment has no action_masks() method, and its info has no "
+            f"{self._key!r}, only {list(info)}. Pass the right key=."
         )
-        if flags.size != self._size or not np.isin(flags, (0, 1)).all():
-            raise ValueError(
-                f"The actions {self.action_space} need a mask of {self._size} flags, each 0 or 1. "
-                f"The environment gave {flags.size}: {flags}."
-            )
-        entries = observation if self._is_dict else {"observation": observation}
-        return {**entries, DEFAULT_MASK_KEY: flags.astype(np.int8)}
+
+
+class _Masking:
+    """Adds a mask to one agent's observations."""
+
+    def __init__(self, observations: Space, actions: Space) -> None:
+        self._read = MaskReader(actions)
+        if not self._read.size:
+            raise ValueError(f"Masks need discrete actions, and these are {actions}.")
+        self._is_dict = isinstance(observations, spaces.Dict)
+        entries = self._entries(observations)
+        if DEFAULT_MASK_KEY in entries:
+            raise ValueError("The observation has an action_mask already: leave out MaskFromEnv.")
+        self._mask_space = self._read.space()
+        self._ends = np.cumsum([part.raw_size for part in parts_of(self._mask_space)])[:-1]
+        self.space = spaces.Dict(sorted((entries | {DEFAULT_MASK_KEY: self._mask_space}).items()))
+
+    def add(self, observation: Any, mask: Any) -> dict[str, Any]:
+        return self._with_flags(observation, self._read(mask))
+
+    def add_empty(self, observation: Any) -> dict[str, Any]:
+        return self._with_flags(observation, np.zeros(self._read.size, np.int8))
+
+    def _with_flags(self, observation: Any, flags: Any) -> dict[str, Any]:
+        if self._ends.size:
+            flags = nest(self._mask_space, np.split(flags, self._ends))
+        return self._entries(observation) | {DEFAULT_MASK_KEY: flags}
+
+    def _entries(self, value: Any) -> dict[str, Any]:
+        return dict(value) if self._is_dict else {"observation": value}
+
+
+class _MasksFromInfos(InfoView):
+    """Adds a mask for each agent of a game that has discrete actions."""
+
+    def __init__(self, game: Any, key: str = DEFAULT_MASK_KEY) -> None:
+        self._key, self.spaces = key, spaces_by_agent(game)
+        actions = {agent: action_space_of(game, agent) for agent in self.spaces}
+        self._maskings = {
+            agent: _Masking(self.spaces[agent], own)
+            for agent, own in actions.items()
+            if MaskReader(own).size
+        }
+        if not self._maskings:
+            raise ValueError(f"Masks need discrete actions, and these are {actions}.")
+        self.spaces |= {agent: masking.space for agent, masking in self._maskings.items()}
+
+    def __call__(self, observations: ByAgent, infos: ByAgent, idle: Collection[Any]) -> ByAgent:
+        return {
+            agent: self._with_mask(agent, own, infos.get(agent) or {}, agent in idle)
+            for agent, own in observations.items()
+        }
+
+    def _with_mask(self, agent: Any, observation: Any, info: Info, is_idle: bool) -> Any:
+        if (masking := self._maskings.get(agent)) is None:
+            return observation
+        if self._key in info:
+            return masking.add(observation, info[self._key])
+        if is_idle:
+            return masking.add_empty(observation)
+        raise ValueError(
+            f"The agent {agent!r} has to act, and its info has no {self._key!r}, only "
+            f"{list(info)}. Pass the right key=."
+        )
