@@ -8,23 +8,54 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-_WORDS = {"none": None, "inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+from .errors import UsageError
+
+_CONSTANTS: dict[str, Any] = {"true": True, "false": False, "none": None, "null": None}
+_CONSTANTS |= {"inf": math.inf, "infinity": math.inf, "nan": math.nan}
+_LIKE_BOOLEANS = {"yes", "no", "on", "off"}
 _MULTIPLES = {"k": "e3", "m": "e6"}
 
 
+class Word(str):
+    """A value that was typed with no quotes and is no literal. It may or may not mean text."""
+
+    __slots__ = ()
+
+
+class _ReadConstants(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        name = node.id.lower()
+        return ast.Constant(_CONSTANTS[name]) if name in _CONSTANTS else node
+
+
 def assignment(text: str) -> tuple[str, Any]:
-    """KEY=VALUE, where the value is a Python or JSON literal, or else a string."""
-    key, equals, value = text.partition("=")
+    """KEY=VALUE, where the value is a Python or JSON literal, or else a `Word`."""
+    key, equals, value = (piece.strip() for piece in text.partition("="))
     if not (key and equals):
         raise ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
-    if value.lower() in _WORDS:
-        return key, _WORDS[value.lower()]
-    for parse in (ast.literal_eval, json.loads):
-        try:
-            return key, parse(value)
-        except (ValueError, SyntaxError):
-            continue
-    return key, value
+    with suppress(ValueError):
+        return key, json.loads(value)
+    with suppress(ValueError, SyntaxError, TypeError):
+        return key, ast.literal_eval(_ReadConstants().visit(ast.parse(value, mode="eval")))
+    return key, Word(value)
+
+
+def plain(value: Any) -> Any:
+    """The value, with a `Word` as an ordinary string, which is what a run stores."""
+    return str(value) if isinstance(value, Word) else value
+
+
+def require_unambiguous(key: str, value: Any, kind: Any = None) -> None:
+    """Refuse a word that would count as true, whatever it says. `kind` is the setting's type."""
+    if not isinstance(value, Word) or kind is str:
+        return
+    if kind is bool:
+        raise UsageError(f"The setting {key!r} takes true or false, not {value!r}.")
+    if value.lower() in _LIKE_BOOLEANS:
+        raise UsageError(
+            f"{key}={value} is ambiguous. Write true or false, or for the text, "
+            f"""{key}='"{value}"'."""
+        )
 
 
 def whole_number(minimum: int, limit: float = math.inf) -> Callable[[str], int]:

@@ -2,13 +2,15 @@
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import load_env_creator
 
 from ..suggestions import suggest
 from ..wrappers.games import kind_of
+from .arguments import Word, plain, require_unambiguous
 from .errors import UsageError
 from .importing import import_location
 
@@ -18,23 +20,54 @@ _ID, _NAME = "id", "zoo_env"
 
 def make(name: str, settings: Mapping[str, Any]) -> Any:
     """`name` is ID, MODULE:ID, or either MODULE:CLASS or FILE.py:CLASS."""
+    words = {key: value for key, value in settings.items() if isinstance(value, Word)}
+    env, maker = _make(name, _as_plain(settings) if words else settings)
+    for key, word in words.items():
+        require_unambiguous(key, word, next(_kinds_of(key, env, maker), None))
+    return env
+
+
+def _make(name: str, settings: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The environment, and the class or the function that was called for it."""
     location, _, member = name.rpartition(":")
     if name.endswith(".py"):
         raise UsageError(f"Name the environment in that file too, as {name}:CLASS.")
     module = import_location(location) if location else None
     if callable(maker := getattr(module, member, None)):
-        return _call(maker, settings)
+        return _call(maker, settings), maker
     if location.endswith(".py") and not any(key.startswith(member) for key in gymnasium.registry):
         own = [key for key, x in vars(module).items() if isinstance(x, type) and hasattr(x, "step")]
         hint = suggest(member, own) if own else "It defines no environment."
         raise UsageError(f"{location} has no {member!r}. {hint}")
     try:
-        return gymnasium.make(member, **settings)
+        return gymnasium.make(member, **settings), gymnasium.make
     except gymnasium.error.NameNotFound as error:
         raise gymnasium.error.NameNotFound(
             f"{error} For one of your own, or a name from tune.register_env, give its class or its "
             "function as --env FILE.py:NAME."
         ) from None
+
+
+def _kinds_of(key: str, env: Any, maker: Any) -> Iterator[type]:
+    """A setting's type, by each default or annotation that it has, from the outside in."""
+    inner, makers = getattr(env, "unwrapped", env), [maker]
+    if spec := gymnasium.registry.get(getattr(getattr(inner, "spec", None), "id", "")):
+        if spec.kwargs.get(key) is not None:
+            yield type(spec.kwargs[key])
+        entry = spec.entry_point
+        makers.append(load_env_creator(entry) if isinstance(entry, str) else entry)
+    makers += [vars(base)["__init__"] for base in type(inner).__mro__ if "__init__" in vars(base)]
+    for function in makers:
+        if parameter := inspect.signature(function).parameters.get(key):
+            if parameter.default is not None and parameter.default is not parameter.empty:
+                yield type(parameter.default)
+            else:
+                annotation = inspect.formatannotation(parameter.annotation)
+                yield from (kind for kind in (str, bool) if kind.__name__ in annotation)
+
+
+def _as_plain(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: plain(value) for key, value in settings.items()}
 
 
 class NamedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -48,8 +81,8 @@ class NamedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
 def for_rllib(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords of `config.environment`."""
     if ":" in name or "." in name:
-        return {"env": NamedEnv, "env_config": {_NAME: name, **settings}}
-    return {"env": name, "env_config": dict(settings)}
+        return {"env": NamedEnv, "env_config": {_NAME: name, **_as_plain(settings)}}
+    return {"env": name, "env_config": _as_plain(settings)}
 
 
 def of_config(config: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:

@@ -11,6 +11,7 @@ from ..core.options import fits
 from ..registry import lookup, networks
 from ..rllib.common.kinds import is_modelv2_class
 from ..suggestions import suggest
+from .arguments import plain, require_unambiguous
 from .errors import UsageError
 from .importing import import_location
 
@@ -65,7 +66,12 @@ def options_for(name: Any, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     network = networks.get(name) if isinstance(name, str) else name
     is_zoo = isinstance(network, type) and issubclass(network, Network)
     hints = network.Options.types() if is_zoo else {}  # type: ignore[union-attr]
-    return {key: _as_list(value, hints[key]) if key in hints else value for key, value in pairs}
+    options = {}
+    for key, value in pairs:
+        if not is_zoo:  # A zoo model checks its options by their types.
+            require_unambiguous(key, value)
+        options[key] = _as_list(plain(value), hints[key]) if key in hints else plain(value)
+    return options
 
 
 def _as_list(value: Any, hint: Any) -> Any:

@@ -149,7 +149,7 @@ RECIPES = {
 
 
 def apply_recipe(arguments: Namespace) -> None:
-    """Fill in the flags that the command line left out."""
+    """Fill in the flags that the command line left out, except for `--set`."""
     if arguments.recipe is not None:
         recipe = _usable_recipe(arguments)
         for flag in ("env", "model", "steps", "normalize", "reward_scale", "algo"):
@@ -159,7 +159,6 @@ def apply_recipe(arguments: Namespace) -> None:
         known = lookup(arguments.model).Options.types()
         options = [(key, value) for key, value in recipe.option.items() if key in known]
         arguments.option = [*options, *arguments.option]
-        arguments.set = [*recipe.set.items(), *arguments.set]
     arguments.algo = arguments.algo or "PPO"
     if missing := [f"--{f}" for f in ("env", "model", "steps") if getattr(arguments, f) is None]:
         raise UsageError(f"Give {', '.join(missing)}, or a --recipe from `zoo list`.")

@@ -10,6 +10,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from ..rllib.common.algorithms import algorithm_of
 from ..suggestions import suggest
+from .arguments import plain, require_unambiguous
 from .errors import UsageError
 
 _DEPRECATED = -1  # RLlib's default for a setting that it no longer reads.
@@ -87,7 +88,7 @@ def checked(config: AlgorithmConfig, key: str, value: Any, option_names: Collect
     if any(isinstance(x, float) and math.isnan(x) for x in tree.flatten(value)):
         raise UsageError(f"The setting {key!r} takes a number, not NaN.")
     if key in _NUMBERS:
-        return _in_range(key, value, default)
+        return _in_range(key, plain(value), default)
     if key in _CHOICES and value not in _CHOICES[key]:
         raise UsageError(
             f"The setting {key!r} cannot be {value!r}. {suggest(value, _CHOICES[key])}"
@@ -96,7 +97,8 @@ def checked(config: AlgorithmConfig, key: str, value: Any, option_names: Collect
         raise UsageError(f"The setting {key!r} takes true or false, not {value!r}.")
     if isinstance(default, Real) and isinstance(value, str) and value != "auto":
         raise UsageError(f"The setting {key!r} takes a number, not {value!r}.")
-    return value
+    require_unambiguous(key, value)
+    return plain(value)
 
 
 def _require_effect(config: AlgorithmConfig, key: str, option_names: Collection[str]) -> None:
@@ -124,6 +126,8 @@ def _require_effect(config: AlgorithmConfig, key: str, option_names: Collection[
 def _in_range(key: str, value: Any, default: Any) -> Any:
     if value is None and (key in _MAY_BE_NONE or default is None):
         return None
+    if value is None and key == "vf_clip_param":  # Not every policy of RLlib's takes None.
+        return math.inf
     if value == "auto" and key in _MAY_BE_AUTO:
         return value
     if key in _SCHEDULED and isinstance(value, list | tuple) and _is_schedule(value):

@@ -9,8 +9,12 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core import DEFAULT_MODULE_ID
 
+from ..acting.playing import RewardError
 from ..api.build import build
 from ..api.configure import configure
+from ..api.evaluate import played
+from ..api.load import load
+from ..core.quiet import errors_only
 from ..registry import TF_SUFFIX, is_tensorflow, lookup
 from ..rllib.common.algorithms import ALGORITHMS
 from ..rllib.common.versions import set_learner
@@ -18,7 +22,10 @@ from ..rllib.config.start_weights import pending_sources
 from ..rllib.policies.opening import bare_weights, open_policies, pick_source
 from ..rllib.policies.updating import load_into
 from . import environments, models
+from .arguments import plain
+from .batch_sizes import fit_batch_sizes
 from .errors import UsageError, mistakes_as_usage_errors
+from .recipes import RECIPES
 from .rewards import ScaleRewards
 from .setting_checks import checked
 
@@ -29,10 +36,21 @@ _FEWEST_STEPS = 8  # The advantages of a step or two cannot be standardised.
 _PPO_SETTINGS = {
     "lr": 3e-4,
     "num_epochs": 8,
+    "minibatch_size": 128,
     "lambda_": 0.95,
     "vf_clip_param": float("inf"),
     "vf_loss_coeff": 0.5,
 }
+
+# RLlib drops whatever a slow environment gives after these timeouts. Not all of them take None.
+_TWO_WEEKS = 14 * 24 * 3600.0
+_TIMEOUTS = (
+    "sample_timeout_s",
+    "evaluation_sample_timeout_s",
+    "metrics_episode_collection_timeout_s",
+    "sync_filters_on_rollout_workers_timeout_s",
+    "learner_queue_timeout",
+)
 
 
 def make_config(arguments: Namespace) -> AlgorithmConfig:
@@ -47,7 +65,8 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         configure(config, arguments.model, **source, **options)
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
-        with closing(environments.make(*environments.of_config(vars(config)))) as env:
+        env_config = environments.of_config(vars(config))[1] | dict(arguments.env_config)
+        with closing(environments.make(arguments.env, env_config)) as env:
             environments.require_one_agent(env, arguments.env)
             if config.enable_rl_module_and_learner:  # DQN and SAC shape their own.
                 config.build_env_to_module_connector(env)
@@ -57,13 +76,29 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
                 name = arguments.model
                 name = name.removesuffix(TF_SUFFIX) if is_tensorflow(name) else name
                 model = build(name, env.observation_space, env.action_space, **options)
-        load_into(model, pending_sources(config))
+            load_into(model, pending_sources(config))
+            _require_one_reward(env, model)
     return config
 
 
+def _require_one_reward(env: Any, model: Any) -> None:
+    """Take one step, since the spaces do not show whether an environment is for several agents."""
+    try:
+        with errors_only("zoo"), errors_only("ray"):
+            agent = load(model)
+        next(played(env, lambda _: agent, [0], explore=False, max_steps=1))
+    except RewardError:
+        raise
+    except Exception:  # Training raises any other fault again, with its traceback and its log.
+        return
+
+
 def config_without_model(arguments: Namespace) -> AlgorithmConfig:
-    settings = dict(arguments.set)
-    framework = settings.pop("framework", "tf2" if is_tensorflow(arguments.model) else "torch")
+    given = dict(arguments.set)
+    settings = (RECIPES[arguments.recipe].set if arguments.recipe else {}) | given
+    framework = plain(
+        settings.pop("framework", "tf2" if is_tensorflow(arguments.model) else "torch")
+    )
     stack = arguments.stack or ("new" if framework == "torch" else "old")
     for flag in ("learners", "reward_scale"):
         if stack == "old" and getattr(arguments, flag):
@@ -82,6 +117,7 @@ def config_without_model(arguments: Namespace) -> AlgorithmConfig:
     if "train_batch_size" in settings:  # SAC has a default for this, which would win.
         config.train_batch_size_per_learner = None
     config.framework(framework).update_from_dict(settings)
+    fit_batch_sizes(config, given, dict(arguments.option).get("max_seq_len"))
     env_config = config.env_config | dict(arguments.env_config)
     config.environment(**environments.for_rllib(arguments.env, env_config))
     if arguments.normalize:
@@ -103,13 +139,12 @@ def _algorithm_config(arguments: Namespace, is_new: bool) -> AlgorithmConfig:
         # A fault in the environment should end the run with its message, not restart for ever.
         .fault_tolerance(restart_failed_env_runners=False)
     )
+    config.update_from_dict({key: _TWO_WEEKS for key in _TIMEOUTS if key in vars(config)})
     if arguments.algo != "PPO":
         return config.reporting(
             min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=steps
         )
-    # RLlib divides the batch among the learners.
-    minibatch = min(max(steps // max(arguments.learners, 1), 1), 128)
-    return config.training(train_batch_size=steps, minibatch_size=minibatch, **_PPO_SETTINGS)
+    return config.training(train_batch_size=steps, **_PPO_SETTINGS)
 
 
 def _add_the_sources_filter(config: AlgorithmConfig, arguments: Namespace) -> None:
