@@ -7,7 +7,6 @@ import tree
 from torch import Tensor
 
 from ..layers.tokens import vector_of
-from .gates import tie
 from .network import Network, Pass, Steps
 
 
@@ -28,8 +27,6 @@ def has_extras(network_class: type[Network]) -> bool:
 def extras_of(network: Network, run: Pass, actions: Any, rewards: Tensor, real: Tensor) -> Extras:
     """`real` flags the steps that count, and has the leading axes of all the rest."""
     loss = rewards.new_zeros((), dtype=torch.float32)
-    if torch.distributed.is_initialized():
-        loss = tie(loss, network.parameters())
     places = real.nonzero(as_tuple=True)
     if not len(places[0]):
         return Extras(loss, {})

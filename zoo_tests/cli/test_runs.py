@@ -24,6 +24,7 @@ from zoo.cli.parser import make_parser
 from zoo.cli.training import resuming
 from zoo.cli.training.curve import Curve
 from zoo.cli.training.folder import claimed, make_folder
+from zoo.rllib.default_stack.learner_state import COEFFICIENTS
 from zoo_tests.helpers import weights_of
 from zoo_tests.older_ray.installed import opens_the_archives
 from zoo_tests.releases.archives import ARCHIVES
@@ -97,7 +98,9 @@ def state_of(algorithm):
         optimizers = [own for _, own in learner.get_optimizers_for_module("default_policy")]
         schedule = getattr(learner, "entropy_coeff_schedulers_per_module", None)
         acting = algorithm.env_runner.module.policy_head.bias.tolist()
-        state |= resuming._coefficients(learner) | {
+        for name in COEFFICIENTS.keys() & vars(learner):
+            state[name] = {key: x.tolist() for key, x in getattr(learner, name).items()}
+        state |= {
             "moments": [x["exp_avg"].tolist() for own in optimizers for x in own.state.values()],
             "lr": [np.float32(float(own.param_groups[0]["lr"])) for own in optimizers],
             "entropy": schedule and float(schedule["default_policy"].get_current_value()),

@@ -1,27 +1,27 @@
-"""Saves and restores what RLlib's checkpoint leaves out."""
+"""Saves a run with its steps and its curve, and takes it up again."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 
+from ...rllib.common.made_classes import with_mixin
 from ...rllib.common.versions import count_restored_steps_once
-from ...rllib.policies.copies import on_learners, wait_for_learners
+from ...rllib.default_stack.learner_state import COMPONENT, SavesWholeState
+from ...rllib.policies.copies import wait_for_learners
 from .curve import TABLE, Curve
 from .terminal import Terminal
 
 _STATE = "zoo_state.json"
-# A learner's attributes: a tensor for each module.
+# A run of 0.1.0 stored neither.
 _COEFFICIENTS = {"curr_kl_coeffs_per_module": "KL coefficient", "curr_log_alpha": "temperature"}
 
 
 def save(algorithm: Algorithm, steps: int, curve: Curve, folder: Path) -> None:
     wait_for_learners(algorithm)
     algorithm.save(str(folder.resolve()))
-    state = {"steps": steps, "coefficients": _coefficients_of(algorithm)}
-    (folder / _STATE).write_text(json.dumps(state))
+    (folder / _STATE).write_text(json.dumps({"steps": steps}))
     curve.write(folder / TABLE)
 
 
@@ -37,40 +37,55 @@ def restore(algorithm: Algorithm, checkpoint: Path, steps: int, terminal: Termin
     if algorithm.learner_group is None:  # The old stack's policies store theirs.
         return
     count_restored_steps_once(algorithm)
-    saved = _state(checkpoint).get("coefficients", {})
-    on_learners(algorithm, lambda learner: _restore(learner, saved, steps))
-    for name in _coefficients_of(algorithm).keys() - saved.keys():
-        terminal.say(f"This checkpoint lacks the {_COEFFICIENTS[name]}, which starts anew.")
+    state = _state(checkpoint)
+    if "coefficients" in state or not state:
+        _restore_earlier_release(algorithm, state, steps, terminal)
     if getattr(algorithm, "local_replay_buffer", None) is not None:
         _refill(algorithm, terminal)
 
 
 def _state(checkpoint: Path) -> dict[str, Any]:
     file = checkpoint / _STATE
-    return json.loads(file.read_bytes()) if file.exists() else {}
-
-
-def _coefficients_of(algorithm: Algorithm) -> dict[str, Any]:
-    if algorithm.learner_group is None:
+    if not file.exists():
         return {}
-    return next(iter(algorithm.learner_group.foreach_learner(_coefficients))).get()
+    try:
+        state = json.loads(file.read_bytes())
+    except ValueError as error:
+        raise _damaged(file, str(error)) from error
+    if not (isinstance(state, dict) and isinstance(state.get("steps"), int)):
+        raise _damaged(file, "it has no count of steps")
+    return state
 
 
-def _coefficients(learner: Any) -> dict[str, dict[str, Any]]:
-    names = [name for name in _COEFFICIENTS if hasattr(learner, name)]
-    keys = learner.module.keys()
-    return {name: {key: getattr(learner, name)[key].tolist() for key in keys} for name in names}
+def _damaged(file: Path, reason: str) -> ValueError:
+    return ValueError(
+        f"{file} is damaged or was cut short ({reason}). Copy it again, or delete it: the run "
+        f"then takes its count of steps from {TABLE}."
+    )
 
 
-@torch.no_grad()
-def _restore(learner: Any, coefficients: dict[str, dict[str, Any]], steps: int) -> None:
-    for name, by_module in coefficients.items():
-        for key, value in by_module.items():
-            getattr(learner, name)[key].copy_(torch.tensor(value))
-    # RLlib moves a schedule only after an update, so the first would use its first value.
-    if (entropy := getattr(learner, "entropy_coeff_schedulers_per_module", None)) is not None:
-        for key in learner.module.keys():  # noqa: SIM118
-            entropy[key].update(steps)
+def _restore_earlier_release(
+    algorithm: Algorithm, state: dict[str, Any], steps: int, terminal: Terminal
+) -> None:
+    """Give the learners what 0.2.0 kept in its own file, and have them save it from now on."""
+    modules: dict[str, dict[str, Any]] = {}
+    for name, by_module in state.get("coefficients", {}).items():
+        for module_id, value in by_module.items():
+            modules.setdefault(module_id, {})[name] = value
+
+    def upgrade(learner: Any) -> list[str]:
+        """Return the coefficients that start anew."""
+        learner.__class__ = with_mixin(type(learner), SavesWholeState)
+        if learner.get_state(COMPONENT)[COMPONENT]["timestep"]:  # The checkpoint had it all.
+            return []
+        learner.set_state({COMPONENT: {"timestep": steps, "modules": modules}})
+        return [name for name in _COEFFICIENTS if hasattr(learner, name) and not modules]
+
+    lacking = [result.get() for result in algorithm.learner_group.foreach_learner(upgrade)]
+    for name in lacking[0]:
+        terminal.say(f"This checkpoint lacks the {_COEFFICIENTS[name]}, which starts anew.")
+    config = algorithm.config
+    vars(config)["_learner_class"] = with_mixin(config.learner_class, SavesWholeState)
 
 
 def _refill(algorithm: Algorithm, terminal: Terminal) -> None:

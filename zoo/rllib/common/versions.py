@@ -24,7 +24,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import sac_learner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch
-from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core import COMPONENT_OPTIMIZER, DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
@@ -37,9 +37,9 @@ from ray.rllib.utils.postprocessing.value_predictions import compute_value_targe
 from ray.rllib.utils.postprocessing.zero_padding import split_and_zero_pad
 from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
 from ray.rllib.utils.spaces.space_utils import BatchedNdArray, unbatch
+from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
-from .adapter import wiring_of
 from .background import is_in_an_actor
 
 logger = logging.getLogger(__name__)
@@ -113,8 +113,12 @@ def has_known_sampling_loop() -> bool:
 
 
 def has_known_learner() -> bool:
-    """An older one restores an optimizer's settings as tensors, which fused Adam refuses."""
-    return IS_TESTED and "loaded_state" in TorchLearner._set_optimizer_state.__code__.co_varnames
+    return IS_TESTED and _restores_optimizers()
+
+
+def _restores_optimizers() -> bool:
+    """Whether RLlib leaves an optimizer's settings and parameter IDs plain on a restore."""
+    return "loaded_state" in TorchLearner._set_optimizer_state.__code__.co_varnames
 
 
 def set_learner(config: AlgorithmConfig, **settings: Any) -> AlgorithmConfig:
@@ -168,44 +172,61 @@ def count_restored_steps_once(algorithm: Any) -> None:
         algorithm.metrics.set_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), 0)
 
 
+def reload_optimizers(learner: Any, state: dict[str, Any]) -> None:
+    """Load Adam's moments, which an older RLlib loses by making tensors of the parameters' IDs."""
+    if _restores_optimizers() or not IS_TESTED:
+        return
+    for name, saved in state.get(COMPONENT_OPTIMIZER, {}).items():
+        if name in learner._named_optimizers:
+            moments = convert_to_torch_tensor(saved["state"]["state"], device=learner._device)
+            learner._named_optimizers[name].load_state_dict(saved["state"] | {"state": moments})
+
+
+@cache
 def bootstraps_cut_episodes() -> bool:
     """Whether PPO's value target for the last step of a cut episode counts the next value."""
     values, nothing, is_cut = np.array([0.0, 1.0]), np.zeros(2), np.array([1.0, 0.0])
     return compute_value_targets(values, nothing, nothing, is_cut, gamma=1, lambda_=1)[0] == 1
 
 
-class FoldedValueTargets(ConnectorV2):
-    """Runs before an older RLlib's GAE, whose formula cannot discount a row by its length.
+class FlagCutEpisodes(ConnectorV2):
+    """Flags the last real step of each cut episode as truncated, as a newer RLlib does.
 
-    It makes each row an episode of its own, whose reward is the right target.
+    It runs after RLlib has given each episode one more step, for the value to bootstrap from.
     """
 
-    def __init__(self, gamma: float, lambda_: float) -> None:
-        super().__init__(gamma=gamma, lambda_=lambda_)
-        self._gamma, self._lambda = gamma, lambda_
-
-    @torch.no_grad()
-    def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        for module_id, columns in batch.items():
-            module = rl_module[module_id].unwrapped()
-            if (wiring := wiring_of(module)) and wiring.gate:
-                columns[Columns.REWARDS] = self._targets(module.compute_values(columns), columns)
-                columns[Columns.TERMINATEDS] = torch.ones_like(columns[Columns.TERMINATEDS])
+    def __call__(self, *, batch: dict[str, Any], episodes: list[Any], **kwargs: Any) -> Any:
+        if Columns.TRUNCATEDS not in batch:
+            for episode in self.single_agent_episode_iterator(episodes, False):
+                flags = np.zeros(len(episode), bool)
+                flags[-2] = episode.is_truncated
+                self.add_n_batch_items(batch, Columns.TRUNCATEDS, flags, len(flags), episode)
         return batch
 
-    def _targets(self, values: Tensor, columns: dict[str, Any]) -> Tensor:
-        """Padding comes only after the row that ends a chunk, and so reaches no real row."""
-        names = Columns.REWARDS, Columns.TERMINATEDS, Columns.TRUNCATEDS
-        now, rewards, ends, cuts = (
-            tensor.flatten().double().numpy(force=True)
-            for tensor in (values, *(columns[name] for name in names))
-        )
-        discounts = self._gamma * (1 - ends)
-        errors = rewards + discounts * np.append(now[1:], 0) - now
-        carried = discounts * self._lambda * (1 - cuts)
-        for row in reversed(range(len(errors) - 1)):
-            errors[row] += carried[row] * errors[row + 1]
-        return values + values.new_tensor(errors).view_as(values)
+
+def as_one_step_episodes(
+    batch: dict[str, Any], values: Tensor, gamma: float, lambda_: float
+) -> dict[str, Tensor]:
+    """Return the columns from which an older RLlib's GAE gets the right value targets.
+
+    Its formula takes a cut episode for one that ended, and cannot discount a folded row by its
+    length. So each row becomes an episode of its own, whose reward is the right target.
+    """
+    names = Columns.REWARDS, Columns.TERMINATEDS, Columns.TRUNCATEDS
+    now, rewards, ends, cuts = (
+        tensor.flatten().double().numpy(force=True)
+        for tensor in (values, *(batch[name] for name in names))
+    )
+    discounts = gamma * (1 - ends)
+    errors = rewards + discounts * np.append(now[1:], 0) - now
+    # Padding comes only after the row that ends a chunk, and so reaches no real row.
+    carried = discounts * lambda_ * (1 - cuts)
+    for row in reversed(range(len(errors) - 1)):
+        errors[row] += carried[row] * errors[row + 1]
+    advantages = values.new_tensor(errors).view_as(values)
+    # The steps that RLlib adds count when it standardises the advantages.
+    advantages = advantages * batch.get(Columns.LOSS_MASK, True)
+    return {Columns.REWARDS: values + advantages, Columns.TERMINATEDS: torch.ones_like(values)}
 
 
 def pads_nested_columns() -> bool:

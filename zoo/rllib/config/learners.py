@@ -1,19 +1,43 @@
 """Chooses the learner class that a config's zoo models need on the default stack."""
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 
+from ..common.algorithms import IMITATING
 from ..common.made_classes import with_mixin
-from ..default_stack.learner import RunsModulesInOrder
+from ..default_stack.demonstrations import PreparesDemonstrations
+from ..default_stack.learner import BootstrapsCutEpisodes, RunsBackwardInOrder, RunsModulesInOrder
+from ..default_stack.learner_state import SavesWholeState
 from ..default_stack.quick_learner import ppo_learner_for
 from .record import Record
 
+_MIXINS: dict[str, list[type]] = {
+    "APPO": [BootstrapsCutEpisodes],
+    "IMPALA": [BootstrapsCutEpisodes],
+    "SAC": [RunsBackwardInOrder],
+}
+
 
 def install_learner(config: AlgorithmConfig, record: Record, algorithm: str) -> None:
-    learner_class = ppo_learner_for(config.learner_class) if algorithm == "PPO" else None
-    for choice in record.choices.values():
-        if choice.learner_mixin:
-            learner_class = with_mixin(learner_class or config.learner_class, choice.learner_mixin)
-        if choice.normalizes and config.is_multi_agent:
-            learner_class = with_mixin(learner_class or config.learner_class, RunsModulesInOrder)
-    if learner_class:
-        record.set(config, "_learner_class", learner_class)
+    learner_class = config.learner_class
+    if algorithm == "PPO":
+        learner_class = ppo_learner_for(learner_class)
+    mixins = [SavesWholeState, RunsModulesInOrder, *_MIXINS.get(algorithm, [])]
+    mixins += [choice.learner_mixin for choice in record.choices.values() if choice.learner_mixin]
+    for mixin in mixins:
+        learner_class = with_mixin(learner_class, mixin)
+    record.set(config, "_learner_class", learner_class)
+    if algorithm in IMITATING:
+        _install_prelearner(config, record)
+
+
+def _install_prelearner(config: AlgorithmConfig, record: Record) -> None:
+    users = config.prelearner_class
+    prelearner_class = with_mixin(users or OfflinePreLearner, PreparesDemonstrations)
+    record.set(config, "prelearner_class", prelearner_class)
+    # RLlib's importance sampling reads the data with its own class, but only if none is set.
+    if users is None and "offline_evaluation_type" in vars(config):
+        record.keep(config, "offline_evaluation_type")
+        if config.offline_evaluation_type in ("is", "pdis"):
+            overrides = {"prelearner_class": None, **(config.evaluation_config or {})}
+            record.set(config, "evaluation_config", overrides)

@@ -3,18 +3,20 @@
 from typing import Any
 
 import numpy as np
+import torch
 import tree
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
-from ray.rllib.connectors.learner import (
-    AddColumnsFromEpisodesToTrainBatch,
-    GeneralAdvantageEstimation,
-)
+from ray.rllib.algorithms.sac.torch.sac_torch_learner import SACTorchLearner
+from ray.rllib.connectors.learner import GeneralAdvantageEstimation
+from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import POLICY_LOSS_KEY
+from torch import Tensor
 
-from ..common.versions import FoldedValueTargets, bootstraps_cut_episodes
-from .base import holds_modelv2
+from .advantages import wrap_advantage_estimation
+from .base import BaseModule, holds_modelv2
 from .connectors import AddPreviousSteps
 from .folding import FoldIdleSteps
+from .learner_state import SavesWholeState
 from .module import EXTRA_LOSS, EXTRA_MEANS
 
 
@@ -29,36 +31,68 @@ class RunsModulesInOrder:
         return super()._update(in_order, **kwargs)  # type: ignore[misc]
 
 
-class ZooPPOLearner(RunsModulesInOrder, PPOTorchLearner):
+class RunsBackwardInOrder:
+    """A mixin for SAC's learner, whose backward passes go through the modules in a set's order."""
+
+    _temp_losses: dict[tuple[str, str], Tensor]
+
+    def compute_gradients(self, loss_per_module: dict[str, Tensor], **kwargs: Any) -> Any:
+        by_optimizer, gradients = self._temp_losses, {}
+        for module_id in sorted(loss_per_module, key=str):
+            self._temp_losses = {key: x for key, x in by_optimizer.items() if key[0] == module_id}
+            own = {module_id: loss_per_module[module_id]}
+            gradients |= super().compute_gradients(own, **kwargs)  # type: ignore[misc]
+        return gradients
+
+
+class BootstrapsCutEpisodes:
+    """A mixin for APPO's and IMPALA's learners that lets a cut episode go on at its last value.
+
+    RLlib gives each episode one more step, with no reward and no future. V-trace carries that
+    step's error back, and so cancels the value that the step was added to lend.
+    """
+
+    module: Any
+
+    def compute_loss_for_module(
+        self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Any]
+    ) -> Tensor:
+        if isinstance(module := self.module[module_id].unwrapped(), BaseModule):
+            with torch.no_grad():
+                values = module.compute_values(batch, fwd_out.get(Columns.EMBEDDINGS))
+            batch = batch.copy(shallow=True)
+            # A step whose reward is its own value has no error.
+            is_real = batch[Columns.LOSS_MASK].bool()
+            batch[Columns.REWARDS] = batch[Columns.REWARDS].where(is_real, values.detach())
+        return super().compute_loss_for_module(  # type: ignore[misc]
+            module_id=module_id, config=config, batch=batch, fwd_out=fwd_out
+        )
+
+
+class ZooPPOLearner(SavesWholeState, RunsModulesInOrder, PPOTorchLearner):
     def build(self) -> None:
         super().build()
-        # Only here is gamma final: Tune may have been searching over it.
-        self._learner_connector.insert_after(AddPreviousSteps, FoldIdleSteps(self.config.gamma))
-        if self._learner_connector[GeneralAdvantageEstimation] and not bootstraps_cut_episodes():
-            # Folding adds its flags of cuts, and RLlib would then add no other module's.
-            self._learner_connector.insert_before(
-                FoldIdleSteps, AddColumnsFromEpisodesToTrainBatch()
-            )
-            targets = FoldedValueTargets(self.config.gamma, self.config.lambda_)
-            self._learner_connector.insert_before(GeneralAdvantageEstimation, targets)
+        pipeline = self._learner_connector
+        # Only here is gamma final: Tune may have searched over it, or the user's GAE have its own.
+        estimators = pipeline[GeneralAdvantageEstimation]
+        gamma = estimators[0].gamma if estimators else self.config.gamma
+        pipeline.insert_after(AddPreviousSteps, FoldIdleSteps(gamma))
+        wrap_advantage_estimation(pipeline, self.config.minibatch_size)
 
 
 class AddsExtraLosses:
-    """Comes before any algorithm's learner among the bases."""
+    """A mixin for any algorithm's learner that adds a network's extra losses, and logs them."""
 
     metrics: Any
 
     def compute_losses(self, *, fwd_out: dict[str, Any], batch: Any) -> dict[str, Any]:
         losses = super().compute_losses(fwd_out=fwd_out, batch=batch)  # type: ignore[misc]
-        by_optimizer = getattr(self, "_temp_losses", {})  # SAC trains on these, and not on the sum.
         for module_id, outputs in fwd_out.items():
-            if EXTRA_LOSS in outputs:
-                for held, key in [
-                    (losses, module_id),
-                    (by_optimizer, (module_id, POLICY_LOSS_KEY)),
-                ]:
-                    if key in held:
-                        held[key] = held[key] + outputs[EXTRA_LOSS]
+            if EXTRA_LOSS in outputs and module_id in losses:
+                losses[module_id] = losses[module_id] + outputs[EXTRA_LOSS]
+                if isinstance(self, SACTorchLearner):  # It trains on these, and not on the sum.
+                    key = module_id, POLICY_LOSS_KEY
+                    self._temp_losses[key] = self._temp_losses[key] + outputs[EXTRA_LOSS]
                 self.metrics.log_dict(outputs[EXTRA_MEANS], key=module_id, window=1)
         return losses
 
@@ -71,7 +105,7 @@ class AddsCustomLoss:
 
     def compute_losses(self, *, fwd_out: dict[str, Any], batch: Any) -> dict[str, Any]:
         losses = super().compute_losses(fwd_out=fwd_out, batch=batch)  # type: ignore[misc]
-        for key in fwd_out.keys() & losses.keys():
+        for key in sorted(fwd_out.keys() & losses.keys(), key=str):
             if holds_modelv2(module := self.module[key].unwrapped()):
                 losses[key], metrics = module.with_custom_loss(losses[key], batch[key])
                 for path, value in tree.flatten_with_path(metrics):

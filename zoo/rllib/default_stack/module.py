@@ -1,7 +1,7 @@
 """Serves any network as an RLModule, on the default stack."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self, cast
 
 import torch
@@ -14,6 +14,7 @@ from ray.rllib.core.rl_module.apis import (
 from torch import Tensor
 
 from ...core.constants import constant
+from ...core.distributed import is_distributed
 from ...core.extras import has_extras
 from ...core.freezing import frozen_towers
 from ...core.gates import tie
@@ -132,15 +133,18 @@ class ZooModule(TorchAdapter, BaseModule):
         is_ready = self.is_repeatable and self.training and not self.inference_only
         return (self._forward_train if is_ready else super().forward_train)(batch, **kwargs)
 
+    def reusable_towers(self) -> list[str]:
+        """Name the towers whose features for a batch no update can change."""
+        network = self.wiring.network
+        return [] if network.is_recurrent or not self.is_repeatable else [*frozen_towers(network)]
+
     @torch.no_grad()
     def frozen_features(self, batch: Batch) -> dict[str, Any]:
-        """Those of each tower that no update can change, to go into the batch as FROZEN."""
-        network = self.wiring.network
-        if network.is_recurrent or not self.is_repeatable:
+        """Compute the features of the reusable towers, to go into the batch as FROZEN."""
+        if not (towers := self.reusable_towers()):
             return {}
-        frozen = frozen_towers(network)
-        run = self._start(network, batch) if frozen else None
-        return {name: run.features(name) for name in frozen if run}
+        run = self._start(self.wiring.network, batch)
+        return {name: run.features(name) for name in towers}
 
     def get_initial_state(self) -> State:
         return self.wiring.network.initial_state()
@@ -167,7 +171,7 @@ class ZooModule(TorchAdapter, BaseModule):
         outputs = self._outputs(run, batch) | {Columns.EMBEDDINGS: values.unsqueeze(-1)}
         if self.model_config.get(ALGORITHM) in IMITATING:
             self._require_allowed_actions(batch, run, outputs[Columns.ACTION_DIST_INPUTS])
-        if torch.distributed.is_initialized():  # BC's loss has no use for the values.
+        if is_distributed():  # BC's loss has no use for the values.
             outputs[Columns.ACTION_DIST_INPUTS] = tie(outputs[Columns.ACTION_DIST_INPUTS], [values])
         return outputs | self._learn_from(run, batch)
 
@@ -176,7 +180,15 @@ class ZooModule(TorchAdapter, BaseModule):
         is_ppo = Columns.ADVANTAGES in batch and Columns.ACTION_LOGP in batch
         waits = is_ppo and self.model_config.get(ALGORITHM) not in IMITATING
         extras = learn_from(self.wiring, run, batch, batch.get(Columns.LOSS_MASK), waits)
-        return {EXTRA_LOSS: extras.loss, EXTRA_MEANS: extras.means} if extras else {}
+        if not extras:
+            return {}
+        # A batch may leave a layer that only the extra losses use without a gradient.
+        loss = tie(extras.loss, self._policy_loss_parameters()) if is_distributed() else extras.loss
+        return {EXTRA_LOSS: loss, EXTRA_MEANS: extras.means}
+
+    def _policy_loss_parameters(self) -> Iterable[Tensor]:
+        """Return the parameters that the backward pass of the policy's loss may reach."""
+        return self.wiring.network.parameters()
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
         network = self.wiring.network

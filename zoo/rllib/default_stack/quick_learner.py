@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ...core.bad_numbers import all_finite
 from ..common.versions import has_known_learner
+from .advantages import in_minibatches
 from .learner import ZooPPOLearner
 from .metrics import SparingLogger
 from .module import FROZEN, ZooModule
@@ -36,11 +37,16 @@ def ppo_learner_for(learner_class: type) -> type:
 class AddFrozenFeatures(ConnectorV2):
     """Runs frozen towers once a batch, and not once an epoch."""
 
+    def __init__(self, minibatch_size: int | None = None) -> None:
+        super().__init__(minibatch_size=minibatch_size)
+        self._minibatch_size = minibatch_size
+
     def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         for module_id, columns in batch.items():
             module = rl_module[module_id].unwrapped()
-            if isinstance(module, ZooModule) and (features := module.frozen_features(columns)):
-                columns[FROZEN] = features
+            if isinstance(module, ZooModule) and module.reusable_towers():
+                size = self._minibatch_size
+                columns[FROZEN] = in_minibatches(module.frozen_features, columns, size)
         return batch
 
 
@@ -51,7 +57,8 @@ class QuickPPOLearner(ZooPPOLearner):
         self._reports_once = has_known_learner() and not self.config.torch_compile_learner
         super().build()
         if self._learner_connector[GeneralAdvantageEstimation]:
-            self._learner_connector.insert_before(GeneralAdvantageEstimation, AddFrozenFeatures())
+            features = AddFrozenFeatures(self.config.minibatch_size)
+            self._learner_connector.insert_before(GeneralAdvantageEstimation, features)
         if not self.config.torch_compile_learner:
             self.metrics: Any = SparingLogger(self.metrics)
 
@@ -105,7 +112,7 @@ class QuickPPOLearner(ZooPPOLearner):
         if config.use_critic:
             values = module.compute_values(batch, fwd_out[Columns.EMBEDDINGS])
             errors = (values - batch[Columns.VALUE_TARGETS]).square()
-            losses = losses + config.vf_loss_coeff * errors.clamp(max=config.vf_clip_param)
+            losses = losses + config.vf_loss_coeff * errors.clamp(0, config.vf_clip_param)
         weight = self.entropy_coeff_schedulers_per_module[module_id].get_current_value()
         if isinstance(weight, Tensor) or weight:
             losses = losses - weight * policy.entropy()

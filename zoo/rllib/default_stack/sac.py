@@ -1,5 +1,6 @@
 """What SAC needs of a module."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,7 +12,6 @@ from torch import Tensor, nn
 from torch.distributions import TanhTransform
 from torch.func import functional_call
 
-from ...core.gates import tie
 from ...core.network import Network, Pass, read_by
 from ...core.options import Options
 from ...layers.inputs import Inputs
@@ -89,10 +89,8 @@ class ForSAC(OffPolicy):
         x, logits = run.x, self.wiring.finish(run, observation)
         q_values = self._q_values(network, x, batch[Columns.ACTIONS])
         # Each has a loss of its own, which needs a gradient even if its layers are all frozen.
-        logits, *q_values = (
-            output if output.requires_grad else tie(output, network.parameters())
-            for output in (logits, *q_values)
-        )
+        for output in (logits, *q_values):
+            output.requires_grad_()
         outputs = {sac.QF_PREDS: q_values[0], sac.QF_TWIN_PREDS: q_values[-1]}
         with torch.no_grad():
             following = {Columns.OBS: batch[Columns.NEXT_OBS]}
@@ -128,6 +126,12 @@ class ForSAC(OffPolicy):
 
     def _policy_heads(self) -> list[nn.Module]:
         return [layer for name, layer in self.named_children() if name in _POLICY_HEADS]
+
+    def _policy_loss_parameters(self) -> Iterable[Tensor]:
+        """Leave out the critics: DDP lets only one of SAC's backward passes reach each."""
+        for name, layer in self.wiring.network.named_children():
+            if name.removeprefix("twin_") not in ("critic", "value_head"):
+                yield from layer.parameters()
 
     def _prefixes(self) -> list[str]:
         return ["", "twin_"] if self.model_config["twin_q"] else [""]

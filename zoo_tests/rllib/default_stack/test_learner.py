@@ -46,7 +46,7 @@ class Unchanged(PPOTorchLearner):
     "options", [{"freeze": "hidden"}, {"freeze": "actor", "vf_share_layers": False}]
 )
 def test_frozen_features_are_found_once_a_batch(build_algo, options):
-    weights, passes = [], []
+    weights, rows = [], []
     for learner_class in (PPOTorchLearner, Unchanged):
         config = noise_config("new", CASES["image and vectors"])
         set_learner(config, learner_class=learner_class)
@@ -54,10 +54,10 @@ def test_frozen_features_are_found_once_a_batch(build_algo, options):
             zoo.configure(config, "zoo_impala", **small("zoo_impala"), **options)
         )
         calls, frozen_tower = [], next(trained_model_of(algorithm).children())
-        frozen_tower.register_forward_hook(lambda *_, calls=calls: calls.append(1))
+        frozen_tower.register_forward_hook(lambda *x, calls=calls: calls.append(len(x[-1])))
         algorithm.train()
         weights.append(weights_of(algorithm))
-        passes.append(len(calls))
-    assert passes[0] == 1 < passes[1]
+        rows.append(sum(calls))
+    assert 64 <= rows[0] < 2 * 64 < rows[1]
     for name, array in weights[0].items():
         np.testing.assert_allclose(array, weights[1][name], atol=1e-4, err_msg=name)

@@ -1,0 +1,103 @@
+"""Runs RLlib's generalised advantage estimation (GAE) in little memory, and right on any Ray."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+import tree
+import wrapt
+from ray.rllib.connectors.learner import AddOneTsToEpisodesAndTruncate, GeneralAdvantageEstimation
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+from torch import Tensor
+
+from ..common.versions import FlagCutEpisodes, as_one_step_episodes, bootstraps_cut_episodes
+
+
+def wrap_advantage_estimation(pipeline: Any, minibatch_size: int | None) -> None:
+    """Wrap the GAE of a learner's connector pipeline, if it has one."""
+    for index, connector in enumerate(pipeline.connectors):
+        if isinstance(connector, GeneralAdvantageEstimation):
+            pipeline.connectors[index] = _Estimation(connector, minibatch_size)
+    if pipeline[AddOneTsToEpisodesAndTruncate] and not bootstraps_cut_episodes():
+        pipeline.insert_after(AddOneTsToEpisodesAndTruncate, FlagCutEpisodes())
+
+
+def in_minibatches(
+    function: Callable[[Mapping[str, Any]], Any], batch: Mapping[str, Any], size: int | None
+) -> Any:
+    """Call the function on up to `size` steps of a batch at a time, and join the results.
+
+    With memory, a row is a sequence with its own first state, and so stays whole.
+    """
+    shape = tree.flatten(batch[Columns.OBS])[0].shape
+    rows, steps_per_row = shape[0], shape[1] if Columns.STATE_IN in batch else 1
+    count = math.ceil(rows / max(size // steps_per_row, 1)) if size else 1
+    if count <= 1:
+        return function(batch)
+
+    def piece(index: int) -> Any:
+        # Of even sizes, since a batch norm fails on a last piece of one row.
+        span = slice(rows * index // count, rows * (index + 1) // count)
+        return tree.map_structure(lambda x: x[span] if isinstance(x, Tensor) else x, batch)
+
+    results = [function(piece(index)) for index in range(count)]
+    return tree.map_structure(lambda *pieces: torch.cat(pieces), *results)
+
+
+class _Estimation(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """Computes the values for a GAE connector, which would do so in one pass, with gradients.
+
+    It is a proxy so that it serves a user's subclass, and a pipeline still finds it by its class.
+    """
+
+    def __init__(self, connector: Any, minibatch_size: int | None) -> None:
+        super().__init__(connector)
+        self._self_minibatch_size = minibatch_size
+
+    @torch.no_grad()
+    def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        values = {
+            key: in_minibatches(module.compute_values, columns, self._self_minibatch_size)
+            for key, columns in batch.items()
+            if key in rl_module
+            and isinstance(module := rl_module[key].unwrapped(), ValueFunctionAPI)
+        }
+        originals = {}
+        if not bootstraps_cut_episodes():
+            for key, own in values.items():
+                changed = as_one_step_episodes(batch[key], own, self.gamma, self.lambda_)
+                originals[key] = {name: batch[key][name] for name in changed}
+                batch[key].update(changed)
+        batch = self.__wrapped__(rl_module=_WithValues(rl_module, values), batch=batch, **kwargs)
+        for key, columns in originals.items():
+            batch[key].update(columns)
+        return batch
+
+
+class _WithValues(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """A MultiRLModule that answers GAE's one question, for each module's values, from a dict."""
+
+    def __init__(self, modules: Any, values: dict[str, Tensor]) -> None:
+        super().__init__(modules)
+        self._self_values = values
+
+    def foreach_module(self, func: Callable[..., Any], **kwargs: Any) -> Any:
+        def call(key: str, module: Any, **arguments: Any) -> Any:
+            if key in self._self_values:
+                module = _Valued(module, self._self_values[key])
+            return func(key, module, **arguments)
+
+        return self.__wrapped__.foreach_module(call, **kwargs)
+
+
+class _Valued(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """A module whose values for the present batch are known."""
+
+    def __init__(self, module: Any, values: Tensor) -> None:
+        super().__init__(module)
+        self._self_values = values
+
+    def compute_values(self, batch: Any, embeddings: Any = None) -> Tensor:
+        return self._self_values
