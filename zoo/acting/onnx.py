@@ -6,18 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
 import tree
 from torch import Tensor, nn
+from torch.distributions import Distribution
 
 from ..core.quiet import errors_only
 from ..spaces.parts import nest
 from ..spaces.previous import PREV_ACTIONS
 from .actor import Actor
-from .batches import zeros
+from .trial_batches import plain_batch
 
 # With fewer, the exporter takes the batch size for a constant.
 _ROWS = 2
@@ -30,9 +32,9 @@ class _FlatActor(nn.Module):
         super().__init__()
         self.actor = actor
         self.examples = {
-            "obs": zeros(actor.observation_space, _ROWS),
+            "obs": plain_batch(actor.observation_space, _ROWS),
             "state_in": actor.initial_state(_ROWS),
-            **{column: zeros(space, _ROWS) for column, space in actor.previous_columns.items()},
+            **{key: plain_batch(space, _ROWS) for key, space in actor.previous_columns.items()},
         }
 
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
@@ -68,10 +70,21 @@ def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
     flat = _FlatActor(actor).eval()
     inputs = _named(flat.examples)
     tensors = list(inputs.values())
-    output_names = list(flat.named_outputs(tensors))
+    try:
+        output_names = list(flat.named_outputs(tensors))
+    except Exception as error:
+        raise ValueError(
+            "The policy cannot be exported: it failed on the values of its observation space that "
+            f"are nearest to zero, with which it is traced. {type(error).__name__}: {error}"
+        ) from error
     batch = torch.export.Dim("batch")
     # It warns of its own internals, and of every torchvision operator that it lacks.
-    with errors_only("torch.onnx"), warnings.catch_warnings(action="ignore"), _explained():
+    with (
+        errors_only("torch.onnx"),
+        warnings.catch_warnings(action="ignore"),
+        _without_validation(),
+        _explained(),
+    ):
         program: Any = torch.onnx.export(
             flat,
             (tensors,),
@@ -84,7 +97,10 @@ def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
         program.model.metadata_props[name] = json.dumps(state[0].tolist())
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
-    program.save(file, external_data=False)
+    with TemporaryDirectory(dir=file.parent) as scratch:  # A failed write spares an earlier file.
+        whole = Path(scratch, file.name)
+        program.save(whole, external_data=False)
+        whole.replace(file)
     return list(inputs), output_names
 
 
@@ -107,6 +123,17 @@ def _named(nested: dict[str, Any]) -> dict[str, Tensor]:
         for path, tensor in tree.flatten_with_path(nested)
         if tensor is not None
     }
+
+
+@contextmanager
+def _without_validation() -> Iterator[None]:
+    """Stop torch's distributions from checking their arguments, which is a branch over values."""
+    was_validating = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        Distribution.set_default_validate_args(was_validating)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Seeded batches of steps for a pair of spaces."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,7 @@ from torch import Tensor
 from ..spaces.masks import Mask
 from ..spaces.parts import Space
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
-
-# Bounds further apart than this only say that there is no real limit.
-_WIDE = 1e3
+from ..spaces.samples import draw_from
 
 Steps = dict[str, Any]
 """RLlib's columns for observation, previous action and previous reward, as `[rows, time, ...]`."""
@@ -35,7 +32,8 @@ def sample_steps(
 
     def draw(space: Space) -> Any:
         parts = get_base_struct_from_space(space)
-        return convert_to_torch_tensor(tree.map_structure(lambda p: _draw(p, shape, random), parts))
+        arrays = tree.map_structure(lambda part: draw_from(part, shape, random), parts)
+        return convert_to_torch_tensor(arrays)
 
     steps = {
         Columns.OBS: draw(observation_space),
@@ -107,19 +105,3 @@ def mix(keep: Tensor, kept: Any, others: Any) -> Any:
         return torch.as_tensor(np.where(where, first.numpy(), second.numpy()))
 
     return tree.map_structure(choose, kept, others)
-
-
-def _draw(space: Space, shape: tuple[int, int], random: np.random.Generator) -> Any:
-    if isinstance(space, spaces.Box):
-        low, high = space.low.astype(float), space.high.astype(float)
-        is_wide, centre = high - low > _WIDE, np.clip(0, low, high)
-        reach = 2 if space.dtype is None or space.dtype.kind == "f" else 9
-        low = np.where(is_wide, np.maximum(low, centre - reach), low)
-        high = np.where(is_wide, np.minimum(high, centre + reach), high)
-        values = random.uniform(low, high, (*shape, *space.shape))
-        if reach != 2:  # An embedding table is often one entry short.
-            values[0, 0] = np.where(space.high <= _WIDE**2, space.high, values[0, 0])
-        return (values if reach == 2 else values.round()).astype(space.dtype)
-    space = copy.deepcopy(space)  # Sampling would move the user's own generator.
-    space.seed(int(random.integers(2**31)))
-    return np.array([[space.sample() for _ in range(shape[1])] for _ in range(shape[0])])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .keras_variables import keras_weights
 from .snapshot import Weights
 
 # Torch's LSTM adds two biases, and Keras's has one.
@@ -23,16 +24,21 @@ def is_keras_model(x: Any) -> bool:
 
 def keras_tensors(model: Any) -> dict[str, Any]:
     """By layer, as torch has them. Any other variable keeps its name, and so fits nothing."""
+    arrays = dict(zip(map(id, model.weights), keras_weights(model), strict=True))
+    return _by_layer(model, arrays)
+
+
+def _by_layer(model: Any, arrays: Mapping[int, NDArray[Any]]) -> dict[str, Any]:
     layers: dict[str, Any] = {}
     for layer in model.layers:
         if is_keras_model(layer):
-            layers[layer.name] = keras_tensors(layer)
+            layers[layer.name] = _by_layer(layer, arrays)
             continue
         kind, own = type(layer).__name__, layers.setdefault(layer.name, {})
         names = {"LSTM": _OF_AN_LSTM}.get(kind, _VARIABLES if kind in _PLAIN_LAYERS else {})
-        for variable, array in zip(layer.weights, layer.get_weights(), strict=True):
+        for variable in layer.weights:
             key = variable.name.rpartition("/")[2].partition(":")[0]
-            name = names.get(key, key)
+            name, array = names.get(key, key), arrays[id(variable)]
             own |= from_keras([name], [array]) if key != "embeddings" else {name: array}
     return layers
 

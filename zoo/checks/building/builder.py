@@ -11,7 +11,13 @@ from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
 
 from ...rllib.common.adapter import Adapter
-from ...rllib.common.model_config import MODELV2_DEFAULTS, MODULE_DEFAULTS, ZOO_OPTIONS
+from ...rllib.common.model_config import (
+    KEYWORDS,
+    MODELV2_DEFAULTS,
+    MODULE_DEFAULTS,
+    ZOO_OPTIONS,
+    as_dict,
+)
 from ...spaces.parts import Space, observation_parts
 from ..feeding import subject_for
 from ..modes import seed_everything
@@ -78,17 +84,40 @@ class ModuleBuilder(Builder):
     call = "cls(observation_space=, action_space=, inference_only=, model_config=, catalog_class=)"
     constructor_advice = "An RLModule makes its layers in setup(), and has no need of __init__."
 
+    def __init__(
+        self,
+        model_class: Any,
+        observation_space: Space,
+        action_space: Space,
+        options: dict[str, Any],
+        spec_config: Any,
+        catalog_class: type | None,
+    ) -> None:
+        """`spec_config` is an RLModuleSpec's model config, which the options go on top of."""
+        super().__init__(model_class, observation_space, action_space, options)
+        self.spec_config, self.catalog_class = as_dict(spec_config), catalog_class
+        if not self.is_zoo:
+            self.options = self.spec_config | self.options
+        if catalog_class:
+            self.known_options |= option_names(catalog_class)
+
     def build(self, options: dict[str, Any], inference_only: bool) -> Any:
         module = self.model_class(
             observation_space=self.observation_space,
             action_space=self.action_space,
             inference_only=inference_only,
-            model_config={ZOO_OPTIONS: options} if self.is_zoo else self._defaults() | options,
-            catalog_class=None,
+            model_config=self._model_config(options),
+            catalog_class=self.catalog_class,
         )
         if isinstance(module, TargetNetworkAPI) and not (self.is_zoo or inference_only):
             module.make_target_networks()
         return module
+
+    def _model_config(self, options: dict[str, Any]) -> dict[str, Any]:
+        if not self.is_zoo:
+            return self._defaults() | options
+        key = KEYWORDS if KEYWORDS in self.spec_config else ZOO_OPTIONS
+        return self.spec_config | {key: (self.spec_config.get(key) or {}) | options}
 
     def _defaults(self) -> dict[str, Any]:
         """What an algorithm adds to the model config, and a stateful module has to be given."""

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import torch
 import tree
 from ray.rllib.core.columns import Columns
+from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.policy.sample_batch import SampleBatch
 from torch import Tensor
 
 from ...acting.batches import zeros
+from ...acting.trial_batches import plain_batch, random_batch
 from ...spaces.parts import Space, nest, parts_of
 from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS, previous_spaces
 from ..default_stack.off_policy import Batch
@@ -18,7 +20,14 @@ from .distribution import as_stored
 from .memory import Memory, State
 from .observations import Observations
 
+MakeBatch = Callable[[Space, int], Any]
+
 _TRIAL_ROWS = 32  # As in the old stack's own trial batch.
+_TRIAL_INPUTS: dict[MakeBatch, str] = {
+    random_batch: "random values from its observation space",
+    plain_batch: "the values of its observation space that are nearest to zero",
+    zeros: "the zeros with which RLlib pads the sequences of a model with memory",
+}
 _FLAGS = Columns.TERMINATEDS, Columns.TRUNCATEDS, Columns.LOSS_MASK
 _NUMBERS = Columns.REWARDS, Columns.ACTION_LOGP
 _OF_PPO = Columns.ADVANTAGES, Columns.VALUE_TARGETS
@@ -31,14 +40,19 @@ class Pass(NamedTuple):
 
 
 class Feeder:
+    fault_on_random_input: str | None = None
+    """The error of a model that takes only some of the values that its space allows."""
+    _make_trial: MakeBatch = staticmethod(random_batch)
+
     def __init__(self, model: Any, observations: Observations, num_outputs: int) -> None:
         self._observations, self._num_outputs = observations, num_outputs
         self._action_space: Space = model.action_space
         self._settings: Mapping[str, Any] = observations.settings
         self.previous_columns = previous_spaces(self._action_space)
-        self.memory = Memory(model, self._inputs(self._zeros(1)))
+        example = self._inputs(self._columns(1, plain_batch))
+        self.memory = Memory(model, tree.map_structure(torch.zeros_like, example))
         self.is_stateful = bool(self.memory.initial)
-        read = self.try_out(model).inputs.accessed_keys
+        read = self._first_pass(model).inputs.accessed_keys
         read |= {*model.view_requirements, *(source for source, _ in self.memory.views.values())}
         self.previous_columns = {key: x for key, x in self.previous_columns.items() if key in read}
 
@@ -74,28 +88,43 @@ class Feeder:
         return torch.stack([x.sum() for x in tree.flatten(model.custom_loss([loss], inputs))]).sum()
 
     @torch.no_grad()
-    def try_out(self, model: Any) -> Pass:
-        """As on the old stack, a model may make some of its layers only now."""
+    def try_out(self, model: Any, rows: int = _TRIAL_ROWS, make: MakeBatch | None = None) -> Pass:
+        """Run the model and its critic on a made-up batch, and name whatever goes wrong.
+
+        As on the old stack, a model may make some of its layers only now.
+        """
+        make = make or self._make_trial
         model.eval()
-        with _explaining("forward"):
-            run = self.run(model, self._trial_batch())
-        try:
-            model.value_function()
-        except NotImplementedError:
+        with self._explaining(model, "forward", rows, make):
+            run = self.run(model, self._trial_batch(rows, make))
+        if type(model).value_function is ModelV2.value_function:
             raise ValueError(
                 f"{type(model).__name__} has no value_function(), which PPO, APPO and IMPALA need."
-            ) from None
+            )
+        with self._explaining(model, "value_function", rows, make):
+            values = model.value_function()
+            if values.numel() != rows:
+                raise ValueError(f"It gives the shape {list(values.shape)}, not one value a row.")
         model.train()
         return run
 
+    def try_out_padding(self, model: Any) -> None:
+        """Require that a model with memory can take the zeros that pad its short sequences."""
+        logits = self.try_out(model, make=zeros).logits
+        if logits.isnan().any() or model.value_function().isnan().any():
+            raise ValueError(
+                f"{type(model).__name__} gives NaN for {_TRIAL_INPUTS[zeros]}. Guard each log, "
+                "root and division with an epsilon."
+            )
+
     def try_out_loss(self, model: Any, is_ppo: bool) -> None:
-        batch = self._trial_batch()
+        batch = self._trial_batch(_TRIAL_ROWS, self._make_trial)
         run = self.run(model, batch)
         each = torch.zeros_like(model.value_function()).reshape(run.logits.shape[:-1])
         batch |= dict.fromkeys(_NUMBERS + _OF_PPO * is_ppo, each) | dict.fromkeys(_FLAGS, each == 0)
-        batch[Columns.ACTIONS] = self._timed(zeros(self._action_space, _TRIAL_ROWS))
+        batch[Columns.ACTIONS] = self._timed(self._make_trial(self._action_space, _TRIAL_ROWS))
         batch |= {Columns.NEXT_OBS: batch[Columns.OBS], Columns.ACTION_DIST_INPUTS: run.logits}
-        with _explaining("custom_loss"):
+        with self._explaining(model, "custom_loss", _TRIAL_ROWS, self._make_trial):
             self.custom_loss(model, torch.zeros((), requires_grad=True), run.inputs, batch)
 
     def _flat(self, column: Any) -> Any:
@@ -118,22 +147,43 @@ class Feeder:
         typed = (p.pick(actions).long() if p.is_categorical else p.pick(actions) for p in parts)
         return as_stored(nest(self._action_space, typed), self._settings)
 
-    def _zeros(self, rows: int) -> Batch:
+    def _columns(self, rows: int, make: MakeBatch) -> Batch:
         spaces = {Columns.OBS: self._observations.space, **self.previous_columns}
-        columns = {column: zeros(space, rows) for column, space in spaces.items()}
+        columns = {column: make(space, rows) for column, space in spaces.items()}
         return tree.map_structure(lambda x: x.float() if x.is_floating_point() else x, columns)
 
-    def _trial_batch(self) -> dict[str, Any]:
-        state = {key: torch.stack([x] * _TRIAL_ROWS) for key, x in self.memory.initial.items()}
-        return self._timed(self._zeros(_TRIAL_ROWS)) | {Columns.STATE_IN: state}
+    def _trial_batch(self, rows: int, make: MakeBatch) -> dict[str, Any]:
+        state = {key: torch.stack([x] * rows) for key, x in self.memory.initial.items()}
+        return self._timed(self._columns(rows, make)) | {Columns.STATE_IN: state}
 
+    def _first_pass(self, model: Any) -> Pass:
+        """Try the model on random input from its space, or else on the plainest input.
 
-@contextmanager
-def _explaining(method: str) -> Iterator[None]:
-    try:
-        yield
-    except KeyError as error:
-        raise ValueError(
-            f"The model's {method}() reads {error}, which it does not get on the default stack. "
-            "Put what it needs into the observation, or stay on the old stack."
-        ) from error
+        A space may be wider than what its environment gives, as a Box with no bounds is for an
+        index. A model that relies on that runs on the old stack, whose trial batch is all zeros.
+        """
+        try:
+            return self.try_out(model)
+        except ValueError as error:
+            self._make_trial = plain_batch
+            try:
+                run = self.try_out(model)
+            except ValueError:
+                raise error from error.__cause__
+            self.fault_on_random_input = str(error)
+            return run
+
+    @contextmanager
+    def _explaining(self, model: Any, method: str, rows: int, make: MakeBatch) -> Iterator[None]:
+        try:
+            yield
+        except KeyError as error:
+            raise ValueError(
+                f"The model's {method}() reads {error}, which it does not get on the default "
+                "stack. Put what it needs into the observation, or stay on the old stack."
+            ) from error
+        except Exception as error:
+            raise ValueError(
+                f"{type(model).__name__}.{method}() failed in a trial with a batch size of {rows}, "
+                f"on {_TRIAL_INPUTS[make]}. {type(error).__name__}: {error}"
+            ) from error

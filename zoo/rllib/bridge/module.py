@@ -11,6 +11,7 @@ from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.utils.numpy import convert_to_numpy
 from torch import Tensor, nn
 
+from ...core.distributed import is_distributed
 from ...core.freezing import (
     freezable_in,
     freeze_layers,
@@ -106,7 +107,7 @@ class ModelV2Module(BaseModule):
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         run = self.feeder.run(self.model, batch)
         self._trained_on = run.inputs
-        if torch.distributed.is_initialized():
+        if is_distributed():
             run = run._replace(logits=tie(run.logits, self.model.parameters()))
         # A ModelV2 gives the values of its last pass, so they have to be taken now.
         return _outputs(run) | {Columns.EMBEDDINGS: self._values(run).unsqueeze(-1)}

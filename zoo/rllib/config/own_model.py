@@ -117,6 +117,16 @@ def _settings(
 
 @random_state_kept()
 def _examine(module: ModelV2Module, algorithm: str) -> None:
+    """Try the model in each way that training will call it, so that its faults show now."""
+    if fault := module.feeder.fault_on_random_input:
+        logger.warning(
+            "%s\nIf the environment never gives such values, narrow its observation space. "
+            "Otherwise mend the model, or training will fail in the same way.",
+            fault,
+        )
+    module.feeder.try_out(module.model, rows=1)  # As an env runner with one environment calls it.
+    if module.feeder.is_stateful:
+        module.feeder.try_out_padding(module.model)
     if has_custom_loss(type(module.model)):
         module.feeder.try_out_loss(module.model, is_ppo=algorithm == "PPO")
     module.make_target_networks()
