@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from ray.rllib.core import DEFAULT_MODULE_ID
 
+from ..core.ambiguities import settled_options
 from ..registry import is_tensorflow, lookup, require_tensorflow, require_torch
 from ..rllib.classes import build_module
 from ..rllib.common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS
@@ -38,12 +39,13 @@ def build(
     else:
         require_torch(name, "api='tf'")
     fetched = network_class.with_fetched(options)
+    settled = fetched | settled_options(network_class, observation_space, action_space, fetched)
     if api == "rlmodule":
-        model = build_module(network_class, observation_space, action_space, fetched)
+        model = build_module(network_class, observation_space, action_space, settled)
     else:
         model_class = model_class_for(network_class, in_tensorflow=api == "tf")
         num_outputs = ActionLayout(action_space).num_outputs
-        model_config = MODELV2_DEFAULTS | {ZOO_OPTIONS: fetched}
+        model_config = MODELV2_DEFAULTS | {ZOO_OPTIONS: settled}
         model = model_class(observation_space, action_space, num_outputs, model_config, name)
     if fetched is not options:
         load_pretrained(model, [DEFAULT_MODULE_ID])

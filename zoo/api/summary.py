@@ -6,7 +6,6 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
-from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ..core.randomness import random_state_kept
 from ..rllib.common.kinds import has_network, is_live
@@ -16,7 +15,7 @@ from ..rllib.policies.live import map_models
 from ..rllib.policies.opening import open_policies
 from ..rllib.policies.pipelines import is_trained
 from ..rllib.policies.saved import Saved
-from ..rllib.policies.updating import load_into
+from ..rllib.policies.updating import try_loading
 from ..summaries.tables import Section, Summary
 from ..summaries.tracing import describe, describe_without_network
 
@@ -31,7 +30,7 @@ def summary(x: Any) -> Summary:
         models = models_of_config(x)
         for key, source in pending_sources(x).items():  # Raises what the build would.
             if has_network(models[key]):
-                load_into(models[key], {DEFAULT_MODULE_ID: source})
+                try_loading(models[key], source)
         sections = {key: describe(model) for key, model in models.items()}
         trained = {key for key in sections if is_trained(key, x)}
     elif is_live(x):

@@ -1,5 +1,6 @@
 """The interface between an architecture and everything else."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,13 +16,16 @@ from ..layers.heads import FreeLogStdHead
 from ..layers.inputs import Inputs
 from ..layers.tokens import Features, vector_of
 from ..spaces.actions import ActionLayout
+from ..spaces.images import GuessedImage, unusual_images
 from ..spaces.parts import Part
 from .options import Options as CommonOptions
 from .options import PerToken, PointsTo
-from .pointers import MakeHead, PointerHead, find_spans, warn_of_blind_choices
+from .pointers import MakeHead, PointerHead, RowChoice, find_spans, row_choices
 from .quiet import errors_only
 from .randomness import random_state_kept
 from .repeatable import try_layer
+
+logger = logging.getLogger(__name__)
 
 State = dict[str, dict[str, Tensor]]
 
@@ -59,6 +63,8 @@ class Network(nn.Module):
 
     _critic_inputs: Inputs | None = None
     """Where they are not `inputs`: SAC's critics read the action too."""
+    _row_choices: Sequence[RowChoice] = ()
+    """The choices that do not point, though they have a value for each token of an entry."""
 
     def __init__(self, inputs: Inputs, num_outputs: int, options: CommonOptions) -> None:
         super().__init__()
@@ -84,6 +90,7 @@ class Network(nn.Module):
         self.value_head = self._make_head(self.make_value_head, _size(critic), 1)
         if (extra_head := self.make_extra_head(_size(actor))) is not None:
             self.extra_head = extra_head
+        _warn_of_guessed_layouts(self)
 
     def make_actor(self, inputs: Inputs) -> nn.Module:
         """A new tower for the policy. `self.options` is set by now."""
@@ -163,8 +170,7 @@ class Network(nn.Module):
         counts = {entry: tokens.shape[-2] for entry, tokens in trial.tokens.items()}
         layout = ActionLayout(space, **self.options.action_settings()) if space else None
         if not (pointing and layout):
-            if layout and isinstance(self.options, PointingOptions):
-                warn_of_blind_choices(layout, counts)
+            self._row_choices = row_choices(layout, counts) if layout else []
             return self._make_head(make, _size(trial), self.num_outputs)
         points_to, per_token = pointing
         spans = find_spans(layout, points_to, per_token, counts)
@@ -290,6 +296,16 @@ class Pass:
 def read_by(head: nn.Module, features: Tensor | Features) -> Tensor | Features:
     """Only a head that points gets the tokens."""
     return features if isinstance(head, PointerHead) else vector_of(features)
+
+
+def _warn_of_guessed_layouts(network: Network) -> None:
+    """For a model from a string or a spec, which may be a stored one, and so cannot be asked."""
+    for image in unusual_images(network.modules()):
+        if isinstance(image, GuessedImage):
+            logger.warning(
+                "%r, of the shape %s, is read as %s. For a new model, state its `layout`.",
+                *(image.part.name, image.part.raw_shape, image.layout),
+            )
 
 
 def _for_any_image(options: CommonOptions) -> CommonOptions:

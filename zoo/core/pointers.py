@@ -66,16 +66,23 @@ def find_spans(
     return spans
 
 
-def warn_of_blind_choices(layout: ActionLayout, counts: Mapping[str, int]) -> None:
-    """For a network that has tokens, and does not point."""
-    for name, factor in zip(layout.names, layout.factors, strict=True):
-        for entry, count in counts.items():
-            if factor.is_choice and count >= _MANY and factor.width in (count, count + 1):
-                logger.warning(
-                    "If %r chooses among the %d things in %r, say so with points_to. Without it, "
-                    "the policy cannot tell one row or node from another.",
-                    *(name, count, entry),
-                )
+class RowChoice(NamedTuple):
+    """A choice that has a value for each token of an entry, and so may be meant to pick one."""
+
+    action: str
+    entry: str
+    tokens: int
+
+
+def row_choices(layout: ActionLayout, counts: Mapping[str, int]) -> list[RowChoice]:
+    """`counts` has the number of tokens, by entry. Among many, one more value may be a pass."""
+    return [
+        RowChoice(name, entry, count)
+        for name, factor in zip(layout.names, layout.factors, strict=True)
+        for entry, count in counts.items()
+        if factor.is_choice
+        and (factor.width == count > 1 or (factor.width == count + 1 and count >= _MANY))
+    ]
 
 
 def _by_factor(layout: ActionLayout, given: PointsTo | PerToken, option: str) -> dict[int, Any]:

@@ -67,6 +67,11 @@ class Inputs:
         require_known_images(layout, self._whole or self._parts)
         return as_images(self, layout)
 
+    def boards(self, layout: Layouts = None) -> list[Image]:
+        """These parts, each of two or more axes, as boards."""
+        require_known_images(layout, self._whole or self._parts)
+        return as_images(self, layout, are_boards=True)
+
     def has(self, key: str) -> bool:
         return any(part.is_in(key) for part in self)
 

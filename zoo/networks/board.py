@@ -1,13 +1,13 @@
 """A ResNet that never shrinks the board, with pooled features in each block (Wu, 2019)."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from zoo import Features, Inputs, Network, PointingOptions, Table
+from zoo import Features, Image, Inputs, Network, PointingOptions, Table
 from zoo.layers import Activation, Layouts, TokenEncoder, TokenTower, join
 
 logger = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class BoardNet(Network):
     def make_actor(self, inputs: Inputs) -> nn.Module:
         options = self.options
         boards, _ = self.inputs.split(lambda part: part.is_table(axes=2))
-        boards.images(options.layout)  # Refuses a layout for an unknown entry.
+        boards.boards(options.layout)  # Refuses a layout for an unknown entry.
         settings = options.layout, options.width, options.depth, not options.points_to
         encoders = [BoardEncoder(inputs, part.name, *settings) for part in boards if part in inputs]
         if not encoders:
@@ -54,7 +54,9 @@ class BoardEncoder(TokenEncoder):
         depth: NonNegativeInt = BoardNet.Options.depth,
         flatten: bool = False,
     ) -> None:
-        super().__init__(as_board(inputs, entry, layout), width)
+        board = find_board(inputs, entry, layout)
+        super().__init__(as_table(entry, board), width)
+        self.boards, self.sees_order = [board], flatten
         self.blocks = nn.Sequential(*(Block(width) for _ in range(depth)))
         self.narrow = nn.Linear(width, _FLAT_CHANNELS) if flatten else None
         self.size += flatten * _FLAT_CHANNELS * self.table.count
@@ -71,42 +73,27 @@ class BoardEncoder(TokenEncoder):
         return Features(vector, by_entry)
 
 
-def as_board(inputs: Inputs, entry: str, layout: Layouts) -> Table:
+def find_board(inputs: Inputs, entry: str, layout: Layouts) -> Image:
     planes = inputs.entry(entry, "encoders")
     part, *others = planes
     if others or len(part.raw_shape) < 2:
         found = " and ".join(str(own.space) for own in planes)
         raise ValueError(f"A board is one array of two or more axes, but {entry!r} is {found}.")
-    given = layout.get(part.name) if isinstance(layout, Mapping) else layout
-    own = given or guess_layout(entry, part.raw_shape)
-    if part.is_categorical:
-        if own == "channels_first" and len(part.raw_shape) > 2:
-            raise ValueError(
-                f"The board {entry!r} is a MultiDiscrete of the shape {part.raw_shape}, which has "
-                "to start with its height and width. Move its channels last, and if they are "
-                "there already, say layout='channels_last'."
-            )
-        return Table(entry, (part,), axes=2)
-    [image] = planes.images(own)
-    first_axis = len(part.shape) - 2 - image.has_trailing_channels
-    return Table(entry, (part,), axes=2, first_axis=first_axis)
+    return planes.boards(layout)[0]
 
 
-def guess_layout(entry: str, shape: tuple[int, ...]) -> Layouts:
-    """Two equal axes are the sides of a square board. Failing that, a short one is the channels."""
-    if len(shape) < 3:
-        return None
-    first, middle, last = shape[-3:]
-    for is_first, is_last in [(middle == last, first == middle), (first <= 4, last <= 4)]:
-        if is_first != is_last:
-            return "channels_first" if is_first else "channels_last"
-    logger.warning(
-        "The board %r, of shape %s, is read with its channels last. Say where they are, with "
-        "layout='channels_first' or 'channels_last'.",
-        entry,
-        shape,
-    )
-    return "channels_last"
+def as_table(entry: str, board: Image) -> Table:
+    part = board.part
+    if not part.is_categorical:
+        first_axis = len(part.shape) - 2 - board.has_trailing_channels
+        return Table(entry, (part,), axes=2, first_axis=first_axis)
+    if board.layout == "channels_first" and len(part.raw_shape) > 2:
+        raise ValueError(
+            f"The board {entry!r} is a MultiDiscrete of the shape {part.raw_shape}, which has "
+            "to start with its height and width. Move its channels last, and if they are "
+            "there already, say layout='channels_last'."
+        )
+    return Table(entry, (part,), axes=2)
 
 
 class Block(nn.Module):

@@ -45,11 +45,50 @@ class Image:
         return 1.0
 
 
-def as_images(parts: Iterable[Part], layouts: Layouts) -> list[Image]:
-    def given(part: Part) -> Layout | None:
-        return layouts.get(part.name) if isinstance(layouts, Mapping) else layouts
+class GuessedImage(Image):
+    """An image whose layout no option has stated."""
 
-    return [Image(part, given(part) or _guess_layout(part.shape)) for part in parts]
+
+def layout_of(shape: tuple[int, ...]) -> Layout | None:
+    """Where an array of this shape has its channels, or None if they could be at either end.
+
+    Two equal axes are the plane. Failing that, the channels are the one end that is at most four,
+    or else at most a third of each other axis.
+    """
+    if len(shape) < 3:
+        return "channels_last"
+    first, middle, last = shape[-3:]
+    signs = [
+        (middle == last, first == middle),
+        (first <= 4, last <= 4),
+        (3 * first <= min(middle, last), 3 * last <= min(first, middle)),
+    ]
+    for are_first, are_last in signs:
+        if are_first != are_last:
+            return "channels_first" if are_first else "channels_last"
+    return None
+
+
+def unstated_layout(shape: tuple[int, ...], is_board: bool = False) -> Layout:
+    """The layout that a stored model has if its options state none. It must never change.
+
+    `zoo.configure` and `zoo.build` state the layout wherever this is not what `layout_of` says.
+    """
+    if len(shape) < 3:
+        return "channels_last"
+    first, middle, last = shape[-3:]
+    is_square_board = is_board and first == middle
+    are_first = first != middle == last or (first <= 4 < last and not is_square_board)
+    return "channels_first" if are_first else "channels_last"
+
+
+def as_images(parts: Iterable[Part], layouts: Layouts, are_boards: bool = False) -> list[Image]:
+    def as_image(part: Part) -> Image:
+        if given := layouts.get(part.name) if isinstance(layouts, Mapping) else layouts:
+            return Image(part, given)
+        return GuessedImage(part, unstated_layout(part.raw_shape, are_boards))
+
+    return [*map(as_image, parts)]
 
 
 def require_known_images(layouts: Layouts, parts: Iterable[Part]) -> None:
@@ -66,9 +105,13 @@ def images_in(layers: Iterable[object]) -> list[Image]:
     return [*{x.part.name: x for x in held if isinstance(x, Image)}.values()]
 
 
-def _guess_layout(shape: tuple[int, ...]) -> Layout:
-    if len(shape) > 2:
-        first, middle, last = shape[-3:]
-        if first != middle == last or first <= 4 < last:
-            return "channels_first"
-    return "channels_last"
+def unusual_images(layers: Iterable[object]) -> list[Image]:
+    """The images and boards that these layers read otherwise than their shapes alone call for."""
+    layers = [*layers]
+    boards = [board for layer in layers for board in getattr(layer, "boards", ())]
+    by_name = {image.part.name: image for image in [*images_in(layers), *boards]}
+    return [
+        image
+        for image in by_name.values()
+        if len(image.part.raw_shape) > 2 and image.layout != layout_of(image.part.raw_shape)
+    ]

@@ -9,7 +9,7 @@ from ..core.options import plain
 from ..layers.dense import activation_class
 from ..spaces.actions import ActionLayout
 from ..spaces.parts import Part, parts_of
-from .snapshot import Filter, Snapshot
+from .snapshot import Filter, Snapshot, Unknown
 
 # These have no bearing on what the layers compute.
 _HARMLESS = {"freeze", "mask_key", "max_seq_len", "normalize_actions"}
@@ -19,21 +19,27 @@ _ACTIVATIONS = {"fcnet_activation", "conv_activation", "head_fcnet_activation"}
 def differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
     if source.architecture != target.architecture:
         yield f"The source is a {source.architecture}, and the target a {target.architecture}."
-    for name, (theirs, ours) in _differing_options(source, target).items():
-        yield f"The source has {name}={theirs!r}, and the target {name}={ours!r}."
-    if _inputs_differ(source, target):
+    for name, (theirs, ours) in differing_options(source, target).items():
+        yield option_difference(name, theirs, ours)
+    if inputs_differ(source, target):
         yield f"The source read {_describe(source.inputs)}; the target, {_describe(target.inputs)}."
     if source.action_space != target.action_space:
         yield f"The actions were {source.action_space}, and are {target.action_space}."
     yield from _handling_differences(source, target)
 
 
+def option_difference(name: str, theirs: Any, ours: Any) -> str:
+    return f"The source has {name}={theirs!r:.300}, and the target {name}={ours!r:.300}."
+
+
 def option_advice(source: Snapshot, target: Snapshot) -> str:
     """The end of an error message, if other options would make more layers fit."""
-    options = _differing_options(source, target).items()
+    options = differing_options(source, target).items()
     # A function has no bearing on the layers, and no text that could be pasted.
     listed = ", ".join(
-        f"{name}={theirs!r}" for name, (theirs, _) in options if not callable(source.options[name])
+        f"{name}={theirs!r}"
+        for name, (theirs, _) in options
+        if not (callable(source.options[name]) or isinstance(theirs, Unknown))
     )
     return f" For a network like the source's, set {listed}." if listed else ""
 
@@ -49,19 +55,22 @@ def filters_to_carry(source: Snapshot, target: Snapshot) -> dict[Any, Filter]:
     }
 
 
-def _differing_options(source: Snapshot, target: Snapshot) -> dict[str, tuple[Any, Any]]:
+def differing_options(source: Snapshot, target: Snapshot) -> dict[str, tuple[Any, Any]]:
     ignored = _HARMLESS | ({"vf_share_layers"} if _fills_any_towers(source) else set())
     pairs = {
         name: (_comparable(value), _comparable(target.options[name]))
         for name, value in source.options.items()
         if name in target.options and name not in ignored
     }
-    return {name: pair for name, pair in pairs.items() if not _mean_the_same(name, *pair)}
+    return {name: pair for name, pair in pairs.items() if not mean_the_same(name, *pair)}
 
 
-def _mean_the_same(option: str, first: Any, second: Any) -> bool:
+def mean_the_same(option: str, first: Any, second: Any) -> bool:
+    first, second = _comparable(first), _comparable(second)
     if first == second:
         return True
+    if isinstance(first, Unknown):
+        return False
     if option == "conv_filters" and first and second:
         return _spelt_out(first) == _spelt_out(second)
     return option in _ACTIVATIONS and _same_activation(first, second)
@@ -93,7 +102,7 @@ def _same_activation(first: str | None, second: str | None) -> bool:
         return False
 
 
-def _inputs_differ(source: Snapshot, target: Snapshot) -> bool:
+def inputs_differ(source: Snapshot, target: Snapshot) -> bool:
     """The previous action and reward are options, and so are compared with those."""
     theirs, ours = ([part for part in x.inputs if not part.is_previous] for x in (source, target))
     if len(theirs) == len(ours) == 1:  # Its key may change as a mask is added.
@@ -109,32 +118,42 @@ def _describe(inputs: list[Part]) -> str:
     return ", ".join(f"{part.name} {list(part.shape)}" for part in inputs)
 
 
+def filter_difference(source: Snapshot, target: Snapshot) -> str | None:
+    theirs, ours = (
+        str(next(iter(x.handling.filters.values()), "no observation filter"))
+        for x in (source, target)
+    )
+    if theirs != ours and source.handling.is_known:
+        return (
+            f"The source was trained with {theirs}, and the target has {ours}, so the layers get "
+            "other numbers than they learned from."
+        )
+    if target.handling.filters.keys() - filters_to_carry(source, target).keys():
+        return "An observation filter starts afresh: the source has none for this agent and size."
+    return None
+
+
+def steps_difference(source: Snapshot, target: Snapshot) -> str | None:
+    theirs, ours = source.handling.other_steps, target.handling.other_steps
+    if theirs == ours or not source.handling.is_known:
+        return None
+    return f"The source ran with the further steps {[*theirs]}, and the target with {[*ours]}."
+
+
+def scaling_difference(source: Snapshot, target: Snapshot) -> str | None:
+    theirs, ours = source.handling.normalize_actions, target.handling.normalize_actions
+    if theirs == ours or not ActionLayout(target.action_space).gaussians:
+        return None
+    return (
+        f"The source has normalize_actions={theirs}, and the target {ours}, so the same outputs "
+        "are other actions."
+    )
+
+
 def _handling_differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
-    theirs, ours = source.handling, target.handling
-    filters = [
-        str(next(iter(handling.filters.values()), "no observation filter"))
-        for handling in (theirs, ours)
-    ]
-    if filters[0] != filters[1] and theirs.is_known:
-        yield (
-            f"The source was trained with {filters[0]}, and the target has {filters[1]}, so the "
-            "layers get other numbers than they learned from."
-        )
-    elif ours.filters.keys() - filters_to_carry(source, target).keys():
-        yield "An observation filter starts afresh: the source has none for this agent and size."
-    if theirs.other_steps != ours.other_steps and theirs.is_known:
-        yield (
-            f"The source ran with the further steps {list(theirs.other_steps)}, and the target "
-            f"with {list(ours.other_steps)}."
-        )
-    if (
-        theirs.normalize_actions != ours.normalize_actions
-        and ActionLayout(target.action_space).gaussians
-    ):
-        yield (
-            f"The source has normalize_actions={theirs.normalize_actions}, and the target "
-            f"{ours.normalize_actions}, so the same outputs are other actions."
-        )
+    for find in (filter_difference, steps_difference, scaling_difference):
+        if difference := find(source, target):
+            yield difference
     for their_part, our_part in zip(source.inputs, target.inputs, strict=False):
         if (their_part.space.dtype == np.uint8) != (our_part.space.dtype == np.uint8):
             yield f"The input {our_part.name!r} was {their_part.space}, and is {our_part.space}."

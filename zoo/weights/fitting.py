@@ -13,6 +13,7 @@ from ..spaces.actions import ActionLayout
 from ..spaces.masks import DEFAULT_MASK_KEY
 from ..spaces.parts import Part, parts_of
 from .differences import differences, filters_to_carry, option_advice
+from .frozen import require_same_computation
 from .report import TransferReport
 from .snapshot import Filter, Found, Named, Snapshot, Weights, by_layer
 from .stock import WHAT_IS_READ, first_layers
@@ -21,6 +22,7 @@ from .stock import WHAT_IS_READ, first_layers
 _ENCODER_LEVEL = re.compile(r"^(\w+)\.(?:mlp|cnn)\.")
 _BY_ENTRY = re.compile(r"(^normalizer|\.encoders)\.(?!\d+\.)[^.]+\.")
 _OF_OUTPUTS = {"action_distribution": "gaussian", "depends_on": None}
+_CRITIC = "critic.", "value_head."
 _STAND_INS = {"actor": "shared", "critic": "shared", "shared": "actor", "twin_critic": "critic"}
 
 
@@ -33,8 +35,14 @@ class Fit:
     report: TransferReport
 
 
-def fit(source: Found, target: Snapshot, frozen: Collection[str]) -> Fit:
-    """Raises a ValueError if nothing fits, or if a `frozen` parameter would get no weights."""
+def fit(
+    source: Found, target: Snapshot, frozen: Collection[str], takes_filter: bool = False
+) -> Fit:
+    """Raises a ValueError if nothing fits, or if a `frozen` parameter would not act as it did.
+
+    With `takes_filter`, the target's filter gets the source's settings with its statistics, since
+    the old stack lets no user choose those.
+    """
     _require_not_diverged(name for name, x in source.weights.items() if np.isnan(x).any())
     name_of_source = source.architecture
     if isinstance(source, Named):
@@ -44,7 +52,11 @@ def fit(source: Found, target: Snapshot, frozen: Collection[str]) -> Fit:
         unset = dict.fromkeys(source.options | target.options if is_modelv2 else ())
         source, target = (replace(x, options=unset | x.options) for x in (source, target))
     else:
+        source = _without_untrained_critic(source)
         source = _with_the_targets_key(_without_mask_input(source, target), target)
+    filters = filters_to_carry(source, target)
+    if takes_filter and filters:
+        target = replace(target, handling=replace(target.handling, filters=filters))
     theirs, ours = by_layer(source.weights), by_layer(target.weights)
     weights = dict(target.weights)
     used, skipped = {}, {}
@@ -81,10 +93,13 @@ def fit(source: Found, target: Snapshot, frozen: Collection[str]) -> Fit:
             f"These layers would be frozen without getting weights from the source: {reasons}. "
             f"Freeze only layers that are loaded: {', '.join(used)}.{advice}"
         )
+    unused = [name for name in theirs if name not in offered.values()]
+    require_same_computation(source, target, {*map(layer_of, frozen)} & used.keys(), unused)
+
     notes = [*source.notes, *differences(source, target)]
-    if unused := [name for name in theirs if name not in offered.values()]:
+    if unused:
         notes.append(f"The target has no place for the source's {', '.join(unused)}.")
-    return Fit(weights, filters_to_carry(source, target), TransferReport([*used], skipped, notes))
+    return Fit(weights, filters, TransferReport([*used], skipped, notes))
 
 
 def _require_not_diverged(spoilt: Iterable[str]) -> None:
@@ -97,7 +112,7 @@ def _require_not_diverged(spoilt: Iterable[str]) -> None:
 
 def _as_if_the_targets(bare: Named, target: Snapshot) -> Snapshot:
     """Its weights are all that is known, so nothing else can be said to differ."""
-    handling = replace(target.handling, filters={}, is_known=False)
+    handling = replace(target.handling, filters={}, is_known=False, trains_critic=True)
     return replace(target, weights=bare.weights, handling=handling, notes=(), as_named=None)
 
 
@@ -143,6 +158,14 @@ def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
                 return None
         return f"the actions were {source.action_space}, and are {target.action_space}"
     return None
+
+
+def _without_untrained_critic(source: Snapshot) -> Snapshot:
+    trained = {name: x for name, x in source.weights.items() if not name.startswith(_CRITIC)}
+    if source.handling.trains_critic or len(trained) == len(source.weights):
+        return source
+    note = "The source's algorithm never trained its critic."
+    return replace(source, weights=trained, notes=(*source.notes, note))
 
 
 def _has(snapshot: Snapshot, tower: str) -> bool:

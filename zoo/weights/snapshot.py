@@ -52,6 +52,19 @@ class Handling:
     """How many observations RLlib's frame stacking joined, as the last of the steps."""
     filter_reads_float32: bool = True
     """If not, the observation still had its space's dtype by then."""
+    trains_critic: bool = True
+    """False under BC, say, where a zoo model has a critic all the same."""
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Stands for an option that the source cannot give to a zoo model, so that the user must."""
+
+    description: str
+    advice: str
+
+    def __repr__(self) -> str:
+        return f"<{self.description}>"
 
 
 class Named(NamedTuple):

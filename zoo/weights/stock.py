@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..spaces.parts import Part
-from .snapshot import Weights, by_layer
+from .snapshot import Unknown, Weights, by_layer
 
 FULLY_CONNECTED = "FreezableFC"
 WHAT_IS_READ = (
@@ -149,7 +149,10 @@ def read_stock(weights: Weights, model_config: Mapping[str, Any]) -> Stock | Non
         stock = _as_cnn(parts, model_config)
     else:  # Layer norm, or convolutions that no zoo model has.
         return None
-    options = stock.options | {"free_log_std": parts.log_std is not None}
+    options = stock.options | {
+        "free_log_std": parts.log_std is not None,
+        "normalize_observations": False,
+    }
     return replace(stock, options=options, notes=(*filter(None, [modules.note]), *stock.notes))
 
 
@@ -164,17 +167,16 @@ def _as_fc(parts: Parts, model_config: Mapping[str, Any]) -> Stock:
         value_head=parts.value_head[-1:],
         is_shared=parts.is_shared and not head_has_hiddens,
     )
-    notes = []
-    if (
-        head_has_hiddens
-        and model_config["head_fcnet_activation"] != model_config["fcnet_activation"]
-    ):
-        notes.append(
-            f"The source's heads had hidden layers with the activation "
-            f"{model_config['head_fcnet_activation']!r}. Here all layers have the same one."
-        )
     options = _dense_options(joined, model_config) | {"vf_share_layers": joined.is_shared}
-    return Stock(FULLY_CONNECTED, joined.named("layers"), options, tuple(notes))
+    in_towers, in_heads = options["fcnet_activation"], model_config.get("head_fcnet_activation")
+    if head_has_hiddens and in_heads != model_config["fcnet_activation"]:
+        options["fcnet_activation"] = Unknown(
+            f"{in_towers}, and {in_heads} in the heads",
+            f"The source has the activation {in_towers!r}, but {in_heads!r} in the hidden layers "
+            "of its heads. A zoo model has one for all, and so cannot act as the source did. To "
+            "start from these weights all the same, give fcnet_activation, and freeze nothing.",
+        )
+    return Stock(FULLY_CONNECTED, joined.named("layers"), options, ())
 
 
 def _as_lstm(parts: Parts, lstms: list[Weights], model_config: Mapping[str, Any]) -> Stock:

@@ -107,7 +107,12 @@ def test_zoo_auto_has_all_kinds_at_once(interface, memory):
 
 @pytest.mark.parametrize("memory", [None, "gru"])
 def test_a_gate_leaves_the_decisions_as_they_were(memory):
-    options = {"encoders": SMALLER, "points_to": "jobs", "memory": memory}
+    options = {
+        "encoders": SMALLER,
+        "points_to": "jobs",
+        "memory": memory,
+        "layout": "channels_last",
+    }
     plain = shaken("zoo_auto", EVERYTHING, Discrete(5), options)
     gated = shaken("zoo_auto", EVERYTHING, Discrete(5), options, gate={"key": "room", "above": 0})
     zoo.transfer(plain, gated)
@@ -184,7 +189,6 @@ def test_mistakes(name, actions, options, message):
 @pytest.mark.parametrize(
     ("space", "actions", "options", "words"),
     [
-        (floats(8, 3), 8, {}, "say so with points_to"),
         (floats(8, 3), 32, {"points_to": "observation"}, "24 stand for none of the 8 tokens"),
         (Dict(at=Discrete(8), jobs=floats(8, 3)), 8, {"points_to": "jobs"}, "make it a column"),
         (floats(8, 3), 10, {"points_to": "observation"}, None),

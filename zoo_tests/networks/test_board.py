@@ -6,7 +6,6 @@ import torch
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 import zoo
-from zoo_tests.cases import floats
 from zoo_tests.helpers import assert_close
 from zoo_tests.structures import batch_of, run, shaken
 
@@ -46,24 +45,6 @@ def test_an_action_that_is_no_cell_knows_what_lies_where():
 def test_an_entry_that_is_no_board():
     with pytest.raises(ValueError, match="A board is one array of two or more axes"):
         zoo.build("zoo_auto", Box(0, 1, (9,)), Discrete(9), encoders={"observation": "board"})
-
-
-@pytest.mark.parametrize(
-    ("shape", "cells", "is_sure"),
-    [
-        ((4, 4, 16), "4 x 4", True),
-        ((6, 6, 7), "6 x 6", True),
-        ((111, 8, 8), "8 x 8", True),
-        ((2, 6, 7), "6 x 7", True),
-        ((6, 7, 2), "6 x 7", True),
-        ((8, 6, 7), "8 x 6", False),
-        ((3, 3, 3), "3 x 3", False),
-    ],
-)
-def test_the_layout_is_guessed_or_doubted(caplog, shape, cells, is_sure):
-    module = zoo.build("zoo_board", floats(*shape), Discrete(2))
-    assert f"{cells} cells" in str(zoo.summary(module))
-    assert ("Say where they are" not in caplog.text) == is_sure
 
 
 @pytest.mark.parametrize(("shape", "layout"), [((2, 8, 8), None), ((5, 6, 7), "channels_first")])

@@ -94,8 +94,9 @@ def test_equals_the_papers_network(plane):
 )
 def test_the_same_picture_in_another_form(space, convert):
     image = torch.randint(256, (2, 9, 8, 6), dtype=torch.uint8)
-    original = zoo.build("zoo_impala", pixels(9, 8, 6), Discrete(4))
-    layout = "channels_first" if space.shape == (6, 9, 8) else None
+    original = zoo.build("zoo_impala", pixels(9, 8, 6), Discrete(4), layout="channels_last")
+    layout = "channels_first" if space.shape == (6, 9, 8) else "channels_last"
+    layout = layout if len(space.shape) == 3 else None
     other = zoo.build("zoo_impala", space, Discrete(4), layout=layout)
     other.load_state_dict(original.state_dict())
     assert_close(logits_of(other, convert(image)), logits_of(original, image))
@@ -108,7 +109,7 @@ def test_the_same_picture_in_another_form(space, convert):
         ((4, 84, 84), 4),
         ((16, 8, 8), 16),
         ((3, 24, 32), 3),
-        ((8, 8, 8), 8),
+        ((72, 96, 16), 16),
         ((3, 3, 2), 2),
         ((3, 3, 4), 4),
         ((16, 8, 1), 1),
@@ -121,7 +122,7 @@ def test_default_layout(shape, channels):
 
 
 def test_layout_by_key():
-    space = Dict({"a": floats(5, 6, 7), "b": floats(5, 6, 7)})
+    space = Dict({"a": floats(6, 6, 7), "b": floats(5, 6, 7)})
     module = zoo.build("zoo_impala", space, Discrete(2), layout={"b": "channels_first"})
     assert [net.stages[0].conv.in_channels for net in module.shared.resnets] == [7, 5]
     with pytest.raises(ValueError, match=r"'bb', which is no image. Did you mean 'b'"):

@@ -78,7 +78,9 @@ def test_a_mask_that_is_a_list(has_machines):
         options = {"depends_on": {"machine": "job"}}
         flags = {"job": flags, "machine": [[1, 1], [1, 0], [0, 1]]}
     env = Pad(Drawn(Dict(action_mask=mask, jobs=SPACES["boxes"])), rows=4)
-    agent = zoo.load(zoo.build("zoo_set", env.observation_space, actions, **options))
+    agent = zoo.load(
+        zoo.build("zoo_set", env.observation_space, actions, **options, points_to=None)
+    )
     seen = {"action_mask": flags, "jobs": [[0, 0]] * 3}
     drawn = {tuple(tree.flatten(agent.act(seen, explore=True))) for _ in range(30)}
     assert drawn == ({(1, 0), (2, 1)} if has_machines else {(1,), (2,)})

@@ -15,6 +15,7 @@ from ..common.model_config import SHARE_LAYERS, ZOO_OPTIONS
 from ..default_stack.learner import AddsExtraLosses
 from ..default_stack.module import ZooModule
 from . import given
+from .inheriting import action_scaling
 from .record import as_the_user_left
 from .searches import one_trial, searched
 
@@ -36,6 +37,8 @@ class Choice:
     normalizes: bool = False
     fetches: bool = False
     """Whether it has a pretrained encoder, whose weights are to be fetched at build."""
+    takes_filter: bool = True
+    """Whether a source's observation filter comes with its weights."""
 
     @property
     def all_options(self) -> dict[str, Any]:
@@ -67,34 +70,45 @@ class Choice:
         )
 
 
-def with_given_options(
-    config: AlgorithmConfig, choice: Choice, module_id: str | None, kept: Mapping[str, Any]
-) -> tuple[Choice, Options]:
-    """Checks the options from every place together, and returns them as the model will get them.
+def asked_options(
+    config: AlgorithmConfig, choice: Choice, kept: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The options that the user has given, in any place.
 
     `kept` is what the config had for the model that this one replaces.
     """
+    names, before = choice.network_class.Options.types(), as_the_user_left(config)
+    seen = given.seen_by_the_model(before) | kept
+    own = seen.get(ZOO_OPTIONS) or {}
+    if len(config.policies) > 1:  # The rest may be for another policy's model.
+        own = {name: value for name, value in own.items() if name in names}
+    in_rllibs_place = {name: value for name, value in seen.items() if name in names}
+    return in_rllibs_place | own | given.unseen_options(before, names) | choice.options
+
+
+def with_given_options(
+    config: AlgorithmConfig, choice: Choice, module_id: str | None, kept: Mapping[str, Any]
+) -> tuple[Choice, Options]:
+    """Checks the options from every place together, and returns them as the model will get them."""
     options_class, before = choice.network_class.Options, as_the_user_left(config)
-    names, seen = options_class.types(), given.seen_by_the_model(before)
     given.refuse_searches(choice.options)
-    keywords = given.unseen_options(before, names) | choice.options
-    if keywords.get("normalize_actions", config.normalize_actions) != config.normalize_actions:
+    keywords = given.unseen_options(before, options_class.types()) | choice.options
+    normalizes_actions = before.normalize_actions and not action_scaling(before, choice.sources)
+    if keywords.get("normalize_actions", normalizes_actions) != normalizes_actions:
         logger.warning(
             "The option normalize_actions only repeats RLlib's setting, which wins. Change that "
             "with config.environment(normalize_actions=...), before zoo.configure."
         )
-    if "normalize_actions" in keywords or not config.normalize_actions:
-        keywords["normalize_actions"] = bool(config.normalize_actions)
+    if "normalize_actions" in keywords or not normalizes_actions:
+        keywords["normalize_actions"] = bool(normalizes_actions)
     if module_id is None or len(config.policies) == 1:
         given.refuse_hidden_searches(before, [keywords])
 
-    seen |= kept
-    own = seen.get(ZOO_OPTIONS) or {}
-    if SHARE_LAYERS in kept and SHARE_LAYERS not in own:  # No later call can change a spec's.
+    seen = given.seen_by_the_model(before) | kept
+    # No later call can change a spec's.
+    if SHARE_LAYERS in kept and SHARE_LAYERS not in (seen.get(ZOO_OPTIONS) or {}):
         keywords.setdefault(SHARE_LAYERS, kept[SHARE_LAYERS])
-    if len(config.policies) > 1:  # The rest may be for another policy's model.
-        own = {name: value for name, value in own.items() if name in names}
-    asked = {name: value for name, value in seen.items() if name in names} | own | keywords
+    asked = asked_options(config, choice, kept) | keywords
     trial = one_trial(asked)
     parsed = options_class.parse(trial)
     if "gate" in searched(asked):

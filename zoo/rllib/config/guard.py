@@ -18,6 +18,7 @@ from ..default_stack.env_runner import ZooMultiAgentEnvRunner
 from .callbacks import raise_learners_faults
 from .given import refuse_hidden_searches
 from .record import RECORD, Record, locate
+from .start_weights import PENDING, load_weights
 
 _CALLS = {
     "enable_rl_module_and_learner": "api_stack(...)",
@@ -33,6 +34,8 @@ _CALLS = {
     "env_runner_cls": "env_runners(env_runner_cls=...)",
     "evaluation_config": "evaluation(evaluation_config=...)",
     "output": "offline_data(output=...)",
+    "action_mask_key": "environment(action_mask_key=...)",
+    "clip_actions": "environment(clip_actions=...)",
     "normalize_actions": "environment(normalize_actions=...)",
     "_learner_class": "learners(learner_class=...)",
     "_learner_connector": "learners(learner_connector=...)",
@@ -63,6 +66,10 @@ class Guarded(AlgorithmConfig):
         self._get_ready()
         settings = super().to_dict()
         settings.pop(RECORD, None)
+        # A second way for the weights, since the dict may be given other "callbacks".
+        if settings.get(PENDING) and self.enable_rl_module_and_learner:
+            on_init = force_list(self.callbacks_on_algorithm_init)
+            settings["callbacks_on_algorithm_init"] = [load_weights, *on_init]
         return settings
 
     def build_algo(self, *args: Any, **kwargs: Any) -> Any:

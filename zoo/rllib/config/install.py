@@ -1,7 +1,9 @@
 """Puts a chosen model into a config."""
 
 from dataclasses import replace
+from functools import cache
 from types import ModuleType
+from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -9,16 +11,21 @@ from ray.rllib.utils import force_list
 
 from ...core.options import Options
 from ...core.wiring import Wiring
+from ...weights.snapshot import Found
 from ..common.algorithms import ON_POLICY, algorithm_of, require_off_policy_fit
-from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, refuse_memory_wrappers
+from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
 from ..common.tf_runtime import refuse_torch_options
 from ..policies.live import read_live
 from . import default_stack
-from .choice import Choice, with_given_options
+from .choice import Choice, asked_options, with_given_options
+from .given import own_model_settings
 from .guard import record_of
+from .implied import with_implied_options
+from .inheriting import action_scaling, install_filter
 from .learners import install_learner
 from .record import Record, as_the_user_left
 from .sequences import draw_sequences, require_source_of_sequences
+from .spaces import spaces_of
 from .start_weights import PENDING, LoadWeights, Pending
 from .trial import trial_models
 
@@ -27,14 +34,51 @@ def install(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> N
     """Set up the choice for one module, or for all."""
     for settings in (config.model, config.model_config, choice.options):
         refuse_memory_wrappers(settings)
-    algorithm, stack = algorithm_of(config), _stack_of(config)
-    choice = replace(choice, algorithm=algorithm)
-    kept = stack.kept_settings(as_the_user_left(config), choice, module_id)
+    before, policy_ids = as_the_user_left(config), [module_id] if module_id else [*config.policies]
+    fetched = choice.network_class.with_fetched(choice.options)
+    fetches = fetched is not choice.options
+    choice = replace(choice, algorithm=algorithm_of(config), options=fetched, fetches=fetches)
+    find_spaces = cache(lambda: spaces_of(before))
+    choices = {
+        key: with_implied_options(before, choice, key, _asked(config, choice, key), find_spaces)
+        for key in policy_ids
+    }
+    by_id: dict[Any, Choice] = choices
+    # As text, since an option may hold an array.
+    if len({repr((own.options, own.takes_filter)) for own in choices.values()}) == 1:
+        by_id = {module_id: choices[policy_ids[0]]}
+    elif module_id is None:
+        record_of(config).choices.clear()
+    for key, own in by_id.items():
+        try:
+            _install_one(config, own, key)
+        except ValueError as error:
+            if not (own.sources and (taken := own.options.keys() - choice.options.keys())):
+                raise
+            raise ValueError(
+                f"{error} These options came with the weights: {', '.join(sorted(taken))}. Give "
+                "one yourself to change it."
+            ) from error
+
+
+def _asked(config: AlgorithmConfig, choice: Choice, policy_id: str) -> dict[str, Any]:
+    before = as_the_user_left(config)
+    asked = asked_options(
+        config, choice, _stack_of(config).kept_settings(before, choice, policy_id)
+    )
+    if config.enable_rl_module_and_learner:
+        return asked
+    model, names = own_model_settings(before, policy_id), choice.network_class.Options.types()
+    own = model | (model.get(ZOO_OPTIONS) or {})
+    return asked | {name: own[name] for name in own.keys() & names} | choice.options
+
+
+def _install_one(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> None:
+    algorithm = choice.algorithm
+    kept = _stack_of(config).kept_settings(as_the_user_left(config), choice, module_id)
     choice, parsed = with_given_options(config, choice, module_id, kept)
     if config.framework_str != "torch":
         refuse_torch_options(parsed)
-    fetched = choice.network_class.with_fetched(choice.options)
-    choice = replace(choice, options=fetched, fetches=fetched is not choice.options)
     if algorithm not in ON_POLICY:
         require_off_policy_fit(algorithm, parsed, vars(config))
         if choice.network_class.will_be_recurrent(parsed):
@@ -59,6 +103,9 @@ def apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed
     record.choices[module_id] = choice
     record.keep(config, "enable_rl_module_and_learner")
     record.keep(config, "framework_str")
+    record.keep(config, "action_mask_key")
+    for setting, value in action_scaling(config, _sources_in(config, record)).items():
+        record.set(config, setting, value)
     # These have been read by now, and the model will not look at them.
     read = (
         [*parsed.types(), *MEMORY_WRAPPERS]
@@ -76,7 +123,14 @@ def apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed
     if choice.draws_sequences:
         draw_sequences(config, record, algorithm, parsed.max_seq_len)
     _install_sources(config, record)
-    _stack_of(config).install(config, record)
+    choices, sources = record.by_policy(config), _sources_in(config, record)
+    with_filter = [source for key, source in sources.items() if choices[key].takes_filter]
+    if is_default_stack:
+        default_stack.install(config, record)
+        install_filter(config, record, with_filter)
+    else:
+        install_filter(config, record, with_filter)
+        _stack_of(config).install(config, record)
 
 
 def record_freeze(algorithm: Algorithm, policy_id: str) -> None:
@@ -93,12 +147,13 @@ def _stack_of(config: AlgorithmConfig) -> ModuleType:
     return old_stack
 
 
+def _sources_in(config: AlgorithmConfig, record: Record) -> dict[str, Found]:
+    choices = record.by_policy(config).items()
+    return {key: choice.sources[key] for key, choice in choices if key in choice.sources}
+
+
 def _install_sources(config: AlgorithmConfig, record: Record) -> None:
-    sources = {
-        policy_id: choice.sources[policy_id]
-        for policy_id, choice in record.by_policy(config).items()
-        if policy_id in choice.sources
-    }
+    sources = _sources_in(config, record)
     fetching = [key for key, choice in record.by_policy(config).items() if choice.fetches]
     if not (sources or fetching):
         return

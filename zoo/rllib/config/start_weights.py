@@ -42,14 +42,19 @@ def pending_sources(config: Any) -> dict[str, Found]:
     return pending.sources if pending else {}
 
 
+def load_weights(*, algorithm: Algorithm, **kwargs: Any) -> None:
+    """Load the pending weights into a new algorithm. A second call finds none."""
+    if not (pending := getattr(algorithm.config, PENDING, None)):
+        return
+    with stopped_on_error(algorithm):
+        load_pretrained(algorithm, pending.fetching)
+        reports = load_into(algorithm, pending.sources)
+    for policy_id, report in reports.items():
+        # A warning, since Python shows nothing less unless the user has set up logging.
+        logger.warning("Weights for %s:\n%s", policy_id, report)
+    drop_setting(algorithm, PENDING)
+
+
 class LoadWeights(RLlibCallback):
-    def on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: Any) -> None:
-        if not (pending := getattr(algorithm.config, PENDING, None)):
-            return
-        with stopped_on_error(algorithm):
-            load_pretrained(algorithm, pending.fetching)
-            reports = load_into(algorithm, pending.sources)
-        for policy_id, report in reports.items():
-            # A warning, since Python shows nothing less unless the user has set up logging.
-            logger.warning("Weights for %s:\n%s", policy_id, report)
-        drop_setting(algorithm, PENDING)
+    def on_algorithm_init(self, **kwargs: Any) -> None:
+        load_weights(**kwargs)

@@ -10,10 +10,17 @@ import tree
 from ...acting.files import read_actor
 from ...weights.policy_file.format import Role, read
 from ...weights.policy_file.options import LeftOut
+from ...weights.snapshot import Snapshot, Unknown
 from ..classes import module_class_for
 from ..common.model_config import ALGORITHM, SEQUENCES, ZOO_OPTIONS
 from ..common.versions import FrameStacking
 from .saved import Saved
+
+_LOST_GATE = Unknown(
+    "a function",
+    "The source's gate was a function, and a policy file holds no code. Give it again, as "
+    "gate=function. To train with no gate, give gate=None.",
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,12 @@ class _FromFile(Saved):
     @property
     def filter_reads_float32(self) -> bool:
         return self.handling.filter_reads_float32
+
+    def snapshot(self) -> Snapshot:
+        snapshot = super().snapshot()
+        if snapshot.options["gate"] is not _always_open:
+            return snapshot
+        return replace(snapshot, options=snapshot.options | {"gate": _LOST_GATE})
 
 
 def read_policy_file(file: Path) -> Saved:

@@ -46,7 +46,11 @@ def module_handling(
 
     understood = _NEUTRAL | {env_to_module.MeanStdFilter, MeanStdFilter, MergeFor}
     flattening = connectors.get(FlattenObservations)
-    if flattening and _flattens_like_us(flattening, env_space):
+    flattened = {_is_flattened(agent, flattening) for agent in agents}
+    if flattened == {False}:
+        understood.add(FlattenObservations)
+        flattening = None
+    elif flattening and flattened == {True} and _flattens_like_us(flattening, env_space):
         understood.add(FlattenObservations)
     other_steps = [cls.__name__ for cls in connectors if cls not in understood]
     if flattening and any(_layout(space) != _layout(env_space) for space in agent_spaces[1:]):
@@ -68,6 +72,7 @@ def module_handling(
         config["clip_actions"] and not config["normalize_actions"],
         other_steps=tuple(other_steps),
         frames=_stacked_frames(connectors),
+        trains_critic=trains_critic(config),
     )
 
 
@@ -101,10 +106,24 @@ def is_trained(policy_id: str, config: Mapping[str, Any] | AlgorithmConfig) -> b
         return True
 
 
+def trains_critic(config: Mapping[str, Any]) -> bool:
+    """Whether an algorithm with these settings has the values in its loss. BC has a beta of 0."""
+    return bool(
+        config.get("beta", 1) and config.get("use_critic", True) and config.get("dueling", True)
+    )
+
+
+def _is_flattened(agent: Any, settings: Mapping[str, Any] | None) -> bool:
+    if settings is None:
+        return False
+    chosen = settings.get("agent_ids") if settings.get("multi_agent") else None
+    return chosen is None or agent in chosen
+
+
 def _flattens_like_us(settings: Mapping[str, Any], space: Space) -> bool:
     # RLlib's one-hot encoding takes no notice of a space's offset.
     has_offset = any(part.starts.any() for part in parts_of(space))
-    return not (has_offset or settings.get("keys_to_remove") or settings.get("agent_ids"))
+    return not (has_offset or settings.get("keys_to_remove"))
 
 
 def mapping_of(config: Mapping[str, Any]) -> Any:

@@ -10,12 +10,13 @@ from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 
 from ...core.quiet import errors_only
 from ...core.randomness import random_state_kept
+from ...spaces.images import Image, as_images, layout_of, unusual_images
 from ...spaces.parts import Part, Space, parts_of
 from ...weights import stock
 from ...weights.snapshot import Handling, Snapshot, Weights
 from ..common.adapter import Adapter
 from ..common.kinds import is_users
-from ..common.model_config import MODULE_DEFAULTS, as_dict
+from ..common.model_config import ALGORITHM, MODULE_DEFAULTS, as_dict
 from ..default_stack.base import holds_modelv2
 from .stand_ins import require_imported
 
@@ -113,11 +114,17 @@ class Saved:
         if self.is_zoo:
             network = self.build().wiring.network
             weights = {name: self.weights[name] for name in network.state_dict()}
-            name, options = _architecture(type(network)), vars(network.options)
+            name, options = architecture_of(type(network)), dict(vars(network.options))
+            if "layout" in options:
+                options["layout"] = _stated_layouts(unusual_images(network.modules()))
             return Snapshot(name, weights, options, list(network.inputs), *rest)
         if own := self._stock():
+            options = own.options
+            if "conv_filters" in options:  # RLlib reads every image with its channels last.
+                images = [x for x in self._inputs() if layout_of(x.raw_shape) != "channels_last"]
+                options = options | {"layout": _stated_layouts(as_images(images, "channels_last"))}
             return Snapshot(
-                own.architecture, own.weights, own.options, self._inputs(), *rest, own.notes
+                own.architecture, own.weights, options, self._inputs(), *rest, own.notes
             )
         return Snapshot(self.name, self.weights, {}, self._inputs(), *rest)
 
@@ -143,7 +150,9 @@ def saved_module(module_class: Any, arguments: dict[str, Any], state: Any) -> Sa
     """An RLModule on its own, from its constructor's arguments."""
     others = dict(arguments)
     config, space, actions = map(others.pop, ("model_config", "observation_space", "action_space"))
-    handling = Handling(space, is_known=False)
+    settings = as_dict(config)
+    has_no_values = settings.get(ALGORITHM) == "BC" or settings.get("dueling") is False
+    handling = Handling(space, is_known=False, trains_critic=not has_no_values)
     return Saved(module_class, config, space, actions, copy_weights(state), handling, others)
 
 
@@ -160,6 +169,11 @@ def copy_weights(state: Any) -> Weights:
     }
 
 
-def _architecture(network_class: type) -> str:
+def _stated_layouts(images: list[Image]) -> dict[str, str] | None:
+    """The option `layout` in one form, so that two models that read alike have the same."""
+    return {image.part.name: image.layout for image in images} or None
+
+
+def architecture_of(network_class: type) -> str:
     """The class that made the towers, so that `zoo_masked` counts as `zoo_fc`."""
     return next(cls for cls in network_class.__mro__ if "make_actor" in vars(cls)).__name__

@@ -1,6 +1,7 @@
 """Loads weights into a built zoo model, or changes which of them train."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -12,14 +13,14 @@ from ...layers.pretrained import Pretrained, pretrained_in
 from ...suggestions import pick
 from ...weights.fitting import Fit, fit
 from ...weights.report import TransferReport
-from ...weights.snapshot import Filter, Found
+from ...weights.snapshot import Filter, Found, Snapshot
 from ..common.adapter import wiring_of
 from ..common.kinds import is_live
 from ..common.versions import pipeline_of
 from ..default_stack.base import BaseModule
 from .copies import for_each_copy, on_learners, on_runners, wait_for_learners
 from .filters import set_statistics
-from .live import map_models, read_live
+from .live import map_models, policies_of, read_live
 from .saved import copy_weights
 
 _BUILD_AGAIN = (
@@ -63,11 +64,18 @@ def load_into(target: Any, sources: Mapping[str, Found]) -> dict[str, TransferRe
         for key, (_, frozen) in parameters.items()
     }
     fits = {
-        key: fit(source, own[key].snapshot(), frozen=fresh[key])
+        key: fit(source, own[key].snapshot(), fresh[key], takes_filter=bool(policies_of(target)))
         for key, source in sources.items()
         if own[key].has_network
     }
     return {policy_id: _apply(target, policy_id, fitted) for policy_id, fitted in fits.items()}
+
+
+def try_loading(model: Any, source: Found) -> None:
+    """Raise what an algorithm's build would, with a model that has no filter around it yet."""
+    if isinstance(source, Snapshot):
+        source = replace(source, handling=replace(source.handling, filters={}, other_steps=()))
+    load_into(model, dict.fromkeys(zoo_parameters(model), source))
 
 
 def load_pretrained(target: Any, policy_ids: Collection[str]) -> None:

@@ -66,6 +66,7 @@ class _Header(_Strict):
     normalize_actions: bool
     clip_actions: bool
     clip_rewards: bool | float
+    trains_critic: bool = True
 
 
 _OF_HANDLING = [name for name in _Header.model_fields if name in Handling.__annotations__]
@@ -104,6 +105,8 @@ def write(policy: StoredPolicy, file: Path) -> None:
         "filter": trained and asdict(trained) | {"count": int(trained.count)},
         **{name: getattr(handling, name) for name in _OF_HANDLING},
     }
+    if handling.trains_critic:  # The file then opens in release 0.2.0 too.
+        del header["trains_critic"]
     text = json.dumps(header, default=plain)
     try:
         _policy(_Header.model_validate_json(text), policy.weights)

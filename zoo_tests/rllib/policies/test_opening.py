@@ -8,10 +8,12 @@ import pytest
 import torch
 from ray import tune
 from ray.rllib.algorithms.bc import BCConfig
+from ray.rllib.connectors.env_to_module import FlattenObservations
 from ray.rllib.core.rl_module import RLModule
+from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
-from zoo_tests.helpers import STACKS, outputs_of, small, trained_model_of
+from zoo_tests.helpers import STACKS, base_config, outputs_of, small, trained_model_of
 from zoo_tests.runs import PREVIOUS, SCALED, VECTOR
 
 MODULE = "learner_group/learner/rl_module/default_policy"
@@ -194,3 +196,15 @@ def test_the_source_is_never_modified(trained, stack):
         for parameter in target.parameters():
             parameter.detach().zero_()
     assert contents() == before
+
+
+def test_flattening_for_only_some_agents(build_algo):
+    config = base_config("new", make_multi_agent("FrozenLake-v1"), num_agents=2)
+    config.multi_agent(policies={"p0", "p1"}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}")
+    flatten = FlattenObservations(multi_agent=True, agent_ids=[0])
+    config.env_runners(env_to_module_connector=lambda *_: flatten)
+    algorithm = build_algo(zoo.configure(config, "zoo_fc", module_id="p1", fcnet_hiddens=[8]))
+    for player, seen in [("p0", torch.eye(16)), ("p1", torch.arange(16))]:
+        outputs = algorithm.get_module(player).forward_inference({"obs": seen})
+        greedy = outputs["action_dist_inputs"].argmax(-1).tolist()
+        assert zoo.load(algorithm, player).act([*range(16)]).tolist() == greedy

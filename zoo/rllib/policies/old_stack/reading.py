@@ -25,7 +25,7 @@ from ...old_stack.offsets import with_offsets
 from ..filters import read_filter
 from ..older_ray import is_preview_policy, keeps_filter_on_worker, preview_refusal
 from ..pickles import unpickle
-from ..pipelines import is_trained, mapping_of
+from ..pipelines import is_trained, mapping_of, trains_critic
 from ..saved import Saved, copy_weights, without_network
 from .saved import SavedModelV2
 
@@ -140,4 +140,5 @@ def _handling(
         config["clip_actions"],
         clipping.get("sign") or clipping.get("limit") or False,
         tuple(other_steps),
+        trains_critic=trains_critic(config),
     )

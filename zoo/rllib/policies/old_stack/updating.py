@@ -23,7 +23,9 @@ def load_policy(fit: Fit, policy: Policy) -> None:
                 restart_optimizer(optimizer)
     if fit.filters:
         [connector] = policy.agent_connectors[SyncedFilterAgentConnector]
-        set_statistics(connector.filter, fit.filters[None])
+        own, trained = connector.filter, fit.filters[None]
+        set_statistics(own, trained)
+        own.demean, own.destd, own.clip = trained.centres, trained.scales, trained.clip
 
 
 def freeze_policy(frozen: Collection[str], policy: Policy) -> None:
