@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from torch.distributions import Distribution
 from ..core.quiet import errors_only
 from ..spaces.parts import nest
 from ..spaces.previous import PREV_ACTIONS
+from ..weights.folders import replacing_file
 from .actor import Actor
 from .trial_batches import plain_batch
 
@@ -97,10 +97,8 @@ def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
         program.model.metadata_props[name] = json.dumps(state[0].tolist())
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
-    with TemporaryDirectory(dir=file.parent) as scratch:  # A failed write spares an earlier file.
-        whole = Path(scratch, file.name)
-        program.save(whole, external_data=False)
-        whole.replace(file)
+    with replacing_file(file) as partial:
+        program.save(partial, external_data=False)
     return list(inputs), output_names
 
 

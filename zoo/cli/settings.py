@@ -1,6 +1,5 @@
 """Turns the arguments of `zoo train` into an RLlib config, and finds their mistakes early."""
 
-import math
 from argparse import Namespace
 from contextlib import closing
 from typing import Any
@@ -14,13 +13,15 @@ from ..api.build import build
 from ..api.configure import configure
 from ..api.evaluate import played
 from ..api.load import load
+from ..core.options import Options
 from ..core.quiet import errors_only
 from ..registry import TF_SUFFIX, is_tensorflow, lookup
 from ..rllib.common.algorithms import ALGORITHMS
 from ..rllib.common.versions import set_learner
+from ..rllib.config.guard import record_of
+from ..rllib.config.inheriting import filtered
 from ..rllib.config.start_weights import pending_sources
-from ..rllib.policies.opening import bare_weights, open_policies, pick_source
-from ..rllib.policies.updating import load_into
+from ..rllib.policies.updating import try_loading
 from . import environments, models
 from .arguments import plain
 from .batch_sizes import fit_batch_sizes
@@ -60,25 +61,34 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
     with mistakes_as_usage_errors():
         config = config_without_model(arguments)
         source = {"weights": arguments.weights, "source_id": arguments.source_id}
-        if arguments.weights and arguments.normalize is not False:
-            _add_the_sources_filter(config, arguments)
         configure(config, arguments.model, **source, **options)
+        if arguments.normalize is False and filtered(pending_sources(config).values()):
+            # Giving this option outright is how a user declines the source's filter.
+            options["normalize_observations"] = _parsed_options(config).normalize_observations
+            configure(config, arguments.model, **source, **options)
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
         env_config = environments.of_config(vars(config))[1] | dict(arguments.env_config)
         with closing(environments.make(arguments.env, env_config)) as env:
             environments.require_one_agent(env, arguments.env)
             if config.enable_rl_module_and_learner:  # DQN and SAC shape their own.
-                config.build_env_to_module_connector(env)
-                spaces = {DEFAULT_MODULE_ID: (env.observation_space, env.action_space)}
+                observations = config.build_env_to_module_connector(env).observation_space
+                spaces = {DEFAULT_MODULE_ID: (observations, env.action_space)}
                 model = config.get_multi_rl_module_spec(spaces=spaces).build()
             else:
                 name = arguments.model
                 name = name.removesuffix(TF_SUFFIX) if is_tensorflow(name) else name
-                model = build(name, env.observation_space, env.action_space, **options)
-            load_into(model, pending_sources(config))
+                chosen = record_of(config).choices[None].options
+                model = build(name, env.observation_space, env.action_space, **chosen)
+            for own in pending_sources(config).values():
+                try_loading(model, own)
             _require_one_reward(env, model)
     return config
+
+
+def _parsed_options(config: AlgorithmConfig) -> Options:
+    choice = record_of(config).choices[None]
+    return choice.network_class.Options.parse(choice.all_options)
 
 
 def _require_one_reward(env: Any, model: Any) -> None:
@@ -147,22 +157,8 @@ def _algorithm_config(arguments: Namespace, is_new: bool) -> AlgorithmConfig:
     return config.training(train_batch_size=steps, **_PPO_SETTINGS)
 
 
-def _add_the_sources_filter(config: AlgorithmConfig, arguments: Namespace) -> None:
-    """Without it, the loaded layers would get inputs that they never saw."""
-    if bare_weights(arguments.weights):
-        return
-    saved = pick_source(open_policies(arguments.weights), arguments.source_id, "--source-id")
-    for trained in saved.handling.filters.values():
-        _add_filter(
-            config,
-            de_mean_to_zero=trained.centres,
-            de_std_to_one=trained.scales,
-            clip_by_value=trained.clip or math.inf,
-        )
-
-
-def _add_filter(config: AlgorithmConfig, **settings: Any) -> None:
+def _add_filter(config: AlgorithmConfig) -> None:
     if config.enable_rl_module_and_learner:
-        config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter(**settings))
+        config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter())
     else:
         config.env_runners(observation_filter="MeanStdFilter")

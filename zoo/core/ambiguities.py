@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..spaces.gates import has_large_threshold
 from ..spaces.images import GuessedImage, layout_of, unstated_layout, unusual_images
 from ..spaces.parts import Space, parts_of
 from .network import Network
@@ -12,10 +13,11 @@ from .wiring import Wiring
 
 
 def open_options(network_class: type[Network], options: Mapping[str, Any]) -> set[str]:
-    """Which of `layout` and `points_to` the network takes, and has not been given in full."""
+    """Name the network's options that only the spaces can complete or approve."""
     is_open = {
         "layout": not isinstance(options.get("layout"), str),
         "points_to": "points_to" not in options,
+        "gate": has_large_threshold(options.get("gate")),
     }
     return {name for name in is_open.keys() & network_class.Options.types() if is_open[name]}
 
@@ -36,9 +38,12 @@ def settled_options(
     try:
         with errors_only("zoo"), random_state_kept():
             parsed = network_class.Options.parse(options)
-            network = Wiring(network_class, observation_space, action_space, parsed).network
+            wiring = Wiring(network_class, observation_space, action_space, parsed)
     except ValueError:  # The real build reports it.
         return {}
+    network = wiring.network
+    if wiring.gate:
+        wiring.gate.require_exact_threshold()
     layouts = _layouts(network) if "layout" in names else {}
     if "points_to" in names:
         _require_no_blind_choice(network)

@@ -12,6 +12,7 @@ import torch
 import tree
 from torch import Tensor
 
+from ..spaces.errors import ZooError
 from ..spaces.gates import Gate
 from ..spaces.parts import Part, Path, path_name
 from .gates import hangs_on_nan, holds_floats
@@ -124,7 +125,7 @@ class Screen:
 
     def refuse(self, message: str, may_go_on: Callable[[], bool]) -> None:
         if not may_go_on():
-            raise ValueError(message)
+            raise ZooError(message)
         self.fault = self.fault or message
         self.warn_once(message.partition(":")[0])
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..layers.graphs import Links
+from ..spaces.errors import ZooError
 from ..spaces.gates import Gate
 from ..spaces.lists import Listed, Pointer, mask_lists
 from ..spaces.masks import legal_tables
@@ -69,7 +70,7 @@ class LiveCheck:
         if self._ranges:
             ranges = [allowed for allowed in self._ranges if allowed.part.path not in unread]
             if complaint := complaint_about(ranges, observation, batch_axes, has_padding=False):
-                raise ValueError(complaint)
+                raise ZooError(complaint)
         for graph in self._graphs:
             if graph.links.present.path not in unread:
                 graph.require_agreement(observation)
@@ -88,7 +89,7 @@ class LiveCheck:
             return
         rows_of = " and ".join(f"{entry!r} has {flags.sum()} present" for entry, flags in counts)
         cause = f"{mask.name!r} allows only absent rows" if mask else "all rows are absent"
-        raise ValueError(
+        raise ZooError(
             f"The environment left no action: {cause} ({rows_of}), and the episode is not over. "
             "Keep one action legal, such as a pass after the rows' actions, or end the episode "
             "on that step."

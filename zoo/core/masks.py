@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..layers.inputs import as_vector, join
 from ..spaces.actions import HIGHEST_LOGIT, LOWEST_LOGIT, SUNKEN_LOGIT, ActionLayout
+from ..spaces.errors import ZooError
 from ..spaces.masks import Mask, legal_tables
 from .constants import constant
 from .distribution import table_of
@@ -25,7 +26,7 @@ def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
     flags = values == 1
     # An exported graph has no way to raise.
     if not torch.compiler.is_exporting() and not torch.equal(values, flags.float()):
-        raise ValueError(mask.complaint(f"{values[values != flags][0].item():g}"))
+        raise ZooError(mask.complaint(f"{values[values != flags][0].item():g}"))
     return flags if mask.places is None else flags[..., constant(mask.places, flags.device)]
 
 

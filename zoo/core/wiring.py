@@ -15,8 +15,8 @@ from torch.compiler import is_exporting
 
 from ..layers.inputs import Inputs
 from ..layers.tokens import presence
+from ..spaces.errors import ZooError
 from ..spaces.gates import Gate, idle_action_in
-from ..spaces.masks import Mask
 from ..spaces.parts import IntegerPart, Part, Space, observation_parts
 from ..spaces.presence import flags_in_tables
 from ..spaces.previous import previous_columns, previous_parts
@@ -34,7 +34,7 @@ from .build_warnings import (
 from .constants import constant
 from .encoding import encode_all
 from .freezing import freeze_layers, frozen_towers, hold_frozen_layers
-from .gates import GatedPass, hangs_on_nan, needs_decision, read_gate
+from .gates import GatedPass, hangs_on_nan, read_gate
 from .live import LiveCheck
 from .masks import read_mask
 from .network import Network, Pass, State
@@ -75,7 +75,7 @@ class Wiring:
             for part in parts
         ]
         if options.free_log_std and not isinstance(action_space, spaces.Box):
-            raise ValueError(
+            raise ZooError(
                 f"free_log_std needs a Box action space, not {action_space}: remove that option."
             )
 
@@ -292,7 +292,7 @@ class Wiring:
     def _report_unusual(self, logits: Tensor, observation: Any) -> None:
         """Raise if the logits hold NaN or the weights have diverged, and warn of huge logits."""
         if self._has_diverged():
-            raise ValueError(DIVERGED)
+            raise ZooError(DIVERGED)
         is_nan = logits.isnan().any(dim=-1)
         if not is_nan.any():
             self.screen.warn_once(
@@ -303,7 +303,7 @@ class Wiring:
         if mask := self.actions.mask:  # An empty one marks a row that RLlib has made up.
             is_nan = is_nan & read_mask(mask, observation, is_nan.dim()).any(dim=-1)
         if is_nan.any():
-            raise ValueError(NAN_OUTPUT)
+            raise ZooError(NAN_OUTPUT)
 
     def _has_diverged(self) -> bool:
         return not all(parameter.isfinite().all() for parameter in self.network.parameters())
@@ -320,12 +320,6 @@ class Wiring:
         return tree.map_structure(lambda x: x.to(dtype) if x.is_floating_point() else x, tensors)
 
 
-def require_legal_action(mask: Mask | None, gate: Gate | None, observation: Any) -> None:
-    """Raise if the agent must decide on this observation, and has no action to choose."""
-    if mask and needs_decision(gate, observation):
-        mask.require_legal_action(observation)
-
-
 def _is_sound(floats: list[Tensor], ranges: list[Range], observation: Any, batch_axes: int) -> bool:
     """Return whether the floats are finite and the indices in range, with one wait for a GPU."""
     misses = (is_outside(x, observation, batch_axes, has_padding=True) for x in ranges)
@@ -335,7 +329,7 @@ def _is_sound(floats: list[Tensor], ranges: list[Range], observation: Any, batch
 def _require_gate_is_the_actors(gate: Gate, network: Network) -> None:
     hidden = [part.name for part in network.inputs if part not in network.actor_inputs]
     if gate.function is None and gate.part.name in hidden:
-        raise ValueError(
+        raise ZooError(
             f"The gate reads {gate.part.name!r}, which critic_keys hides from the actor. Take it "
             "out of one of them."
         )
@@ -343,19 +337,19 @@ def _require_gate_is_the_actors(gate: Gate, network: Network) -> None:
 
 def _require_distinct_inputs(inputs: Inputs, space: Space) -> None:
     if not inputs.size:
-        raise ValueError(
+        raise ZooError(
             f"The observation {space} leaves the network nothing to read: a mask is never an "
             "input. Add an entry that describes the state."
         )
     [(name, count)] = Counter(part.name for part in inputs).most_common(1)
     if count > 1:
-        raise ValueError(f"Two observation entries have the path {name!r}: rename one of them.")
+        raise ZooError(f"Two observation entries have the path {name!r}: rename one of them.")
 
 
 def _require_layers_in_towers(network: Network) -> None:
     strays = [name for name in network.state_dict() if "." not in name]
     if strays:
-        raise ValueError(
+        raise ZooError(
             f"{type(network).__name__} holds {strays} itself, where RLlib would neither train nor "
             "save them. Move them into a tower."
         )
@@ -363,7 +357,7 @@ def _require_layers_in_towers(network: Network) -> None:
 
 def _require_no_own_normalizer(network: Network) -> None:
     if hasattr(network, "normalizer"):
-        raise ValueError(
+        raise ZooError(
             f"normalize_observations needs the name `normalizer`, which {type(network).__name__} "
             "has taken. Rename that attribute."
         )

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from ..suggestions import suggest
+from .errors import ZooError
 from .parts import Part, Space, parts_of
 from .presence import RowFlags, flags_from_pad
 
@@ -32,17 +33,21 @@ def require_gate_form(spec: Any) -> None:
     if callable(spec):
         return
     if not isinstance(spec, Mapping):
-        raise ValueError(
-            f"A gate is a dict, such as {{'above': 0.9}}, or a function, not {spec!r}."
-        )
+        raise ZooError(f"A gate is a dict, such as {{'above': 0.9}}, or a function, not {spec!r}.")
     for key in spec:
         if key not in _KEYS:
-            raise ValueError(
+            raise ZooError(
                 f"The gate has an unknown key {key!r}. {suggest(key, _KEYS)} For any other "
                 "condition, give a function."
             )
     if not isinstance(spec.get("above"), Real) or math.isnan(spec["above"]):
-        raise ValueError(f"The gate needs a number as 'above', not {spec.get('above')!r}.")
+        raise ZooError(f"The gate needs a number as 'above', not {spec.get('above')!r}.")
+
+
+def has_large_threshold(spec: Any) -> bool:
+    """Return whether a gate's threshold lies where float32 cannot tell whole numbers apart."""
+    above = spec.get("above") if isinstance(spec, Mapping) else None
+    return isinstance(above, Real) and _FLOAT32_LIMIT <= abs(float(above)) < math.inf
 
 
 class Gate:
@@ -100,7 +105,7 @@ class Gate:
     @cached_property
     def above_as_float32(self) -> float:
         """The number that a float32 must exceed."""
-        if not self._is_large:
+        if not has_large_threshold(self.spec):
             return self.above  # It is rounded as the values are, so 0.1 is not above 0.1.
         with np.errstate(over="ignore"):
             nearest = np.float32(self.above)
@@ -111,13 +116,9 @@ class Gate:
         """Whether the threshold is on an entry that is declared to hold whole numbers."""
         return not np.issubdtype(self.part.space.dtype, np.floating)
 
-    @property
-    def _is_large(self) -> bool:
-        return _FLOAT32_LIMIT <= abs(self.above) < math.inf
-
     def require_exact_threshold(self) -> None:
         """Refuse a threshold that RLlib's rounding of float64 would move by a whole unit."""
-        if self.function is None and self.part.space.dtype == np.float64 and self._is_large:
+        if has_large_threshold(self.spec) and self.part.space.dtype == np.float64:
             self._refuse_rounding(
                 "RLlib rounds float64 to float32",
                 "Declare the entry as int64, or subtract a constant from it in the environment.",
@@ -125,7 +126,7 @@ class Gate:
 
     def require_exact_on_floats(self) -> None:
         """Refuse a large threshold on whole numbers that have arrived as floats."""
-        if self.reads_integers and self._is_large:
+        if self.reads_integers and has_large_threshold(self.spec):
             self._refuse_rounding(
                 "the entry reaches the model as float32",
                 "Have the environment give integers. On the old stack, set the model with "
@@ -133,14 +134,14 @@ class Gate:
             )
 
     def _refuse_rounding(self, cause: str, advice: str) -> None:
-        raise ValueError(
+        raise ZooError(
             f"The gate cannot open exactly above {self.above:,} in {self.part.name!r}: {cause}, "
             f"which cannot tell whole numbers beyond {_FLOAT32_LIMIT:,} apart. {advice}"
         )
 
     def require_one_flag_a_row(self, shape: list[Any], is_boolean: bool, rows: Any) -> None:
         if len(shape) != 1 or not is_boolean or (None not in (rows, *shape) and shape != [rows]):
-            raise ValueError(
+            raise ZooError(
                 f"The gate must give one boolean for each of the batch's {rows} observations, and "
                 f"gave {'booleans' if is_boolean else 'numbers'} of shape {shape}. Keep the first "
                 f"axis, {_EXAMPLE}."
@@ -150,11 +151,11 @@ class Gate:
 def idle_action_in(space: Space, given: Any) -> Any:
     """The option `idle_action`, as a member of the action space."""
     if given is None and not isinstance(space, spaces.Discrete):
-        raise ValueError(f"A gate over the actions {space} needs `idle_action`: give one of them.")
+        raise ZooError(f"A gate over the actions {space} needs `idle_action`: give one of them.")
     try:
         return _as_member(space, space.start if given is None else given)  # type: ignore[attr-defined]
     except (LookupError, TypeError, ValueError):
-        raise ValueError(
+        raise ZooError(
             f"idle_action={given!r} is not in the action space {space}. Give it in the "
             "environment's units."
         ) from None
@@ -178,14 +179,12 @@ def _find_part(space: Space, key: Any) -> Part:
     parts = {part.name: part for part in parts_of(space)}
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         if key is not None:
-            raise ValueError(
-                f"The gate reads {key!r}, but {space} has no entries: leave out 'key'."
-            )
+            raise ZooError(f"The gate reads {key!r}, but {space} has no entries: leave out 'key'.")
         return Part((), space)
     if key is None:
-        raise ValueError(f"The gate needs a 'key'. The observation has: {', '.join(parts)}.")
+        raise ZooError(f"The gate needs a 'key'. The observation has: {', '.join(parts)}.")
     if str(key) not in parts:
-        raise ValueError(f"The gate reads {key!r}, which is no entry. {suggest(key, parts)}")
+        raise ZooError(f"The gate reads {key!r}, which is no entry. {suggest(key, parts)}")
     return parts[str(key)]
 
 
@@ -198,7 +197,7 @@ def _find_elements(part: Part, index: Any) -> slice:
             raise IndexError
         chosen = np.ravel(places[indices])
     except IndexError:
-        raise ValueError(
+        raise ZooError(
             f"The gate's index {index!r} is outside {part.name!r}, of shape "
             f"{list(part.raw_shape)}. A list has one index for each axis."
         ) from None

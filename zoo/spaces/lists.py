@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .actions import ActionLayout
+from .errors import ZooError
 from .masks import Mask
 from .padding import PRESENT
 from .parts import Part
@@ -92,7 +93,7 @@ class MaskList:
                 )
 
     def _refuse(self, length: int, but: str, advice: str) -> None:
-        raise ValueError(
+        raise ZooError(
             f"The mask {self.flags.entry!r} is a list of {length} items, but {but}. {advice}"
         )
 
@@ -112,7 +113,7 @@ class GraphLists:
         if self.features:
             links, features = self.links.length(observation), self.features.length(observation)
             if (differ := links != features).any():
-                raise ValueError(
+                raise ZooError(
                     f"{self.links.entry!r} lists {links[differ][0]} links, but "
                     f"{self.features.entry!r} has {features[differ][0]} rows. Give one row of "
                     "features for each link."
@@ -123,7 +124,7 @@ class GraphLists:
         for part in self.ends:
             ends = np.reshape(part.pick(observation), (*is_edge.shape, -1))
             if (is_missing := ((ends < 0) | (ends >= count)) & is_edge[..., None]).any():
-                raise ValueError(
+                raise ZooError(
                     f"{self.nodes.entry!r} has {np.broadcast_to(count, ends.shape)[is_missing][0]} "
                     f"nodes, but a link in {self.links.entry!r} names node {ends[is_missing][0]}. "
                     "Number the nodes from 0, in the order of their rows."

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .actions import ActionLayout
+from .errors import ZooError
 from .padding import PRESENT, ROWS
 from .parts import Path, Space, parts_of, path_name, unsorted_keys, walk
 from .tables import padded_entries
@@ -66,7 +67,7 @@ class Mask:
         if not has_action.all():
             where = f" for action component {has_action.argmin()}" if len(has_action) > 1 else ""
             pairs = " Under depends_on, a choice also needs a legal value in its row of the table."
-            raise ValueError(
+            raise ZooError(
                 f"The environment produced an empty mask: {self.name!r} allows no action{where}, "
                 "and the episode is not over. Keep one action legal, such as a no-op, or end "
                 f"the episode on that step.{'' if self.places is None else pairs}"
@@ -81,7 +82,7 @@ class Mask:
     def _require_flags(self) -> None:
         for part in self.parts:
             if (part.counts != 2).any() or part.starts.any():
-                raise ValueError(
+                raise ZooError(
                     f"The mask {part.name!r} is {part.space}, but must be one flag, 0 or 1, for "
                     "each action. Declare it as a MultiBinary or a Box."
                 )
@@ -108,7 +109,7 @@ class Mask:
                     places.append(np.broadcast_to(own, table).ravel())
         if by_name or len(places) < len(wanted):
             given = {part.name: list(part.raw_shape) for part in self.parts}
-            raise ValueError(
+            raise ZooError(
                 f"With depends_on, the mask {self.name!r} must be a Dict or a Tuple with an entry "
                 f"for each choice, of these shapes: {wanted}. A table has a row for each value of "
                 f"the earlier choice. It holds {given}."
@@ -118,7 +119,7 @@ class Mask:
 
     def _require_fit(self, actions: ActionLayout) -> None:
         if not actions.choices:
-            raise ValueError(
+            raise ZooError(
                 f"The observation has the mask {self.name!r}, but masks need discrete actions "
                 f"and the action space is {actions.space}. Rename or remove that entry, and use "
                 "a model that needs no mask, such as zoo_fc."
@@ -128,14 +129,14 @@ class Mask:
         needed = sum(actions.choice_sizes)
         if size != needed:
             has_table = len(discrete) > 1 and any(len(part.raw_shape) > 1 for part in self.parts)
-            raise ValueError(
+            raise ZooError(
                 f"The mask {self.name!r} has {size} flags, but the action space "
                 f"{actions.space} needs {needed}: one for each value of each discrete "
                 f"component.{' A table by an earlier choice needs depends_on.' * has_table}"
             )
         if len(self.parts) == 1:
             if len(discrete) > 1 and (keys := unsorted_keys(actions.space)):
-                raise ValueError(
+                raise ZooError(
                     f"The mask {self.name!r} is flat, but RLlib lays out the actions {keys} in "
                     f"the order {sorted(keys)}. Make the mask a Dict with the actions' keys, or "
                     "put both the action space and the mask in sorted order."
@@ -147,7 +148,7 @@ class Mask:
             own = [part for part in self.parts if part.path[: len(path)] == path]
             given = [part.raw_size for part in own]
             if given not in ([action.size], action.counts.tolist()):
-                raise ValueError(
+                raise ZooError(
                     f"The mask {self.name!r} is not shaped like the action space "
                     f"{actions.space}: {path_name(path)!r} should hold {action.size} flags for "
                     f"{action.space}, but holds {given or 'none'}."
@@ -196,7 +197,7 @@ def find_dependences(mask: Space, actions: ActionLayout) -> dict[str | int, str 
             rows = part.raw_size / widths[name]
             earlier = [other for other, width in widths.items() if width == rows and other != name]
             if len(earlier) != 1:
-                raise ValueError(
+                raise ZooError(
                     f"The mask of {name!r} has {rows:g} rows, which does not show which of the "
                     f"choices {widths} it depends on. `zoo eval` takes that from a trained model."
                 )
@@ -220,7 +221,7 @@ def find_mask(space: Space, key: str | None, actions: ActionLayout) -> Mask | No
             return None
         keys = [path_name(path) for path, _ in walk(space) if path]
         has = f"its keys are {keys}" if keys else f"it is {space}, not a Dict"
-        raise ValueError(
+        raise ZooError(
             f"The observation has no mask {key!r}: {has}. Add that entry to a Dict observation, "
             "or set `mask_key` to the key that holds the mask. zoo.wrappers.MaskFromEnv takes "
             "one from the environment's info, and calls it 'action_mask': leave out `mask_key` "
@@ -229,7 +230,7 @@ def find_mask(space: Space, key: str | None, actions: ActionLayout) -> Mask | No
     depth = min(map(len, entries))
     outermost = [path for path in entries if len(path) == depth]
     if len(outermost) > 1:
-        raise ValueError(
+        raise ZooError(
             f"The observation has several masks: {[path_name(path) for path in outermost]}. "
             "Set `mask_key` to the one that limits this agent's actions."
         )

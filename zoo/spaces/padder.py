@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from .errors import ZooError
 from .padding import (
     EDGE_LINKS,
     EDGE_PRESENT,
@@ -79,7 +80,7 @@ class Padder:
     def _write_graph(self, arrays: Arrays, path: Path, place: Place, graph: Any) -> None:
         name = path_name(path)
         if not all(hasattr(graph, field) for field in (NODES, EDGES, EDGE_LINKS)):
-            raise ValueError(
+            raise ZooError(
                 f"The entry {name!r} is a graph, and takes a gymnasium.spaces.GraphInstance, not "
                 f"this {type(graph).__name__}."
             )
@@ -88,18 +89,18 @@ class Padder:
         count = self._write_table(arrays, (*path, EDGE_LINKS), EDGE_PRESENT, place, links, True)
         ends = arrays[*path, EDGE_LINKS][place][:count]
         if (missing := ends[(ends < 0) | (ends >= nodes)]).size:
-            raise ValueError(
+            raise ZooError(
                 f"The graph {name!r} has {nodes} nodes, but a link names node {missing[0]}. "
                 "Number the nodes from 0, in the order of their rows."
             )
         if (*path, EDGES) not in self._spaces:
             if len(edges):
-                raise ValueError(
+                raise ZooError(
                     f"The graph {name!r} has edge features, but its space has none. Give the "
                     "Graph an edge_space, or pass edges=None."
                 )
         elif count != self._write_table(arrays, (*path, EDGES), EDGE_PRESENT, place, edges, True):
-            raise ValueError(
+            raise ZooError(
                 f"The graph {name!r} has {count} edge_links and {len(edges)} edges. Give one row "
                 "of features for each link."
             )
@@ -113,20 +114,20 @@ class Padder:
             columns = self._columns(path, rows, stacked)
             counts = {len(column) for column in columns.values()}
         except (LookupError, TypeError) as error:
-            raise ValueError(
+            raise ZooError(
                 f"Cannot read the rows of {path_name(entry)!r} from this {type(rows).__name__} "
                 f"({error!r}). Give them as their space describes."
             ) from None
         if len(counts) != 1:
             lengths = {path_name(key): len(column) for key, column in columns.items()}
-            raise ValueError(
+            raise ZooError(
                 f"The parts of {path_name(entry)!r} must have one number of rows, not {lengths}."
             )
         [count], flags = counts, arrays[*entry, flags_key][place]
         if count > len(flags):
             option = "rows" if flags_key == PRESENT else "edges"
             enough = {path_name(entry): count}
-            raise ValueError(
+            raise ZooError(
                 f"The entry {path_name(entry)!r} has {count} {option}, and its limit is "
                 f"{len(flags)}. Raise the limit, with Pad(env, {option}={enough}) or more, and "
                 "build the model for that space."
@@ -162,14 +163,14 @@ class Padder:
         if array is None or array.dtype.kind not in "biuf" or array.shape != target.shape:
             shape = target.shape[1:]
             misfits = (row for row in column if np.array(row, object).shape != shape)
-            raise ValueError(
+            raise ZooError(
                 f"Each row of {path_name(path)!r} must be numbers of the shape "
                 f"{list(shape)}, and one is {next(misfits, next(iter(column)))!r}."
             )
         with np.errstate(all="ignore"):
             target[...] = array
         if target.dtype.kind != "f" and array.dtype != target.dtype and (target != array).any():
-            raise ValueError(
+            raise ZooError(
                 f"{path_name(path)!r} holds {array[target != array][0]}, which does not fit the "
                 f"dtype of its space, {target.dtype}."
             )

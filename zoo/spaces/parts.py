@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from .errors import ZooError
 from .padding import needs_padding
 
 Space = spaces.Space[Any]
@@ -133,7 +134,7 @@ class Part:
             return True
         if shape != self.raw_shape:
             expected = ", ".join(map(str, [*["batch", "time"][:batch_axes], *self.raw_shape]))
-            raise ValueError(
+            raise ZooError(
                 f"The input {self.name!r} has the shape {list(batch_shape)}, but its space "
                 f"{self.space} calls for [{expected}]."
             )
@@ -224,13 +225,13 @@ def observation_parts(space: Space) -> list[Part]:
                 if needs_padding(part.space)
                 else "Encode it as a Box or drop it, with gymnasium.wrappers.TransformObservation."
             )
-            raise ValueError(
+            raise ZooError(
                 f"The observation entry {part.name!r} is a {type(part.space).__name__} space, "
                 f"which has no fixed size. {fix} To drop a top-level entry, use "
                 "gymnasium.wrappers.FilterObservation."
             )
         if part.is_categorical and part.size > MOST_VALUES:
-            raise ValueError(
+            raise ZooError(
                 f"The observation entry {part.name!r} would be {part.size:,} one-hot inputs, and "
                 f"the limit is {MOST_VALUES:,}. {FEWER_INPUTS}"
             )

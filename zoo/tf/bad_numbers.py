@@ -14,6 +14,7 @@ from ..core.gates import STAND_INS_FOR_NAN
 from ..core.ranges import complaint_about
 from ..core.wiring import Wiring
 from ..rllib.old_stack.adapter import is_remote_worker
+from ..spaces.errors import ZooError
 from ..spaces.gates import Gate
 from ..spaces.parts import Path
 from ..spaces.ranges import Range
@@ -80,7 +81,7 @@ def _check(is_faulty: tf.Tensor, complain: Callable[..., str], arguments: Sequen
     """Raise the message that `complain` makes of the arguments. In a graph, return that step."""
 
     def refuse(*arrays: Any) -> bool:
-        raise ValueError(complain(*arrays))
+        raise ZooError(complain(*arrays))
 
     if tf.executing_eagerly():
         return refuse(*(argument.numpy() for argument in arguments)) if is_faulty else None
@@ -112,7 +113,7 @@ def screened(
         flags = tensors[-1] if gate else None
         cleaned = wiring.screen.cleaned(wiring.network, by_name, flags, roles, is_remote_worker)
         if not all(values.isfinite().all() for values in tensors[len(x) :][: len(returns)]):
-            raise ValueError(BAD_REWARD)
+            raise ZooError(BAD_REWARD)
         return [tensor.numpy() for tensor in cleaned.values()]
 
     floats = [values for part, values in zip(inputs, x, strict=True) if part in wiring.float_parts]

@@ -14,6 +14,7 @@ from ray.rllib.policy.policy import Policy
 from ..rllib.common.restoring import refuse
 from ..rllib.common.tf_variables import read_variables, session_of, write_variables
 from ..rllib.old_stack.catalog import model_class_of
+from ..spaces.errors import ZooError
 from .modelv2 import ZooTFModel
 
 _OPTIMIZER_STATE = "_optimizer_variables"
@@ -26,8 +27,8 @@ def _with_own_errors(name: str) -> Callable[..., Any]:
         try:
             return getattr(super(Mended, self), name)(*args, **kwargs)
         except tf1.errors.InvalidArgumentError as error:
-            if found := re.search(r"^ValueError: (.*)", error.message, re.MULTILINE):
-                raise ValueError(found[1]) from None
+            if found := re.search(r"^[\w.]*ZooError: (.*)", error.message, re.MULTILINE):
+                raise ZooError(found[1]) from None
             raise
 
     return method

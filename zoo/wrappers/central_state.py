@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ..spaces.errors import ZooError
 from ..spaces.parts import Space, observation_parts
 from .games import IN_TURNS, ByAgent, game_in, kind_of, spaces_by_agent, with_view
 
@@ -37,7 +38,7 @@ class _WithState:
         for agent, space in own_spaces.items():
             entries = self._entries(agent, space)
             if STATE in entries:
-                raise ValueError(
+                raise ZooError(
                     f"The observation of {agent!r} has an entry {STATE!r} already. Rename it, or "
                     "leave out CentralState if it holds the whole game."
                 )
@@ -62,7 +63,7 @@ class _GamesOwn:
             return copy.deepcopy(self._game.state())
         state = np.array(self._game.state(), self.space.dtype)
         if state.shape != self.space.shape:
-            raise ValueError(
+            raise ZooError(
                 f"The game's state() has the shape {list(state.shape)}, but its state_space is "
                 f"{self.space}. Make them agree."
             )

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from ..spaces.errors import ZooError
 from ..spaces.parts import Part, Space, parts_of, unsorted_keys
 
 Flags = NDArray[np.int8]
@@ -64,7 +65,7 @@ class MaskReader:
     def _by_key(self, mask: Mapping[Any, Any]) -> Flags:
         if not self._masked.keys() <= mask.keys() <= self._children.keys():
             wanted = f"the keys {list(self._masked)}" if self._children else "no keys"
-            raise ValueError(
+            raise ZooError(
                 f"The actions {self._actions} need a mask with {wanted}. The environment's has "
                 f"{list(mask)}."
             )
@@ -73,7 +74,7 @@ class MaskReader:
 
     def _flat(self, mask: Any) -> Flags:
         if self._needs_keys:
-            raise ValueError(
+            raise ZooError(
                 f"The mask has no keys, and those of the actions {self._actions} are not in sorted "
                 "order, so its order is ambiguous. Give a dict with a mask for each key."
             )
@@ -82,7 +83,7 @@ class MaskReader:
             pairs = zip(rows, self.sizes, strict=True)
             rows = [np.ones(size) if row is None else row for row, size in pairs]
             if len(rows) > 1 and (given := [np.size(row) for row in rows]) != self.sizes:
-                raise ValueError(
+                raise ZooError(
                     f"The actions {self._actions} need masks of {self.sizes} flags. The "
                     f"environment gave {given}."
                 )
@@ -92,7 +93,7 @@ class MaskReader:
             # In gymnasium, 0 and 1 fix a bit's value, and 2 leaves it free.
             flags = np.stack([flags != 1, flags != 0], axis=-1).ravel()
         if flags.size != self.size or not ((flags == 0) | (flags == 1)).all():
-            raise ValueError(
+            raise ZooError(
                 f"The actions {self._actions} need a mask of {self.size} flags, each 0 or 1. "
                 f"The environment gave {flags.size}: {flags}."
             )

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
+from ..spaces.errors import ZooError
 from ..spaces.masks import DEFAULT_MASK_KEY
 from ..spaces.parts import Space, nest, parts_of
 from .env_masks import MaskReader
@@ -65,7 +66,7 @@ class MaskFromEnv(_AlsoForGames, gymnasium.Wrapper[Any, Any, Any, Any], RecordCo
             return self._masking.add(observation, info[self._key])
         if is_over:
             return self._masking.add_empty(observation)
-        raise ValueError(
+        raise ZooError(
             f"The environment has no action_masks() method, and its info has no "
             f"{self._key!r}, only {list(info)}. Pass the right key=."
         )
@@ -77,11 +78,11 @@ class _Masking:
     def __init__(self, observations: Space, actions: Space) -> None:
         self._read = MaskReader(actions)
         if not self._read.size:
-            raise ValueError(f"Masks need discrete actions, and these are {actions}.")
+            raise ZooError(f"Masks need discrete actions, and these are {actions}.")
         self._is_dict = isinstance(observations, spaces.Dict)
         entries = self._entries(observations)
         if DEFAULT_MASK_KEY in entries:
-            raise ValueError("The observation has an action_mask already: leave out MaskFromEnv.")
+            raise ZooError("The observation has an action_mask already: leave out MaskFromEnv.")
         self._mask_space = self._read.space()
         self._ends = np.cumsum([part.raw_size for part in parts_of(self._mask_space)])[:-1]
         self.space = spaces.Dict(sorted((entries | {DEFAULT_MASK_KEY: self._mask_space}).items()))
@@ -113,7 +114,7 @@ class _MasksFromInfos(InfoView):
             if MaskReader(own).size
         }
         if not self._maskings:
-            raise ValueError(f"Masks need discrete actions, and these are {actions}.")
+            raise ZooError(f"Masks need discrete actions, and these are {actions}.")
         self.spaces |= {agent: masking.space for agent, masking in self._maskings.items()}
 
     def __call__(self, observations: ByAgent, infos: ByAgent, idle: Collection[Any]) -> ByAgent:
@@ -129,7 +130,7 @@ class _MasksFromInfos(InfoView):
             return masking.add(observation, info[self._key])
         if is_idle:
             return masking.add_empty(observation)
-        raise ValueError(
+        raise ZooError(
             f"The agent {agent!r} has to act, and its info has no {self._key!r}, only "
             f"{list(info)}. Pass the right key=."
         )

@@ -10,6 +10,7 @@ from gymnasium.utils import RecordConstructorArgs
 
 from ..core.bad_numbers import Screen
 from ..core.gates import needs_decision
+from ..spaces.errors import ZooError
 from ..spaces.gates import Gate, GateSpec, idle_action_in
 from ..spaces.parts import Part, nest, parts_of
 
@@ -36,7 +37,7 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, gate=gate, idle_action=idle_action, gamma=gamma)
         super().__init__(env)
         if not 0 <= gamma <= 1:
-            raise ValueError(f"gamma must be between 0 and 1, not {gamma!r}.")
+            raise ZooError(f"gamma must be between 0 and 1, not {gamma!r}.")
         self._gate = Gate(gate, env.observation_space)
         self._gate.reads_float64 = True
         self._idle_action = idle_action_in(env.action_space, idle_action)
@@ -50,7 +51,7 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             if not any(ends):
                 return observation, info | {"idle_reward": reward}
             seed = None
-        raise ValueError(
+        raise ZooError(
             f"The gate stayed shut through {_MOST_IDLE_EPISODES} whole episodes. Check its key "
             "and its threshold."
         )

@@ -8,7 +8,6 @@ from gymnasium.spaces import Box, Dict, Discrete, Sequence
 
 import zoo
 from zoo.checks.feeding import subject_for
-from zoo.spaces.gates import Gate
 from zoo.wrappers import Pad, SkipIdle
 from zoo_tests.cases import floats
 from zoo_tests.helpers import base_config, build_as
@@ -51,7 +50,10 @@ def test_a_float32_just_above_a_threshold_that_rounds_up_to_it():
 def test_a_large_threshold_is_refused_where_rllib_rounds():
     gate = {"key": "queued", "above": BILLION}
     with pytest.raises(ValueError, match="RLlib rounds float64 to float32"):
-        Gate(gate, counter(np.float64)).require_exact_threshold()
+        zoo.build("zoo_gated", counter(np.float64), Discrete(2), gate=gate)
+    config = base_config("new", Scripted, dtype=np.float64, values=[0, 1])
+    with pytest.raises(ValueError, match="RLlib rounds float64 to float32"):
+        zoo.configure(config, "zoo_gated", gate=gate)
     model = build_as("preprocessed", "zoo_gated", counter(np.int64), Discrete(2), gate=gate)
     with pytest.raises(ValueError, match=r"reaches the model as float32.*zoo\.configure"):
         opens(model, {"queued": [[BILLION + 1]]})

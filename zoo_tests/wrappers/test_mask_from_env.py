@@ -9,11 +9,13 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from pettingzoo.classic import tictactoe_v3
 from pettingzoo.utils import BaseWrapper
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel
+from ray import tune
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
 import zoo
 from zoo.wrappers import MaskFromEnv
 from zoo.wrappers.turns import hide_waiting_agents
+from zoo_tests.helpers import STACKS, base_config
 
 from .games import FORMS, Relay, episode
 
@@ -220,3 +222,15 @@ def test_rllib_sees_only_who_moves_and_loses_no_reward():
         seen, rewards, *_ = game.step({mover: cell})
         paid += rewards.values()
     assert paid == [1, 2, 2, 2, 1, 2]
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_a_parallel_game_of_turns_trains(build_algo, stack):
+    """Tic-tac-toe lasts five moves at least, unless an illegal one ends it."""
+    tune.register_env("in turns", lambda _: ParallelPettingZooEnv(as_parallel()))
+    config = base_config(stack, "in turns").environment(disable_env_checking=True)
+    config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
+    algorithm = build_algo(zoo.configure(config, "zoo_masked", fcnet_hiddens=[4]))
+    result = algorithm.train()["env_runners"]
+    assert result["episode_len_mean"] >= 5
+    assert result["episode_return_mean"] == 0

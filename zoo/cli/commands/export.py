@@ -7,7 +7,6 @@ from ...acting.files import save_actor
 from ...acting.onnx import export_onnx
 from ...rllib.common.versions import exporting
 from ...rllib.policies.actors import open_actor
-from ...weights.folders import replacing_file
 from ...weights.policy_file.format import SUFFIX
 from ..errors import UsageError, mistakes_as_usage_errors
 from ..sources import import_own_model
@@ -30,7 +29,7 @@ def run(arguments: Namespace) -> int:
             save_actor(actor, out)
             print(f"Wrote {out}")
             return 0
-        with exporting(actor), replacing_file(out) as partial:
-            inputs, outputs = export_onnx(actor, partial)
+        with exporting(actor):
+            inputs, outputs = export_onnx(actor, out)
     print(f"Wrote {out}\nInputs:  {', '.join(inputs)}\nOutputs: {', '.join(outputs)}")
     return 0

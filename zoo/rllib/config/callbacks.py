@@ -7,6 +7,7 @@ from typing import Any
 from gymnasium.spaces import Dict, Tuple
 from ray.rllib.algorithms.algorithm import Algorithm
 
+from ...spaces.errors import ZooError
 from ..common.adapter import Adapter
 from ..common.restoring import refuse
 from ..common.versions import require_nested_replay
@@ -52,7 +53,7 @@ def raise_learners_faults(*, algorithm: Any, **kwargs: Any) -> None:
         )
         faults = [fault for result in results if result.ok for fault in result.get()]
     for fault in filter(None, faults):
-        raise ValueError(fault)
+        raise ZooError(fault)
 
 
 def take_fault(model: Any) -> str | None:

@@ -34,7 +34,6 @@ class Choice:
     trial: dict[str, Any] | None = None
     draws_sequences: bool = False
     needs_own_distribution: bool = False
-    normalizes: bool = False
     fetches: bool = False
     """Whether it has a pretrained encoder, whose weights are to be fetched at build."""
     takes_filter: bool = True
@@ -117,5 +116,4 @@ def with_given_options(
     asks = SHARE_LAYERS in seen
     own_kind = parsed.needs_own_distribution() or "action_distribution" in searched(asked)
     choice = replace(choice, options=checked, asks_for_sharing=asks, trial=trial)
-    normalizes = bool(parsed.entries_to_normalize()) or "normalize_observations" in searched(asked)
-    return replace(choice, needs_own_distribution=own_kind, normalizes=normalizes), parsed
+    return replace(choice, needs_own_distribution=own_kind), parsed

@@ -70,6 +70,10 @@ class Guarded(AlgorithmConfig):
         if settings.get(PENDING) and self.enable_rl_module_and_learner:
             on_init = force_list(self.callbacks_on_algorithm_init)
             settings["callbacks_on_algorithm_init"] = [load_weights, *on_init]
+        elif settings.get(PENDING):
+            from .old_stack import worker_with_weights
+
+            settings["env_runner_cls"] = worker_with_weights(self.env_runner_cls)
         return settings
 
     def build_algo(self, *args: Any, **kwargs: Any) -> Any:

@@ -10,14 +10,13 @@ from gymnasium.spaces import Box
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch, MeanStdFilter
-from ray.rllib.utils import force_list
 
 from ...spaces.masks import mask_entries
 from ...spaces.parts import Space, parts_of
 from ...weights.snapshot import Found, Handling, Snapshot
 from ..common.algorithms import algorithm_of
 from ..common.versions import FlattenObservations, FrameStacking
-from ..default_stack.connectors import EnvToModuleConnectors
+from ..default_stack.connectors import users_connectors
 from .record import Record
 
 _WRITE_THE_BATCH = AddObservationsFromEpisodesToBatch, FrameStacking
@@ -96,9 +95,7 @@ class WithFilter:
     multi_agent: bool
 
     def __call__(self, env: Any, spaces: Any = None, device: Any = None) -> list[ConnectorV2]:
-        connectors = force_list(
-            EnvToModuleConnectors(self.users, [])._make_users(env, spaces, device)
-        )
+        connectors = users_connectors(self.users, env, spaces, device)
         if any(isinstance(connector, MeanStdFilter) for connector in connectors):
             return connectors
         added = [MeanStdFilter(multi_agent=self.multi_agent, **self.settings)]

@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.evaluation import RolloutWorker
 from ray.rllib.policy.policy import PolicySpec
 
+from ..common.made_classes import with_mixin
 from ..common.model_config import ASKS_FOR_SHARING, KEYWORD_NAMES, ZOO_OPTIONS
 from ..old_stack.catalog import DISTRIBUTION, model_class_for, model_class_of, tell_ray
 from ..policies.saved import Saved
 from . import given, unread
 from .choice import Choice
 from .guard import record_of
-from .old_stack_callbacks import Callbacks
+from .old_stack_callbacks import Callbacks, LoadsWeights
 from .record import Record
 
 logger = logging.getLogger(__name__)
@@ -65,6 +67,11 @@ def install(config: AlgorithmConfig, record: Record) -> None:
         record.set(config, "evaluation_config", overrides | ours)
     if type(config.clip_rewards) is int:  # RLlib passes over a limit that is no float.
         record.set(config, "clip_rewards", float(config.clip_rewards))
+
+
+def worker_with_weights(users: type | None) -> type:
+    """Return the class of a worker that loads the pending weights if no callback of ours will."""
+    return with_mixin(users or RolloutWorker, LoadsWeights)
 
 
 def _warn_of_others_inputs(config: AlgorithmConfig, record: Record) -> None:

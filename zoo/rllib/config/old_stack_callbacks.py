@@ -9,6 +9,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ...spaces.actions import ActionLayout
 from ...spaces.errors import ZooError
 from ...spaces.parts import observation_parts
+from ...wrappers.turns import hide_waiting_agents
 from ..old_stack.adapter import OldStackAdapter
 from ..old_stack.policy_setup import (
     has_one_agent,
@@ -19,7 +20,7 @@ from ..old_stack.policy_setup import (
 from ..policies.live import policies_of
 from .callbacks import raise_learners_faults
 from .remote_errors import stop_on_zoo_errors
-from .start_weights import LoadWeights
+from .start_weights import load_into_worker, load_weights
 
 
 class Callbacks:
@@ -41,7 +42,7 @@ class Callbacks:
 
     def on_algorithm_init(self, **kwargs: Any) -> None:
         stop_on_zoo_errors(**kwargs)
-        LoadWeights().on_algorithm_init(**kwargs)
+        load_weights(**kwargs)
         spare_needless_padding(kwargs["algorithm"])
         self._users.on_algorithm_init(**kwargs)
 
@@ -68,6 +69,8 @@ class Callbacks:
         if has_one_agent(sub_environment):
             observation_parts(sub_environment.observation_space)
             ActionLayout(sub_environment.action_space)
+        else:
+            hide_waiting_agents(sub_environment)
 
     def on_episode_created(self, *, worker: Any, **kwargs: Any) -> None:
         self._has_sampled = True
@@ -77,3 +80,19 @@ class Callbacks:
     def on_create_policy(self, *, policy_id: str, policy: Any) -> None:
         prepare_policy(policy)
         self._users.on_create_policy(policy_id=policy_id, policy=policy)
+
+
+class LoadsWeights:
+    """A mixin for a RolloutWorker whose config may be a dict with other callbacks than ours.
+
+    Nothing then tells the zoo that the algorithm is built, so each worker sets itself up.
+    """
+
+    def __init__(self, *, config: Any, **kwargs: Any) -> None:
+        given = config.callbacks_class
+        has_ours = isinstance(given, type) and issubclass(given, Callbacks)
+        if not has_ours:
+            config = config.copy(copy_frozen=False).callbacks(Callbacks.around(given))
+        super().__init__(config=config, **kwargs)  # type: ignore[call-arg]
+        if not has_ours:
+            load_into_worker(self)

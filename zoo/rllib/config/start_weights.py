@@ -11,6 +11,7 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ...weights.snapshot import Found
 from ..policies.copies import drop_setting
@@ -53,6 +54,15 @@ def load_weights(*, algorithm: Algorithm, **kwargs: Any) -> None:
         # A warning, since Python shows nothing less unless the user has set up logging.
         logger.warning("Weights for %s:\n%s", policy_id, report)
     drop_setting(algorithm, PENDING)
+
+
+def load_into_worker(worker: Any) -> None:
+    """Load the pending weights into one old-stack worker's own policies."""
+    pending = getattr(worker.config, PENDING)
+    for policy_id in pending.fetching:
+        load_pretrained(worker.get_policy(policy_id), [DEFAULT_MODULE_ID])
+    for policy_id, source in pending.sources.items():
+        load_into(worker.get_policy(policy_id), {DEFAULT_MODULE_ID: source})
 
 
 class LoadWeights(RLlibCallback):

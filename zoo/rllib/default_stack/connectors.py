@@ -61,7 +61,7 @@ class EnvToModuleConnectors:
     has_gate: bool = False
 
     def __call__(self, env: Any, spaces: Any = None, device: Any = None) -> list[ConnectorV2]:
-        connectors = force_list(self._make_users(env, spaces, device))
+        connectors = users_connectors(self.users, env, spaces, device)
         if env is not None:
             space = getattr(env, "single_observation_space", env.observation_space)
         else:
@@ -82,16 +82,20 @@ class EnvToModuleConnectors:
         place = _first(connectors, _BATCHING)
         return [*connectors[:place], PrepareLiveStep(), *connectors[place:]]
 
-    def _make_users(self, env: Any, spaces: Any, device: Any) -> Any:
-        if self.users is None:
-            return []
-        try:
-            return self.users(env, spaces, device)
-        except TypeError as error:
-            # RLlib accepts the older `lambda env: ...` in the same way.
-            if "positional argument" not in str(error):
-                raise
-            return self.users(env)
+
+def users_connectors(
+    make: Callable[..., Any] | None, env: Any, spaces: Any, device: Any
+) -> list[ConnectorV2]:
+    """Call a config's `env_to_module_connector`, in whichever form RLlib accepts it."""
+    if make is None:
+        return []
+    try:
+        return force_list(make(env, spaces, device))
+    except TypeError as error:
+        # RLlib accepts the older `lambda env: ...` in the same way.
+        if "positional argument" not in str(error):
+            raise
+        return force_list(make(env))
 
 
 @dataclass

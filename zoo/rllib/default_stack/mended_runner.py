@@ -10,6 +10,7 @@ from ray.rllib.utils.spaces.space_utils import clip_action, get_base_struct_from
 
 from ...spaces.actions import has_unscaled_bounds
 from ...spaces.errors import ZooError
+from ...wrappers.turns import hide_waiting_agents
 
 
 class MendedRunner:
@@ -39,6 +40,8 @@ class MendedRunner:
         if self.env is not None and isinstance(error := sys.exception(), ZooError):
             raise error
         super().make_env()  # type: ignore[misc]
+        for env in getattr(self.env.unwrapped, "envs", [self.env]):
+            hide_waiting_agents(env.unwrapped)
 
 
 class ClipActions(ConnectorV2):

@@ -23,6 +23,7 @@ from ...core.repeatable import is_repeatable
 from ...core.training import learn_from
 from ...core.wiring import Wiring
 from ...spaces.actions import ILLEGAL_LOGIT
+from ...spaces.errors import ZooError
 from ...spaces.parts import Space
 from ...spaces.previous import PREV_REWARDS
 from ...weights.snapshot import Weights
@@ -218,7 +219,7 @@ class ZooModule(TorchAdapter, BaseModule):
     ) -> Pass:
         for column in self.wiring.previous_columns:
             if column not in batch:
-                raise ValueError(
+                raise ZooError(
                     f"The batch has no {column!r}, which lstm_use_prev_action and "
                     "lstm_use_prev_reward need. Set the model with zoo.configure(config, ...), "
                     "which adds the connectors that supply it."
@@ -244,11 +245,11 @@ class ZooModule(TorchAdapter, BaseModule):
         row = is_forbidden.nonzero()[0, 0]
         action = tree.map_structure(lambda actions: actions[row].tolist(), batch[Columns.ACTIONS])
         if run.decides is None or run.decides[row]:
-            raise ValueError(
+            raise ZooError(
                 f"The recorded action {action} is one that its step's mask forbids, so the policy "
                 "can never imitate it. Mend the masks in the data, or leave out such episodes."
             )
-        raise ValueError(
+        raise ZooError(
             f"The recorded action {action} was taken while the gate is shut, where the policy "
             "can only take idle_action. Set the gate and idle_action that the data was recorded "
             "with, or train with no gate."

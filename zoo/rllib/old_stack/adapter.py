@@ -11,6 +11,7 @@ from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.policy.view_requirement import ViewRequirement
 
 from ...core.wiring import Wiring
+from ...spaces.errors import ZooError
 from ...spaces.parts import Space
 from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from ..common.adapter import Adapter
@@ -65,7 +66,7 @@ class OldStackAdapter(Adapter):
         if not self.wiring.actions.is_rllibs:
             self._take_own_distribution(model_config)
         elif num_outputs != self.wiring.actions.num_outputs:
-            raise ValueError(
+            raise ZooError(
                 f"RLlib asks for {num_outputs} outputs, but a policy over {action_space} has "
                 f"{self.wiring.actions.num_outputs}. On the old stack, zoo models work with PPO, "
                 "APPO and IMPALA, and their usual action distributions."
@@ -92,12 +93,12 @@ class OldStackAdapter(Adapter):
         if policy is None or self.framework != "torch":
             model_config["custom_action_dist"] = DISTRIBUTION
         elif "vtrace" in policy.config and isinstance(policy.action_space, MultiDiscrete):
-            raise ValueError(
+            raise ZooError(
                 "On the old stack, APPO and IMPALA split a MultiDiscrete's logits themselves, and "
                 "so cannot follow depends_on. Make the action space a Tuple of Discretes."
             )
         elif model_config.get("custom_action_dist") != DISTRIBUTION:
-            raise ValueError(
+            raise ZooError(
                 "depends_on and action_distribution need the zoo's own distribution. Set the "
                 "model with zoo.configure(config, name), with no custom_action_dist of yours, or "
                 f"put 'custom_action_dist': {DISTRIBUTION!r} beside 'custom_model'."
@@ -106,7 +107,7 @@ class OldStackAdapter(Adapter):
             (rllibs := policy.config["normalize_actions"])
             != self.wiring.network.options.normalize_actions
         ):
-            raise ValueError(
+            raise ZooError(
                 f"A Beta's draws would be scaled wrongly. Give the model normalize_actions={rllibs}"
                 ", as RLlib has it, or set the model with zoo.configure(config, name)."
             )
@@ -123,7 +124,7 @@ class OldStackAdapter(Adapter):
         previous = {}
         for column in self.wiring.previous_columns:
             if column not in input_dict:
-                raise ValueError(
+                raise ZooError(
                     f"This model reads {column!r}. Pass prev_action and prev_reward when you "
                     "compute an action; at the start of an episode they are zeros in the action's "
                     "shape, and 0."
@@ -138,7 +139,7 @@ class OldStackAdapter(Adapter):
 
     def _by_tower(self, state: list[Any]) -> dict[str, dict[str, Any]]:
         if len(state) < len(self._state_keys):
-            raise ValueError(
+            raise ZooError(
                 f"This model needs {len(self._state_keys)} state tensors, and got {len(state)}. "
                 "Start an episode with get_initial_state(), then pass on the state of each step."
             )

@@ -2,13 +2,11 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from ...core.options import plain
 from ...spaces.parts import Space
+from ..folders import replacing_file
 from ..snapshot import Filter, Handling, Weights
 from . import options, spaces
 from .budget import Budget, OverBudgetError
@@ -115,10 +114,8 @@ def write(policy: StoredPolicy, file: Path) -> None:
             f"The spaces of this policy are so much larger than its weights that {file} would be "
             "refused when it is opened. Keep its checkpoint, or export it as ONNX."
         ) from None
-    with TemporaryDirectory(dir=file.parent) as scratch:
-        whole = Path(scratch, file.name)
-        whole.write_bytes(pack(text, policy.weights))
-        os.replace(whole, file)  # noqa: PTH105
+    with replacing_file(file) as partial:
+        partial.write_bytes(pack(text, policy.weights))
 
 
 def pack(header: str, weights: Weights) -> bytes:
