@@ -46,8 +46,14 @@ class Noise(gymnasium.Env):
 
     def observe(self):
         observation = self.observation_space.sample()
-        if not self.mask_parts:
-            return observation
+        choice = self.draw_mask(observation) if self.mask_parts else 0
+        for part in parts_of(self.observation_space):
+            if part.path[-1:] == ("present",):  # A model that points needs a row to choose.
+                part.pick(observation).flat[choice % part.size] = 1
+        return observation
+
+    def draw_mask(self, observation):
+        """Return a legal value of the first choice."""
         self.legal = [np.zeros(count, bool) for count in self.counts]
         if self.time not in (self.length, self.empty_at):
             for legal in self.legal:
@@ -56,7 +62,7 @@ class Noise(gymnasium.Env):
         for part in self.mask_parts:
             array = part.pick(observation)
             array.flat, flags = flags[: array.size], flags[array.size :]
-        return observation
+        return self.legal[0].argmax()
 
 
 def live_observation(space):

@@ -62,6 +62,8 @@ def small(name):
         options = {
             key: x for key, x in options.items() if not key.startswith(("lstm", "attention"))
         }
+    if "points_to" in known:  # An action may have as many values as some entry has rows.
+        options["points_to"] = None
     return options | ({"gate": always_open} if "gated" in name else {})
 
 

@@ -51,7 +51,7 @@ def settled_options(
 
 
 def _layouts(network: Network) -> dict[str, str]:
-    layouts = {}
+    layouts: dict[str, str] = {}
     for image in unusual_images(network.modules()):
         if not isinstance(image, GuessedImage):
             continue

@@ -44,8 +44,10 @@ def is_outside(allowed: Range, observation: Any, batch_axes: int, has_padding: b
         # The old stack's preprocessor has made it one-hot, and left nothing to check.
         return values.new_zeros((*values.shape[:batch_axes], *part.raw_shape), dtype=torch.bool)
     whole = values.long()
-    nearest = whole.clamp(constant(allowed.lowest, device), constant(allowed.highest, device))
-    misses = nearest != (values if is_float else whole)
+    misses = whole < constant(allowed.lowest, device)
+    misses = misses | (whole > constant(allowed.highest, device))
+    if is_float:  # A fraction or NaN.
+        misses = misses | (whole != values)
     if has_padding and not allowed.holds_zero:
         misses = misses & ((values if is_float else whole) != 0)
     if allowed.present:

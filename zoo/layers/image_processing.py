@@ -78,7 +78,11 @@ class ImageProcessing(nn.Module):
 def processing_steps(processor: Any) -> dict[str, Any]:
     """Return the arguments with which `ImageProcessing` equals this processor, or raise."""
     resize, crop = _resize_and_crop(processor)
-    steps = {"resize": resize, "resample": int(processor.resample or 0), "crop": crop}
+    steps: dict[str, Any] = {
+        "resize": resize,
+        "resample": int(processor.resample or 0),
+        "crop": crop,
+    }
     steps |= _color_map(processor) | {"reorders_axes": _pillow_reorders_axes()}
     random = np.random.default_rng(0)
     for plane in _TRIAL_PLANES:

@@ -55,7 +55,7 @@ def layout_of(shape: tuple[int, ...]) -> Layout | None:
     Two equal axes are the plane. Failing that, the channels are the one end that is at most four,
     or else at most a third of each other axis.
     """
-    if len(shape) < 3:
+    if len(shape) < 3 or shape[-3:] == (1, 1, 1):  # Both layouts read it alike.
         return "channels_last"
     first, middle, last = shape[-3:]
     signs = [

@@ -52,7 +52,7 @@ def fit(
         unset = dict.fromkeys(source.options | target.options if is_modelv2 else ())
         source, target = (replace(x, options=unset | x.options) for x in (source, target))
     else:
-        source = _without_untrained_critic(source)
+        source = _without_untrained_critic(source, target)
         source = _with_the_targets_key(_without_mask_input(source, target), target)
     filters = filters_to_carry(source, target)
     if takes_filter and filters:
@@ -160,9 +160,11 @@ def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
     return None
 
 
-def _without_untrained_critic(source: Snapshot) -> Snapshot:
+def _without_untrained_critic(source: Snapshot, target: Snapshot) -> Snapshot:
+    """A target that never reads its critic may as well have the source's."""
     trained = {name: x for name, x in source.weights.items() if not name.startswith(_CRITIC)}
-    if source.handling.trains_critic or len(trained) == len(source.weights):
+    is_misleading = target.handling.trains_critic and not source.handling.trains_critic
+    if not is_misleading or len(trained) == len(source.weights):
         return source
     note = "The source's algorithm never trained its critic."
     return replace(source, weights=trained, notes=(*source.notes, note))

@@ -72,7 +72,7 @@ def test_one_that_only_the_critic_reads():
 
 def test_an_absent_row_may_hold_any_index():
     space = Dict(jobs=Dict(kind=MultiDiscrete([3, 3]), size=floats(2, 1)), present=MultiBinary(2))
-    module = shaken("zoo_set", space, Discrete(2), {"present": {"jobs": "present"}})
+    module = shaken("zoo_set", space, Discrete(3), {"present": {"jobs": "present"}})
     jobs = {"kind": torch.tensor([[2, -1]]), "size": torch.zeros(1, 2, 1)}
     module.forward_inference({"obs": {"jobs": jobs, "present": torch.tensor([[1, 0]])}})
     with pytest.raises(ValueError, match=r"'jobs/kind' holds .*: -1 at \[1\]"):
@@ -118,7 +118,7 @@ def test_no_row_at_all_needs_another_action():
 def listing(name, mask, actions, limits=6, **options):
     space = Dict(action_mask=mask, jobs=Sequence(floats(2)))
     env = Pad(Drawn(space), rows=limits)
-    return zoo.load(zoo.build(name, env.observation_space, actions, **small(name), **options))
+    return zoo.load(zoo.build(name, env.observation_space, actions, **small(name) | options))
 
 
 FLAGS, FOUR_JOBS = Sequence(Discrete(2)), {"jobs": np.zeros((4, 2))}

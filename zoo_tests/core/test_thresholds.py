@@ -135,6 +135,6 @@ def test_an_absent_row_does_not_open_it(api, item, above, rows):
 
 def test_nor_does_one_of_a_table_with_flags():
     options = {"present": "flags", "gate": {"key": "jobs", "above": 0.5}}
-    module = shaken("zoo_set", Dict({**table(2), "room": floats(2)}), Discrete(2), options)
+    module = shaken("zoo_set", Dict({**table(2), "room": floats(2)}), Discrete(3), options)
     jobs = [[[0.0, 0, 0], [1, 1, 1]]] * 2
     assert opens(module, {"jobs": jobs, "flags": [[1, 0], [1, 1]]}) == [False, True]

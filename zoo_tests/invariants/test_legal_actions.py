@@ -14,7 +14,7 @@ from zoo_tests.cases import flags, masked
 from zoo_tests.helpers import INTERFACES, build_as, model_cases, small
 
 SPACE = masked(Box(-np.inf, np.inf, (8,)), flags(6))
-SIZES = [1e6, 1.8e12, 1e25, 3.4e38]
+SIZES = [1e6, 1.8e12, 1e25]
 
 
 def unbounded(name):
@@ -50,6 +50,14 @@ def test_every_model(name, interface, actions):
         assert not chances[steps["obs"]["action_mask"] == 0].any()
 
 
+@pytest.mark.parametrize("interface", [*INTERFACES, "tf"])
+def test_an_overflow_to_nan_is_an_error(interface):
+    model = build_as(interface, "zoo_masked", SPACE, Discrete(6), **unbounded("zoo_masked"))
+    subject = subject_for(model)
+    with pytest.raises(ValueError, match="so large that the network overflows"):
+        subject.run(huge_steps(subject, 3.4e38))
+
+
 def test_the_best_legal_action_stays_the_best(caplog):
     module = zoo.build("zoo_masked", SPACE, Discrete(6), fcnet_hiddens=[])
     module.policy_head.bias.detach().copy_(torch.tensor([0, -3e12, -2e12, -4e12, 0, 0]))
@@ -66,7 +74,7 @@ def test_the_best_legal_action_stays_the_best(caplog):
         module.forward_inference({"obs": observation})
 
 
-@pytest.mark.parametrize("size", SIZES[:3])
+@pytest.mark.parametrize("size", SIZES)
 def test_dqn_neither_takes_one_nor_bootstraps_from_one(size):
     settings = DQNConfig().model_config | {"fcnet_activation": "relu"}
     module = RLModuleSpec(zoo.ActionMaskedModule, SPACE, Discrete(6), model_config=settings).build()

@@ -174,7 +174,7 @@ def test_a_listed_link_past_the_last_node(in_a_batch):
 @pytest.mark.parametrize("links", [Box(-1, 2, (2, 2), np.int64), Box(-np.inf, np.inf, (2, 2))])
 def test_a_link_that_names_no_node(links):
     space = Dict(nodes=floats(3, 2), edge_links=links)
-    agent = zoo.load(shaken("zoo_graph", space, Discrete(3), {}))
+    agent = zoo.load(shaken("zoo_graph", space, Discrete(3), {"points_to": "nodes"}))
     seen = {"nodes": LISTED["nodes"], "edge_links": [[0, 2], [-1, -1]]}
     assert agent.act(seen) in Discrete(3)
     with pytest.raises(ValueError, match=r"'edge_links' holds a link to none of the 3 nodes: 3"):

@@ -65,7 +65,9 @@ def assert_same(found, expected):
 
 
 def play(agent, observations):
-    return [agent.act(observation, reward=0.5) for observation in observations]
+    """As batches of one, since some of the random observations leave no action, as last ones do."""
+    batches = [agent.act([observation], reward=0.5) for observation in observations]
+    return tree.map_structure(lambda batch: batch[0], batches)
 
 
 def assert_plays(source, expected, key="actions"):

@@ -1,7 +1,6 @@
 """The model that one call of `configure` chose, and its options from every place in a config."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -69,9 +68,7 @@ class Choice:
         )
 
 
-def asked_options(
-    config: AlgorithmConfig, choice: Choice, kept: Mapping[str, Any]
-) -> dict[str, Any]:
+def asked_options(config: AlgorithmConfig, choice: Choice, kept: dict[str, Any]) -> dict[str, Any]:
     """The options that the user has given, in any place.
 
     `kept` is what the config had for the model that this one replaces.
@@ -86,7 +83,7 @@ def asked_options(
 
 
 def with_given_options(
-    config: AlgorithmConfig, choice: Choice, module_id: str | None, kept: Mapping[str, Any]
+    config: AlgorithmConfig, choice: Choice, module_id: str | None, kept: dict[str, Any]
 ) -> tuple[Choice, Options]:
     """Checks the options from every place together, and returns them as the model will get them."""
     options_class, before = choice.network_class.Options, as_the_user_left(config)

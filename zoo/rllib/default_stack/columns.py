@@ -10,7 +10,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 def is_batched(column: Any) -> bool:
     """RLlib collects a column in a list, or in one for each episode, and only later stacks it."""
-    first = next(iter(column.values()), []) if isinstance(column, dict) else column
+    first: Any = next(iter(column.values()), []) if isinstance(column, dict) else column
     return not isinstance(first, list)
 
 

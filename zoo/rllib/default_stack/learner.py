@@ -37,7 +37,8 @@ class RunsBackwardInOrder:
     _temp_losses: dict[tuple[str, str], Tensor]
 
     def compute_gradients(self, loss_per_module: dict[str, Tensor], **kwargs: Any) -> Any:
-        by_optimizer, gradients = self._temp_losses, {}
+        by_optimizer = self._temp_losses
+        gradients: dict[Any, Tensor] = {}
         for module_id in sorted(loss_per_module, key=str):
             self._temp_losses = {key: x for key, x in by_optimizer.items() if key[0] == module_id}
             own = {module_id: loss_per_module[module_id]}
