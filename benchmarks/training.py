@@ -30,8 +30,8 @@ def checks() -> Iterator[Ratio]:
     checked, unchecked = config.build_algo(), config.build_algo()
     learner = unchecked.learner_group._learner
     for module in (unchecked.get_module(), learner.module["default_policy"]):
-        module.wiring.float_parts = []
-        module.wiring.require_trainable = lambda *_: None
+        module.zoo_policy.float_parts = []
+        module.zoo_policy.require_trainable = lambda *_: None
     ratios = time_ratios(unchecked.train, checked.train, rounds=31)
     yield Ratio("speed of PPO with a mask", "no check for NaN and inf", ratios)
 

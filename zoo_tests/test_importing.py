@@ -42,13 +42,13 @@ for name in sys.argv[1:]:
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 from zoo.acting.actor import Actor
 from zoo.acting.agent import Agent
-from zoo.acting.deciders import Decider
-from zoo.core.wiring import Wiring
+from zoo.acting.selectors import ActionSelector
+from zoo.core.policy import Policy
 from zoo.weights.snapshot import Handling
 
 space = Dict({"action_mask": MultiBinary(3), "image": Box(0, 1, (6, 6, 2))})
-wiring = Wiring(zoo.SeparateLSTM, space, Discrete(3), zoo.SeparateLSTM.Options())
-agent = Agent(Actor(Decider(wiring.network, wiring), Handling(space), Discrete(3)))
+policy = Policy(zoo.SeparateLSTM, space, Discrete(3), zoo.SeparateLSTM.Options())
+agent = Agent(Actor(ActionSelector(policy.network, policy), Handling(space), Discrete(3)))
 print(agent.act(space.sample() | {"action_mask": [0, 0, 1]}))
 """
 

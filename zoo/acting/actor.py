@@ -14,7 +14,7 @@ from ..spaces.parts import Path, Space, nest, observation_parts
 from ..spaces.previous import PREV_REWARDS
 from ..suggestions import pick
 from ..weights.snapshot import Filter, Handling
-from .deciders import Decider, Decision
+from .selectors import ActionSelector, Decision
 
 _FILTER_EPSILON = 1e-6
 
@@ -23,23 +23,27 @@ class Actor(nn.Module):
     """Every tensor that goes in or out has a batch axis, and no time axis."""
 
     def __init__(
-        self, decider: Decider, handling: Handling, action_space: Space, agent_id: Any = None
+        self,
+        selector: ActionSelector,
+        handling: Handling,
+        action_space: Space,
+        agent_id: Any = None,
     ) -> None:
         super().__init__()
-        self.decider, self.wiring, self.handling = decider.eval(), decider.wiring, handling
+        self.selector, self.policy, self.handling = selector.eval(), selector.policy, handling
         self.observation_space, self.action_space = handling.observation_space, action_space
         self.observation_parts = observation_parts(self.observation_space)
-        self.previous_columns = decider.previous_columns
+        self.previous_columns = selector.previous_columns
         # Other people's models may act in spaces that the zoo's refuse.
-        self.actions = self.wiring.actions if self.wiring else Actions(action_space, check=False)
+        self.actions = self.policy.actions if self.policy else Actions(action_space, check=False)
         self._filter = _choose_filter(handling.filters, agent_id)
 
     @cached_property
     def unread(self) -> set[Path]:
         """The entries that are for the critic alone."""
-        if not self.wiring:
+        if not self.policy:
             return set()
-        network = self.wiring.network
+        network = self.policy.network
         return {
             p.path for p in network.inputs if p not in network.actor_inputs and not p.is_previous
         }
@@ -50,7 +54,7 @@ class Actor(nn.Module):
         return self._filter
 
     def initial_state(self, rows: int) -> Any:
-        first = self.decider.initial_state()
+        first = self.selector.initial_state()
         if self.handling.frames > 1:
             *plane, _ = self.observation_parts[0].shape
             first = {"frames": torch.zeros(*plane, self.handling.frames - 1), "model": first}
@@ -76,7 +80,7 @@ class Actor(nn.Module):
         inputs = observation, previous
         if state:
             inputs = tree.map_structure(lambda tensor: tensor.unsqueeze(1), inputs)
-        *outputs, next_state = self.decider.forward(*inputs, state, explore, with_value)
+        *outputs, next_state = self.selector.forward(*inputs, state, explore, with_value)
         if state:
             outputs = tree.map_structure(lambda x: None if x is None else x.squeeze(1), outputs)
         if stacks:

@@ -60,7 +60,7 @@ class Agent:
             previous[PREV_REWARDS] = self._previous_rewards(reward, rows)
         if previous or not all(map(is_usable, arrays)):
             require_finite_inputs(actor, batch, previous, state)
-        if actor.wiring and (check := actor.wiring.live_check).is_needed:
+        if actor.policy and (check := actor.policy.live_check).is_needed:
             if is_single:
                 check.one(nest(self.observation_space, (x[0] for x in arrays)), actor.unread)
             else:

@@ -23,7 +23,7 @@ def require_finite_inputs(
     actor: Actor, observation: Any, previous: dict[str, Any], state: Any
 ) -> None:
     """Before any filter, whose clipping would hide an inf, and for other people's modules too."""
-    if actor.wiring and actor.wiring.gate:
+    if actor.policy and actor.policy.gate:
         return  # It has no filter, and only its own pass knows which steps are idle.
     inputs = observation, previous
     paths = [path for path, x in tree.flatten_with_path(inputs) if not is_usable(x.numpy())]

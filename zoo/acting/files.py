@@ -11,8 +11,8 @@ import tree
 
 from .. import registry
 from ..core.network import Network
+from ..core.policy import Policy
 from ..core.randomness import random_state_kept
-from ..core.wiring import Wiring
 from ..suggestions import suggest
 from ..trained import find_trained
 from ..weights.policy_file import format as policy_file
@@ -21,7 +21,7 @@ from ..weights.policy_file.options import left_out_of
 from ..weights.sources import arrays_of
 from .actor import Actor
 from .batches import zeros
-from .deciders import DECIDERS
+from .selectors import SELECTORS
 
 # SAC's critics have other shapes than the network's own, and have no say in an action.
 _CRITICS = "critic.", "value_head.", "twin_"
@@ -39,16 +39,16 @@ def find_file(source: Any) -> Path | None:
 
 
 def save_actor(actor: Actor, file: Path) -> None:
-    decider = actor.decider
+    selector = actor.selector
     if file.suffix != SUFFIX:
         raise ValueError(f"A policy file's name ends in {SUFFIX}, unlike {file.name!r}.")
-    if not (decider.wiring and decider.model_space is not None):
+    if not (selector.policy and selector.model_space is not None):
         raise ValueError(
-            f"A policy file holds a zoo model, and this is a {type(decider.model).__name__} with "
+            f"A policy file holds a zoo model, and this is a {type(selector.model).__name__} with "
             "code of its own. Export it as ONNX, or move its weights into a zoo model, with "
             "zoo.configure(config, name, weights=...)."
         )
-    network = decider.wiring.network
+    network = selector.policy.network
     options = {
         field.name: getattr(network.options, field.name) for field in fields(network.options)
     }
@@ -56,11 +56,11 @@ def save_actor(actor: Actor, file: Path) -> None:
     policy = StoredPolicy(
         _registered_name(type(network)),
         options,
-        decider.role,
-        decider.model_space,
+        selector.role,
+        selector.model_space,
         actor.action_space,
         replace(actor.handling, filters={None: actor.filter} if actor.filter else {}),
-        {**arrays_of(network.state_dict()), **decider.unused},
+        {**arrays_of(network.state_dict()), **selector.unused},
         is_users=type(network) not in registry.OWN.values(),
     )
     policy_file.write(policy, file)
@@ -96,21 +96,21 @@ def network_class_of(policy: StoredPolicy) -> type[Network] | None:
     return None if found in registry.OWN.values() else found
 
 
-def _build(network_class: type[Network], policy: StoredPolicy) -> Actor:
-    options = network_class.Options.parse(policy.options)
+def _build(network_class: type[Network], stored: StoredPolicy) -> Actor:
+    options = network_class.Options.parse(stored.options)
     # Nothing trains here, and `freeze` may name a layer that only SAC's learner has.
     unfrozen = replace(options, freeze=None)
-    wiring = Wiring(network_class, policy.model_space, policy.action_space, unfrozen)
-    wiring.network.options.freeze = options.freeze
+    policy = Policy(network_class, stored.model_space, stored.action_space, unfrozen)
+    policy.network.options.freeze = options.freeze
     unused = {}
-    if policy.role.name == "SAC":
-        unused = {name: x for name, x in policy.weights.items() if name.startswith(_CRITICS)}
-        del wiring.network.critic, wiring.network.value_head
-    used = {name: torch.tensor(x) for name, x in policy.weights.items() if name not in unused}
-    wiring.network.load_state_dict(used)
-    decider = DECIDERS[policy.role.name](wiring.network, wiring, policy.model_space, policy.role)
-    decider.unused = unused
-    return Actor(decider, policy.handling, policy.action_space)
+    if stored.role.name == "SAC":
+        unused = {name: x for name, x in stored.weights.items() if name.startswith(_CRITICS)}
+        del policy.network.critic, policy.network.value_head
+    used = {name: torch.tensor(x) for name, x in stored.weights.items() if name not in unused}
+    policy.network.load_state_dict(used)
+    selector = SELECTORS[stored.role.name](policy.network, policy, stored.model_space, stored.role)
+    selector.unused = unused
+    return Actor(selector, stored.handling, stored.action_space)
 
 
 def _completed(options: dict[str, Any], given: Mapping[str, Any], file: Path) -> dict[str, Any]:

@@ -29,26 +29,26 @@ class RandomPlayer:
         self._read = like._read if like else Reader(observations)
         self._read_mask = MaskReader(actions)
         self._mask_path = min(mask_entries(observations, None), key=len, default=None)
-        self._wiring = like._actor.wiring if like else None
+        self._policy = like._actor.policy if like else None
         self._actions = (
-            self._wiring.actions if self._wiring else _masked(self.observation_space, actions)
+            self._policy.actions if self._policy else _masked(self.observation_space, actions)
         )
 
     def reset(self) -> None:
         self.action_space.seed(int(torch.randint(2**31, ())))
 
     def act(self, observation: Any, info: Any = None) -> Any:
-        anything, actions, wiring = self.action_space.sample(), self._actions, self._wiring
-        if not (actions and (actions.mask or (wiring and wiring.flagged_choices))):
+        anything, actions, policy = self.action_space.sample(), self._actions, self._policy
+        if not (actions and (actions.mask or (policy and policy.flagged_choices))):
             if self._mask_path:
                 return self._within(reduce(getitem, self._mask_path, observation), anything)
             return self._within((info or {}).get(DEFAULT_MASK_KEY), anything)
         arrays = self._read(observation)[0]
         if actions.mask:
             single = nest(self.observation_space, (array[0] for array in arrays))
-            (wiring or actions.mask).require_legal_action(single)
+            (policy or actions.mask).require_legal_action(single)
         batch = as_tensors(self.observation_space, arrays)
-        present = wiring.present_actions(wiring.encode([], batch, {}, 1)) if wiring else {}
+        present = policy.present_actions(policy.encode([], batch, {}, 1)) if policy else {}
         even = actions.constrained(
             torch.zeros(1, actions.num_outputs), batch, present, lambda: None
         )

@@ -16,7 +16,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
-from ..rllib.common.adapter import wiring_of
+from ..rllib.common.adapter import zoo_policy_of
 from ..spaces.actions import ActionLayout
 from ..spaces.masks import Mask, find_mask, mask_entries
 from ..spaces.parts import Space
@@ -75,13 +75,13 @@ class Subject(ABC):
 
     @cached_property
     def actions(self) -> ActionLayout:
-        wiring = wiring_of(self.model)
-        return wiring.actions if wiring else ActionLayout(self.model.action_space)
+        policy = zoo_policy_of(self.model)
+        return policy.actions if policy else ActionLayout(self.model.action_space)
 
     @cached_property
     def mask(self) -> Mask | None:
-        if wiring := wiring_of(self.model):
-            return wiring.actions.mask
+        if policy := zoo_policy_of(self.model):
+            return policy.actions.mask
         try:
             if self._mask_key or mask_entries(self.observation_space, None):
                 return find_mask(self.observation_space, self._mask_key, self.actions)
@@ -113,13 +113,13 @@ class Subject(ABC):
 
     def hold_gate_open(self) -> None:
         """Random observations might never open it, and the actor would go unseen."""
-        if (wiring := wiring_of(self.model)) and wiring.gate:
-            wiring.gate.is_held_open = True
+        if (policy := zoo_policy_of(self.model)) and policy.gate:
+            policy.gate.is_held_open = True
 
     def hold_statistics(self) -> None:
         """The rules compare one pass with another, and a training pass would move them."""
-        wiring = wiring_of(self.model)
-        for statistics in wiring.moving_statistics() if wiring else []:
+        policy = zoo_policy_of(self.model)
+        for statistics in policy.moving_statistics() if policy else []:
             statistics.is_frozen = True
             statistics.count += 1
 

@@ -7,9 +7,9 @@ from ..spaces.gates import has_large_threshold
 from ..spaces.images import GuessedImage, layout_of, unstated_layout, unusual_images
 from ..spaces.parts import Space, parts_of
 from .network import Network
+from .policy import Policy
 from .quiet import errors_only
 from .randomness import random_state_kept
-from .wiring import Wiring
 
 
 def open_options(network_class: type[Network], options: Mapping[str, Any]) -> set[str]:
@@ -38,12 +38,12 @@ def settled_options(
     try:
         with errors_only("zoo"), random_state_kept():
             parsed = network_class.Options.parse(options)
-            wiring = Wiring(network_class, observation_space, action_space, parsed)
+            policy = Policy(network_class, observation_space, action_space, parsed)
     except ValueError:  # The real build reports it.
         return {}
-    network = wiring.network
-    if wiring.gate:
-        wiring.gate.require_exact_threshold()
+    network = policy.network
+    if policy.gate:
+        policy.gate.require_exact_threshold()
     layouts = _layouts(network) if "layout" in names else {}
     if "points_to" in names:
         _require_no_blind_choice(network)

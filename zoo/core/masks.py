@@ -67,7 +67,7 @@ def is_in_range(logits: Tensor) -> bool:
 def lifted(logits: Tensor, illegal: Tensor, actions: ActionLayout) -> Tensor:
     """The same choices, with every logit finite and above an illegal action's.
 
-    A NaN gets here only in a row that RLlib made up, or in an export, where `Wiring` puts it back.
+    A NaN gets here only in a row that RLlib made up, or in an export, where `Policy` puts it back.
     """
     pieces = []
     for factor in actions.factors:

@@ -20,7 +20,7 @@ from ..checks.feeding import subject_for
 from ..checks.feeding.rlmodule import target_modules
 from ..core.randomness import random_state_kept
 from ..rllib.classes import build_module
-from ..rllib.common.adapter import wiring_of
+from ..rllib.common.adapter import zoo_policy_of
 from ..rllib.common.kinds import has_network, is_modelv2_class
 from ..rllib.default_stack.base import holds_modelv2
 from ..spaces.images import images_in
@@ -38,9 +38,9 @@ def describe(model: Any, as_keras: bool = False) -> Section:
     if holds_modelv2(model):
         section = describe(model.model)  # The module around it holds its frozen layers still.
         return replace(section, layers=[replace(x, statistics_move=False) for x in section.layers])
-    if (wiring := wiring_of(model)) and not isinstance(model, nn.Module):
+    if (policy := zoo_policy_of(model)) and not isinstance(model, nn.Module):
         spaces = model.preprocessing.original_space, model.action_space
-        in_torch = build_module(model.network_class, *spaces, vars(wiring.network.options))
+        in_torch = build_module(model.network_class, *spaces, vars(policy.network.options))
         return replace(describe(in_torch, as_keras=True), model=type(model).__name__)
     if not has_network(model):
         return describe_without_network(type(model).__name__)
@@ -111,8 +111,8 @@ def _reshapes(module: nn.Module) -> bool:
 
 
 def _state_shapes(model: Any) -> dict[str, tuple[int, ...]]:
-    if wiring := wiring_of(model):  # By name, and in the order of a ModelV2's list.
-        towers = wiring.network.initial_state().items()
+    if policy := zoo_policy_of(model):  # By name, and in the order of a ModelV2's list.
+        towers = policy.network.initial_state().items()
         states = [((tower, key), x) for tower, tensors in towers for key, x in tensors.items()]
     else:
         states = tree.flatten_with_path(model.get_initial_state() or {})
@@ -120,14 +120,14 @@ def _state_shapes(model: Any) -> dict[str, tuple[int, ...]]:
 
 
 def _zoo_notes(model: nn.Module) -> Iterator[str]:
-    if wiring := wiring_of(model):  # Without a target network.
+    if policy := zoo_policy_of(model):  # Without a target network.
         yield from dict.fromkeys(
             line
-            for layer in wiring.network.modules()
+            for layer in policy.network.modules()
             for line in getattr(layer, "summary_note", "").splitlines()
         )
-        moving = wiring.moving_statistics()
-        for own in wiring.normalizer.statistics if wiring.normalizer else []:
+        moving = policy.moving_statistics()
+        for own in policy.normalizer.statistics if policy.normalizer else []:
             if own in moving or own.count:
                 status = "moving" if own in moving else "frozen"
                 yield f"Normalised: {own.entry!r}, by {status} statistics"
@@ -138,12 +138,12 @@ def _zoo_notes(model: nn.Module) -> Iterator[str]:
             f"Image {image.part.name!r} {list(image.part.shape)}: read as {image.layout}, "
             f"{image.channels} x {' x '.join(map(str, image.plane))}, divided by {image.scale:g}"
         )
-    if wiring and wiring.actions.mask:
-        yield f"Action mask: {wiring.actions.mask.name!r}"
-    if wiring and wiring.gate:
-        yield f"Gate: {getattr(wiring.gate.spec, '__name__', wiring.gate.spec)}"
-    if wiring and wiring.network.options.critic_keys:
-        yield f"Only for the critic: {', '.join(wiring.network.options.critic_keys)}"
+    if policy and policy.actions.mask:
+        yield f"Action mask: {policy.actions.mask.name!r}"
+    if policy and policy.gate:
+        yield f"Gate: {getattr(policy.gate.spec, '__name__', policy.gate.spec)}"
+    if policy and policy.network.options.critic_keys:
+        yield f"Only for the critic: {', '.join(policy.network.options.critic_keys)}"
 
 
 def _trace(model: Any, shapes: dict[str, tuple[int | str, ...]]) -> None:

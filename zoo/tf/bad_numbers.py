@@ -1,4 +1,4 @@
-"""Checks a TensorFlow batch and the logits, as the blueprint's `Wiring` does in torch."""
+"""Checks a TensorFlow batch and the logits, as the blueprint's `Policy` does in torch."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,8 +11,8 @@ import tree
 
 from ..core.bad_numbers import BAD_REWARD, DIVERGED, NAN_OUTPUT, gate_complaint
 from ..core.gates import STAND_INS_FOR_NAN
+from ..core.policy import Policy
 from ..core.ranges import complaint_about
-from ..core.wiring import Wiring
 from ..rllib.old_stack.adapter import is_remote_worker
 from ..spaces.errors import ZooError
 from ..spaces.gates import Gate
@@ -21,11 +21,11 @@ from ..spaces.ranges import Range
 from .tensors import read_gate
 
 
-def valid(wiring: Wiring, x: list[tf.Tensor], observation: Any) -> list[tf.Tensor]:
+def valid(policy: Policy, x: list[tf.Tensor], observation: Any) -> list[tf.Tensor]:
     """Return `x` once the indices are known to be in range, and the gate to read no NaN."""
-    checks = [_check_range(allowed, observation) for allowed in wiring.ranges]
-    if wiring.gate:
-        checks += _check_gate(wiring.gate, observation)
+    checks = [_check_range(allowed, observation) for allowed in policy.ranges]
+    if policy.gate:
+        checks += _check_gate(policy.gate, observation)
     return _after(checks, x)
 
 
@@ -102,21 +102,21 @@ def _after(checks: list[Any], tensors: list[tf.Tensor]) -> list[tf.Tensor]:
 
 
 def screened(
-    wiring: Wiring, x: list[tf.Tensor], decides: Any, roles: Sequence[str], returns: Sequence[Any]
+    policy: Policy, x: list[tf.Tensor], decides: Any, roles: Sequence[str], returns: Sequence[Any]
 ) -> list[tf.Tensor]:
     """`x`, in the order of the network's inputs, as `Screen.cleaned` leaves it."""
-    inputs, gate = wiring.network.inputs, wiring.gate
+    inputs, gate = policy.network.inputs, policy.gate
 
     def clean(*arrays: Any) -> list[Any]:
         tensors = [torch.tensor(array) for array in arrays]
         by_name = {part.name: tensor for part, tensor in zip(inputs, tensors, strict=False)}
         flags = tensors[-1] if gate else None
-        cleaned = wiring.screen.cleaned(wiring.network, by_name, flags, roles, is_remote_worker)
+        cleaned = policy.screen.cleaned(policy.network, by_name, flags, roles, is_remote_worker)
         if not all(values.isfinite().all() for values in tensors[len(x) :][: len(returns)]):
             raise ZooError(BAD_REWARD)
         return [tensor.numpy() for tensor in cleaned.values()]
 
-    floats = [values for part, values in zip(inputs, x, strict=True) if part in wiring.float_parts]
+    floats = [values for part, values in zip(inputs, x, strict=True) if part in policy.float_parts]
     total = sum(tf.reduce_sum(tf.cast(values, tf.float32)) for values in [*floats, *returns])
     arguments = [*x, *returns, *[decides] * bool(gate)]
     return _unless(tf.math.is_finite(tf.cast(total, tf.float32)), x, clean, arguments)

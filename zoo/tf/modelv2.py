@@ -20,7 +20,7 @@ from ..weights.snapshot import Weights
 
 
 class ZooTFModel(OldStackAdapter, TFModelV2):
-    """`base_model` is the Keras model. `wiring.network` is its blueprint, and never trains."""
+    """`base_model` is the Keras model. `zoo_policy.network` is its blueprint, and never trains."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         require_extra()
@@ -31,15 +31,15 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         with random_state_kept():
             torch.default_generator.manual_seed(seed)
             super().__init__(*arguments, **keywords)
-        refuse_torch_options(self.wiring.network.options)
-        refuse_stock_policy(is_frozen=bool(frozen_in(self.wiring.network)))
+        refuse_torch_options(self.zoo_policy.network.options)
+        refuse_stock_policy(is_frozen=bool(frozen_in(self.zoo_policy.network)))
         self._session = tf1.get_default_session()
-        built = KerasNetwork(self.wiring.network)
+        built = KerasNetwork(self.zoo_policy.network)
         self.base_model, self._layers, self._variables = built.model, built.layers, built.variables
         self._follow_freezing()
 
     def get_initial_state(self) -> list[NDArray[np.float32]]:
-        return [tensor.numpy() for tensor in self._as_list(self.wiring.network.initial_state())]
+        return [tensor.numpy() for tensor in self._as_list(self.zoo_policy.network.initial_state())]
 
     def forward(
         self, input_dict: Mapping[str, Any], state: list[Any], seq_lens: Any
@@ -50,12 +50,14 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         observation = self._observation(input_dict)
         x, decides = self._read(observation, input_dict, ["actor"])
         state = [tf.convert_to_tensor(tensor) for tensor in self._as_list(self._by_tower(state))]
-        if self.wiring.gate:
+        if self.zoo_policy.gate:
             logits, self._last.result = self.base_model([*x, decides])
             logits = without_nan(logits, self.variables())
-            return finish_gated(self.wiring, logits, observation, decides), []
+            return finish_gated(self.zoo_policy, logits, observation, decides), []
         logits, self._last.result, *next_state = self.base_model([*x, *state])
-        return finish(self.wiring, without_nan(logits, self.variables()), observation), next_state
+        return finish(
+            self.zoo_policy, without_nan(logits, self.variables()), observation
+        ), next_state
 
     def require_trainable(self, batch: Mapping[str, Any]) -> list[Any]:
         """A graph has to run the tensors that this returns."""
@@ -69,7 +71,7 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         return dict(self._variables) if as_dict else list(self._variables.values())
 
     def trainable_variables(self, as_dict: bool = False) -> Any:
-        frozen = frozen_in(self.wiring.network)
+        frozen = frozen_in(self.zoo_policy.network)
         free = {name: variable for name, variable in self._variables.items() if name not in frozen}
         return free if as_dict else list(free.values())
 
@@ -103,9 +105,11 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         from .bad_numbers import screened, valid
         from .tensors import read, read_gate
 
-        x = valid(self.wiring, read(self.wiring, observation, self._previous(batch)), observation)
-        decides = read_gate(self.wiring.gate, observation) if self.wiring.gate else None
-        return screened(self.wiring, x, decides, roles, returns), decides
+        x = valid(
+            self.zoo_policy, read(self.zoo_policy, observation, self._previous(batch)), observation
+        )
+        decides = read_gate(self.zoo_policy.gate, observation) if self.zoo_policy.gate else None
+        return screened(self.zoo_policy, x, decides, roles, returns), decides
 
     def _follow_freezing(self) -> None:
         """Keras's flag serves only its summary. An eager policy asks `trainable_variables`."""

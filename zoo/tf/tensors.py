@@ -1,4 +1,4 @@
-"""What `Wiring` does to tensors, in TensorFlow. There is one batch axis, and no time axis."""
+"""What `Policy` does to tensors, in TensorFlow. There is one batch axis, and no time axis."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..core.wiring import Wiring
+from ..core.policy import Policy
 from ..spaces.actions import HIGHEST_LOGIT, ILLEGAL_LOGIT, LOWEST_LOGIT, SUNKEN_LOGIT
 from ..spaces.gates import Gate
 from ..spaces.masks import Mask
 from ..spaces.parts import Part
 
 
-def read(wiring: Wiring, observation: Any, previous: Mapping[str, Any]) -> list[tf.Tensor]:
+def read(policy: Policy, observation: Any, previous: Mapping[str, Any]) -> list[tf.Tensor]:
     """One float32 tensor for each of the network's inputs."""
-    return [_encode(p, previous if p.is_previous else observation) for p in wiring.network.inputs]
+    return [_encode(p, previous if p.is_previous else observation) for p in policy.network.inputs]
 
 
 def read_gate(gate: Gate, observation: Any) -> tf.Tensor:
@@ -54,18 +54,18 @@ def _is_above(gate: Gate, values: tf.Tensor) -> tf.Tensor:
     return tf.cast(values, tf.float32) > gate.above_as_float32
 
 
-def finish_gated(wiring: Wiring, logits: tf.Tensor, observation: Any, decides: Any) -> tf.Tensor:
+def finish_gated(policy: Policy, logits: tf.Tensor, observation: Any, decides: Any) -> tf.Tensor:
     """`logits` has only the rows that decide."""
-    shape = tf.stack([tf.size(decides, out_type=tf.int64), wiring.actions.num_outputs])
+    shape = tf.stack([tf.size(decides, out_type=tf.int64), policy.actions.num_outputs])
     logits = tf.ensure_shape(
         tf.scatter_nd(tf.where(decides), logits, shape), [None, logits.shape[1]]
     )
-    return tf.where(decides[:, None], finish(wiring, logits, observation), wiring.idle_logits)
+    return tf.where(decides[:, None], finish(policy, logits, observation), policy.idle_logits)
 
 
-def finish(wiring: Wiring, logits: tf.Tensor, observation: Any) -> tf.Tensor:
+def finish(policy: Policy, logits: tf.Tensor, observation: Any) -> tf.Tensor:
     """Clamp the log-stds and apply the mask."""
-    actions = wiring.actions
+    actions = policy.actions
     if actions.gaussians:
         logits = tf.clip_by_value(logits, -actions.limits, actions.limits)
     if not actions.mask:

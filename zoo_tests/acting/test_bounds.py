@@ -11,7 +11,7 @@ import zoo
 from zoo.acting.actor import Actor
 from zoo.acting.agent import Agent
 from zoo.acting.onnx import export_onnx
-from zoo.rllib.policies.actors import decider_for
+from zoo.rllib.policies.actors import selector_for
 from zoo.weights.snapshot import Handling
 from zoo_tests.cases import floats
 
@@ -35,7 +35,7 @@ def actor_for(low, high, dtype, scales):
     module.policy_head.weight.detach().zero_()
     module.policy_head.bias.detach()[: len(MEANS)] = torch.tensor(MEANS)
     handling = Handling(floats(1), normalize_actions=scales, clip_actions=not scales)
-    return Actor(decider_for(module), handling, space)
+    return Actor(selector_for(module), handling, space)
 
 
 @pytest.mark.parametrize(

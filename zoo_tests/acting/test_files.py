@@ -191,7 +191,7 @@ def test_a_users_model_and_the_zoos_of_one_name_are_told_apart(own_registry, fil
     zoo.register("zoo_simba", Louder)
     zoo.load(zoos).save(file)
     zoo.load(zoo.build("zoo_simba", *VECTOR)).save(users := tmp_path / "users.safetensors")
-    kinds = [type(zoo.load(x)._actor.wiring.network) for x in (file, users)]
+    kinds = [type(zoo.load(x)._actor.policy.network) for x in (file, users)]
     assert kinds == [zoo.SimBa, Louder]
     registry.networks["zoo_simba"] = zoo.SimBa
     with pytest.raises(ValueError, match="your model 'zoo_simba', which is not registered"):

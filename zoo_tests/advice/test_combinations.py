@@ -123,7 +123,7 @@ def test_configure_keeps_a_specs_options(build_algo):
     with pytest.raises(ValueError, match=r"Set the model with zoo\.configure"):
         assert_trains(config)
     algorithm = build_algo(zoo.configure(config, "zoo_lstm"))
-    assert model_of(algorithm).wiring.network.options.lstm_use_prev_action
+    assert model_of(algorithm).zoo_policy.network.options.lstm_use_prev_action
 
 
 def test_configure_keeps_a_strings_options(build_algo):
@@ -131,7 +131,7 @@ def test_configure_keeps_a_strings_options(build_algo):
     with pytest.raises(ValueError, match=r"zoo\.configure"):
         assert_trains(config)
     algorithm = build_algo(zoo.configure(config, "zoo_fc"))
-    assert model_of(algorithm).wiring.network.options.fcnet_hiddens == [3]
+    assert model_of(algorithm).zoo_policy.network.options.fcnet_hiddens == [3]
 
 
 def test_a_function_is_not_advised_as_a_string():

@@ -74,7 +74,7 @@ def test_keeps_the_users_connectors(build_algo, factory):
 def test_a_second_call_replaces_the_first(build_algo, first, second):
     config = zoo.configure(base_config(first), "zoo_lstm", lstm_cell_size=7, fcnet_hiddens=[3])
     config.api_stack(second == "new", second == "new")
-    network = model_of(build_algo(zoo.configure(config, "zoo_fc"))).wiring.network
+    network = model_of(build_algo(zoo.configure(config, "zoo_fc"))).zoo_policy.network
     assert type(network) is zoo.FreezableFC
     assert network.options.fcnet_hiddens == (256, 256)
 
@@ -116,7 +116,7 @@ def test_a_later_call_that_undoes_it(ray_cluster, stack, change, named, leave):
 def test_survives_copying_and_harmless_later_calls(build_algo, stack, clone):
     config = clone(zoo.configure(base_config(stack), "zoo_lstm")).training(lr=0.5)
     algorithm = build_algo(config)
-    assert type(model_of(algorithm).wiring.network) is zoo.SeparateLSTM
+    assert type(model_of(algorithm).zoo_policy.network) is zoo.SeparateLSTM
     assert type(algorithm.config) is PPOConfig
 
 
@@ -164,4 +164,4 @@ def test_multi_agent(build_algo, stack, calls, expected):
         zoo.configure(config, name, module_id=module_id, **small(name), **previous)
     algorithm = build_algo(config)
     algorithm.train()
-    assert [type(model_of(algorithm, p).wiring.network) for p in ("p0", "p1")] == expected
+    assert [type(model_of(algorithm, p).zoo_policy.network) for p in ("p0", "p1")] == expected

@@ -149,7 +149,7 @@ def open_run(out):
     assert imread(out / "learning_curve.png").std() > 0
     algorithm = Algorithm.from_checkpoint(str(out / "checkpoint"))
     try:
-        return model_of(algorithm).wiring.network, algorithm.iteration
+        return model_of(algorithm).zoo_policy.network, algorithm.iteration
     finally:
         algorithm.stop()
 

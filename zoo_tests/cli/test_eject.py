@@ -44,7 +44,7 @@ def test_the_file_is_sound_short_and_the_same_network(name, capsys):
     assert main(["check", "mine.py", "--env", "zoo_tests.envs:Highest-v0", *gate]) == 0
     assert "no faults" in capsys.readouterr().out
     original, copy = (zoo.build(model, *SPACES, **small(name)) for model in (name, "mine"))
-    assert type(copy.wiring.network).__module__ == importlib.import_module("mine").__name__
+    assert type(copy.zoo_policy.network).__module__ == importlib.import_module("mine").__name__
     report = zoo.transfer(original, copy)
     assert (report.skipped, report.notes) == ({}, [])
     torch.testing.assert_close(outputs_of(copy), outputs_of(original), rtol=0, atol=0)

@@ -43,7 +43,7 @@ def test_a_recipe_trains(build_algo, tmp_path, name):
 def test_flags_override_the_recipe(build_algo):
     flags = ["-o", "lstm_cell_size=5", "--set", "gamma=0.5", "--no-normalize"]
     algorithm = build_algo(config_of("--recipe", "cartpole-memory", *flags))
-    options = model_of(algorithm).wiring.network.options
+    options = model_of(algorithm).zoo_policy.network.options
     assert (options.lstm_cell_size, options.max_seq_len) == (5, 16)
     assert (algorithm.config.gamma, algorithm.config.lambda_) == (0.5, 0.9)
     assert not algorithm.env_runner._env_to_module[MeanStdFilter]

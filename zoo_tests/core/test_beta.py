@@ -21,7 +21,7 @@ def test_draws_lie_strictly_inside_at_any_logits(dtype, normalize):
     box = Box(dtype(LOW), dtype(HIGH), dtype=dtype)
     actions = zoo.build(
         "zoo_fc", floats(3), box, normalize_actions=normalize, **BETA
-    ).wiring.actions
+    ).zoo_policy.actions
     raw = (30 * torch.randn(5000, 8)).requires_grad_()
     found = actions.distribution(actions.constrained(raw, None, {}, print))
     for drawn in (found.sample(), found.likeliest().detach(), 1e9 * torch.randn(5000, 4)):

@@ -33,7 +33,7 @@ def test_they_train_under_a_mask_and_act(build_algo, stack):
     assert_trained(before, weights_of(algorithm))
     assert before["policy_head.2.weight"].shape == (3, 7)
     assert before["value_head.2.weight"].shape == (1, 5)
-    assert trained_model_of(algorithm).wiring.network.seen == case.action_space
+    assert trained_model_of(algorithm).zoo_policy.network.seen == case.action_space
     assert zoo.load(algorithm).act({"observations": [0] * 12, "action_mask": [0, 1, 0]}) == 1
 
 

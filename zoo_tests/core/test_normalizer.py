@@ -44,7 +44,7 @@ def statistics_of(module):
 
 
 def entries_of(module):
-    return [own.entry for own in module.wiring.normalizer.statistics]
+    return [own.entry for own in module.zoo_policy.normalizer.statistics]
 
 
 @pytest.mark.parametrize(("mean", "spread"), [(1e6, 100), (1e-3, 1e-7), (0, 1e-12), (-1e20, 1e18)])
@@ -53,7 +53,7 @@ def test_it_is_precise_at_any_scale(mean, spread):
     module = normalizing()
     for batch in values:
         train_on(module, batch)
-    found = module.wiring.normalizer({"observation": torch.tensor(values)})["observation"]
+    found = module.zoo_policy.normalizer({"observation": torch.tensor(values)})["observation"]
     exact = values.astype(np.float64)
     np.testing.assert_allclose(found, (exact - exact.mean()) / exact.std(), atol=1e-3)
 
@@ -73,7 +73,7 @@ def test_a_constant_entry_becomes_zero_and_a_later_change_is_bounded(constant):
     module = normalizing()
     for rows in (3, 7, 11):
         train_on(module, np.full((rows, 1), constant))
-    found = module.wiring.normalizer({"observation": torch.tensor([[constant], [1e30]])})
+    found = module.zoo_policy.normalizer({"observation": torch.tensor([[constant], [1e30]])})
     assert found["observation"].tolist() == [[0], [LIMIT]]
 
 
@@ -122,7 +122,7 @@ def test_large_numbers_are_no_image_to_a_convolution(name, options):
     ],
 )
 def test_an_image_that_nothing_scales_is_warned_of_and_can_be_named(caplog, name, space, options):
-    assert normalizing(Dict(x=space), name, **options).wiring.normalizer is None
+    assert normalizing(Dict(x=space), name, **options).zoo_policy.normalizer is None
     assert "'x' has the space of an image" in caplog.text
     caplog.clear()
     for choice in (["x"], "x"):
@@ -216,7 +216,7 @@ class OwnMeaning(zoo.FreezableFC):
 def test_a_users_option_of_that_name_stays_theirs(own_registry):
     zoo.register("mine", OwnMeaning)
     module = zoo.build("mine", ANY, Discrete(2))
-    assert module.wiring.network.options.normalize_observations == "by hand"
+    assert module.zoo_policy.network.options.normalize_observations == "by hand"
     assert not any("normalizer" in name for name in module.get_state())
 
 
@@ -233,7 +233,7 @@ def test_without_statistics_large_values_still_differ(freeze):
     copied = normalizing(name="zoo_simba")
     copied.set_state(module.get_state())
     for model in (module, copied):
-        found = model.wiring.normalizer(
+        found = model.zoo_policy.normalizer(
             {"observation": torch.tensor([[-3.0], [20], [100], [1e30]])}
         )
         small_one, low, high, huge = found["observation"].flatten().tolist()
@@ -246,7 +246,7 @@ def test_without_statistics_large_values_still_differ(freeze):
 def test_a_batch_of_idle_steps_gives_no_statistics():
     module = normalizing(gate={"above": 10})
     train_on(module, [[1], [2]])
-    found = module.wiring.normalizer({"observation": torch.tensor([[20.0], [100]])})
+    found = module.zoo_policy.normalizer({"observation": torch.tensor([[20.0], [100]])})
     assert found["observation"][0] < found["observation"][1]
 
 
@@ -260,6 +260,6 @@ def test_a_torch_without_distributed(monkeypatch):
     module = normalizing()
     monkeypatch.setattr(torch.distributed, "is_available", lambda: False)
     monkeypatch.delattr(torch.distributed, "is_initialized")
-    [statistics] = module.wiring.normalizer.statistics
+    [statistics] = module.zoo_policy.normalizer.statistics
     statistics.observe({"observation": torch.tensor([[1.0], [3]])}, torch.ones(2).bool(), True)
     assert statistics.running_mean == 2

@@ -55,7 +55,7 @@ def options_in(config):
         model = module_of(config, SPACES)
     else:
         model = ModelCatalog.get_model_v2(*SPACES, 2, config.model, "torch")
-    return model.wiring.network.options
+    return model.zoo_policy.network.options
 
 
 def in_rllibs_place(stack, algorithm=PPOConfig, **values):

@@ -27,8 +27,8 @@ def test_weights_go_whole_to_another_size(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_other_entries_inform_each_token(kind):
     module = shaken(*KINDS[kind](5))
-    x = module.wiring.encode(
-        module.wiring.network.inputs, batch_of(module.observation_space), {}, 1
+    x = module.zoo_policy.encode(
+        module.zoo_policy.network.inputs, batch_of(module.observation_space), {}, 1
     )
     [first], [second] = (module.actor(x | {"room": s * x["room"]}).tokens.values() for s in (1, -1))
     assert ((first - second).abs().amax(-1) > 1e-4).all()

@@ -106,6 +106,6 @@ def test_waits_and_uploads_in_a_pass(name, interface, gate):
     _, (waits, uploads), larger = counts
     assert (waits, uploads) == larger
     # A function gate reads each entry on the host, and its answer goes back.
-    is_function = callable(subject.model.wiring.network.options.gate)
+    is_function = callable(subject.model.zoo_policy.network.options.gate)
     assert 0 < sum(waits.values()) <= 5 + is_function * len(SPACE), waits
     assert sum(uploads.values()) == is_function, uploads

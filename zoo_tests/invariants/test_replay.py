@@ -117,7 +117,7 @@ def replay(build_algo, stack, name, spaces, change=lambda config: config, **opti
         torch.nn.init.normal_(parameter, std=0.5 / parameter[0].numel() ** 0.5)
     model_of(algorithm).load_state_dict(trained_model_of(algorithm).state_dict())
     early_rows = 0
-    if trained_model_of(algorithm).wiring.normalizer:
+    if trained_model_of(algorithm).zoo_policy.normalizer:
         if stack == "old":
             # Its sampler takes each environment's first step of a batch before the update.
             early_rows = 2 * (4 if algorithm.get_policy().is_recurrent() else 1)

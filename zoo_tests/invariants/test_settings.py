@@ -75,7 +75,7 @@ def give(config, settings):
 
 
 def options_of(config, policy_id="default_policy"):
-    return vars(models_of_config(config)[policy_id].wiring.network.options)
+    return vars(models_of_config(config)[policy_id].zoo_policy.network.options)
 
 
 def trials(config):

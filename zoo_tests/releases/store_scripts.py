@@ -350,7 +350,7 @@ def store_modules():
         batch = {"obs": stack(observations)}
         if original.is_stateful():  # The steps are then one sequence.
             batch["state_in"] = as_arrays(original.get_initial_state())
-            if original.wiring.previous_columns:
+            if original.zoo_policy.previous_columns:
                 batch["prev_actions"] = stack([original.action_space.sample()] * len(observations))
                 batch["prev_rewards"] = np.ones(len(observations), np.float32)
             batch = tree.map_structure(lambda array: array[None], batch)

@@ -80,7 +80,7 @@ def test_the_names_and_signatures():
 def objects():
     spaces = pixels(4, 4, 3), Discrete(2)
     module = zoo.build("zoo_fc", *spaces, fcnet_hiddens=[2])
-    network, summary = module.wiring.network, zoo.summary(module)
+    network, summary = module.zoo_policy.network, zoo.summary(module)
     encoder = zoo.SetEncoder(network.inputs, "observation")
     return {
         "encoder": encoder,

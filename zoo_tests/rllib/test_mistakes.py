@@ -26,7 +26,7 @@ def test_empty_mask_on_a_live_step(build_algo, stack, step, case):
 
 def test_one_empty_component_is_an_empty_mask():
     module = zoo.build("zoo_fc", masked(floats(1), flags(5)), MultiDiscrete([2, 3]))
-    mask = module.wiring.actions.mask
+    mask = module.zoo_policy.actions.mask
     with pytest.raises(ValueError, match="allows no action for action component 1"):
         mask.require_legal_action({"action_mask": [1, 1, 0, 0, 0]})
 

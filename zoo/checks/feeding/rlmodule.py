@@ -13,7 +13,7 @@ from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFuncti
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor, nn
 
-from ...rllib.common.adapter import wiring_of
+from ...rllib.common.adapter import zoo_policy_of
 from ...spaces.actions import ActionLayout
 from ...spaces.parts import walk
 from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
@@ -69,7 +69,7 @@ class ModuleSubject(Subject):
     @property
     def has_critic(self) -> bool:
         # A stock module that is for inference only has the method, but no layers for it.
-        is_whole = not self.model.inference_only or wiring_of(self.model) is not None
+        is_whole = not self.model.inference_only or zoo_policy_of(self.model) is not None
         return super().has_critic and is_whole and isinstance(self.model, ValueFunctionAPI)
 
     def batch_shape(self, rows: int, time: int) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from ray.rllib.core.rl_module.apis import QNetAPI
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ...rllib.common.adapter import wiring_of
+from ...rllib.common.adapter import zoo_policy_of
 from ..feeding.rlmodule import ModuleSubject, target_modules
 from ..source import Mentions, users_classes
 from ..subjects import Subject, has_logits
@@ -123,7 +123,7 @@ class TorchParameters(Parameters):
             name
             for name, parameter in self.registered().items()
             if parameter in targets
-            or (wiring_of(self._model) and name.startswith("extra_head."))
+            or (zoo_policy_of(self._model) and name.startswith("extra_head."))
             or unused.intersection(name.split("."))
             or (lacks_critic and _CRITIC.search(name))
         }

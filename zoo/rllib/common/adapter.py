@@ -10,7 +10,7 @@ from torch import nn
 
 from ...core.freezing import hold_frozen_layers, set_frozen
 from ...core.network import Network
-from ...core.wiring import Wiring
+from ...core.policy import Policy
 from ...weights.snapshot import Weights
 from .made_classes import blank, by_recipe, remade
 from .model_config import ZOO_OPTIONS
@@ -20,16 +20,16 @@ class Adapter:
     """A subclass names its `network_class`."""
 
     network_class: ClassVar[type[Network]]
-    wiring: Wiring
+    zoo_policy: Policy
     model_config: dict[str, Any]
 
     def load_weights(self, weights: Weights) -> None:
         tensors = {name: torch.tensor(array) for name, array in weights.items()}
-        self.wiring.network.load_state_dict(tensors)
+        self.zoo_policy.network.load_state_dict(tensors)
 
     def set_frozen(self, frozen: Collection[str]) -> None:
         """Freeze exactly these parameters."""
-        network = self.wiring.network
+        network = self.zoo_policy.network
         set_frozen(network, frozen)
         network.options.freeze = sorted(map(escape, frozen))
         # The model's own checkpoint is built again from this.
@@ -63,9 +63,9 @@ class TorchAdapter(Adapter):
         self.train(self.training)
 
 
-def wiring_of(model: Any) -> Wiring | None:
+def zoo_policy_of(model: Any) -> Policy | None:
     """None for a model that is not the zoo's."""
-    return model.wiring if isinstance(model, Adapter) else None
+    return model.zoo_policy if isinstance(model, Adapter) else None
 
 
 def returns_in(batch: Mapping[str, Any]) -> list[Any]:

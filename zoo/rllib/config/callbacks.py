@@ -60,7 +60,7 @@ def take_fault(model: Any) -> str | None:
     """The message of an error that the model has noted and not raised, which it then forgets."""
     if not isinstance(model, Adapter):
         return None
-    fault, model.wiring.screen.fault = model.wiring.screen.fault, None
+    fault, model.zoo_policy.screen.fault = model.zoo_policy.screen.fault, None
     return fault
 
 

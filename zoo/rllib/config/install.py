@@ -10,7 +10,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils import force_list
 
 from ...core.options import Options
-from ...core.wiring import Wiring
+from ...core.policy import Policy
 from ...weights.snapshot import Found
 from ..common.algorithms import ON_POLICY, algorithm_of, require_off_policy_fit
 from ..common.model_config import MEMORY_WRAPPERS, SHARE_LAYERS, ZOO_OPTIONS, refuse_memory_wrappers
@@ -89,7 +89,7 @@ def _install_one(config: AlgorithmConfig, choice: Choice, module_id: str | None)
     if parsed.names_entries():
         trial = config.copy(copy_frozen=False)
         apply(trial, choice, module_id, parsed)
-        trial_models(trial, Wiring.__init__)
+        trial_models(trial, Policy.__init__)
     apply(config, choice, module_id, parsed)
 
 

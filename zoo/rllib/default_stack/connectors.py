@@ -22,7 +22,7 @@ from ...spaces.errors import ZooError
 from ...spaces.masks import FILTER_ADVICE, mask_entries
 from ...spaces.parts import Space
 from ...spaces.previous import NEXT_PREV_REWARDS, PREV_ACTIONS, PREV_REWARDS
-from ..common.adapter import wiring_of
+from ..common.adapter import zoo_policy_of
 from ..common.versions import (
     SINGLE_SPACES,
     FlattenObservations,
@@ -157,15 +157,15 @@ def live_observation(episode: SingleAgentEpisode, module: BaseModule) -> Any:
     """The episode's latest observation, checked. A terminal one loses its bad numbers."""
     _prepare_episode(episode, module)
     observation = episode.get_observations(-1)
-    if (wiring := wiring_of(module)) and not episode.is_done:
-        wiring.require_legal_action(observation)
+    if (policy := zoo_policy_of(module)) and not episode.is_done:
+        policy.require_legal_action(observation)
     return observation
 
 
 def _prepare_episode(episode: SingleAgentEpisode, module: BaseModule) -> None:
     _require_lookback(episode, module)
-    if episode.is_terminated and (wiring := wiring_of(module)):
-        cleaned = wiring.screen.terminal(episode.get_observations(-1))
+    if episode.is_terminated and (policy := zoo_policy_of(module)):
+        cleaned = policy.screen.terminal(episode.get_observations(-1))
         episode.set_observations(at_indices=-1, new_data=cleaned)
 
 
@@ -173,12 +173,12 @@ def _check_supplied(observations: Any, ours: list[Served]) -> None:
     """As `live_observation`, where a connector has put the observations into the batch."""
     for row, (episode, module) in enumerate(ours):
         _prepare_episode(episode, module)
-        if wiring := wiring_of(module):
+        if policy := zoo_policy_of(module):
             items, index = locate_item(observations, episode, row, module.is_stateful())
             if episode.is_terminated:
-                items[index] = wiring.screen.terminal(items[index])
+                items[index] = policy.screen.terminal(items[index])
             elif not episode.is_truncated:
-                wiring.require_legal_action(items[index])
+                policy.require_legal_action(items[index])
 
 
 def _batched_previous_steps(observations: Any, ours: list[Served]) -> dict[str, Any]:

@@ -30,10 +30,10 @@ class ForDQN(OffPolicy):
         self._epsilon = Scheduler(self.model_config["epsilon"], framework="torch")
 
     def compute_q_values(self, batch: Batch) -> dict[str, Tensor]:
-        return {dqn.QF_PREDS: self._q_values(self.wiring.network, batch)}
+        return {dqn.QF_PREDS: self._q_values(self.zoo_policy.network, batch)}
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        return self._q_values(self.wiring.network, batch).amax(dim=-1)
+        return self._q_values(self.zoo_policy.network, batch).amax(dim=-1)
 
     def forward_target(self, batch: Batch) -> dict[str, Tensor]:
         return {dqn.QF_PREDS: self._q_values(self.target, batch)}
@@ -47,7 +47,7 @@ class ForDQN(OffPolicy):
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         self._require_trainable(batch)
-        network = self.wiring.network
+        network = self.zoo_policy.network
         run = self._start(network, batch)
         q_values = self._q_values_of(run, batch)
         following = {
@@ -74,7 +74,7 @@ class ForDQN(OffPolicy):
 
     def _q_values_of(self, run: Pass, batch: Batch) -> Tensor:
         """Illegal actions have a value that no maximum picks."""
-        scores = self.wiring.finish(run, batch[Columns.OBS])
+        scores = self.zoo_policy.finish(run, batch[Columns.OBS])
         if not self._is_dueling:
             return scores
         legal = scores != ILLEGAL_LOGIT

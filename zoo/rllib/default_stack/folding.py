@@ -12,8 +12,8 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.spaces.space_utils import batch as stack
 
 from ...core.gates import read_gate
-from ...core.wiring import Wiring
-from ..common.adapter import wiring_of
+from ...core.policy import Policy
+from ..common.adapter import zoo_policy_of
 from .connectors import served
 
 Indices = NDArray[np.intp]
@@ -38,20 +38,20 @@ class FoldIdleSteps(ConnectorV2):
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         _detach(rl_module, episodes)
-        for episode, wiring in _gated(rl_module, episodes):
-            assert wiring.gate
+        for episode, policy in _gated(rl_module, episodes):
+            assert policy.gate
             if not episode.is_numpy:
                 episode.to_numpy()
             columns = _take_columns(batch, episode)
             observations = columns.get(Columns.OBS)
             if observations is None:
                 observations = episode.get_observations(slice(0, len(episode)))
-            wiring.screen.require_sure_gate(observations, batch_axes=1)
-            decides = read_gate(wiring.gate, observations, batch_axes=1).numpy()
+            policy.screen.require_sure_gate(observations, batch_axes=1)
+            decides = read_gate(policy.gate, observations, batch_axes=1).numpy()
             rewards = np.array(columns.get(Columns.REWARDS, episode.get_rewards()), float)
             unearned = rewards[: np.append(decides, True).argmax()]
             if not np.isfinite(unearned).all():
-                wiring.screen.warn_once(_UNEARNED_REWARD)
+                policy.screen.warn_once(_UNEARNED_REWARD)
                 np.nan_to_num(unearned, copy=False, posinf=0, neginf=0)
             self._fold(episode, self._rows_to_keep(decides), rewards, columns, batch)
         return {column: items for column, items in batch.items() if items}
@@ -105,9 +105,11 @@ class FoldIdleSteps(ConnectorV2):
             self.add_n_batch_items(batch, column, items, len(kept), episode)
 
 
-def _gated(rl_module: Any, episodes: list[Any]) -> list[tuple[SingleAgentEpisode, Wiring]]:
+def _gated(rl_module: Any, episodes: list[Any]) -> list[tuple[SingleAgentEpisode, Policy]]:
     ours = served(rl_module, episodes, acting_only=False)
-    return [(own, wiring) for own, module in ours if (wiring := wiring_of(module)) and wiring.gate]
+    return [
+        (own, policy) for own, module in ours if (policy := zoo_policy_of(module)) and policy.gate
+    ]
 
 
 def _detach(rl_module: Any, episodes: list[Any]) -> None:

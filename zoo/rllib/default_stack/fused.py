@@ -109,7 +109,7 @@ class ActionsForEnv(module_to_env.GetActions):
 
         # A copy, since an environment may change its action in place.
         actions = _map(np.copy, batch[Columns.ACTIONS])
-        if rl_module.wiring.actions.gaussians:
+        if rl_module.zoo_policy.actions.gaussians:
             spaces = space_utils.get_base_struct_from_space(self.input_action_space)
             if self._normalize:
                 actions = space_utils.unsquash_action(actions, spaces)

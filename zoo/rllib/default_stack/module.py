@@ -19,9 +19,9 @@ from ...core.extras import has_extras
 from ...core.freezing import frozen_towers
 from ...core.gates import tie
 from ...core.network import Network, Pass, State
+from ...core.policy import Policy
 from ...core.repeatable import is_repeatable
 from ...core.training import learn_from
-from ...core.wiring import Wiring
 from ...spaces.actions import ILLEGAL_LOGIT
 from ...spaces.errors import ZooError
 from ...spaces.parts import Space
@@ -87,28 +87,28 @@ class ZooModule(TorchAdapter, BaseModule):
             )
 
     def setup(self) -> None:
-        self.wiring = Wiring(
+        self.zoo_policy = Policy(
             self.network_class,
             self.observation_space,
             self.action_space,
             self._options,
             self._extend,
         )
-        self.wiring.lend_layers(self)
-        self.action_dist_cls = distribution_class(self.wiring.actions)
+        self.zoo_policy.lend_layers(self)
+        self.action_dist_cls = distribution_class(self.zoo_policy.actions)
         self.is_repeatable = not self.has_own_code() and all(map(is_repeatable, self.children()))
         if algorithm := self.algorithm or self.model_config.get(ALGORITHM):
-            require_off_policy_fit(algorithm, self.wiring.network.options, self.model_config)
-            if self.wiring.network.is_recurrent:
+            require_off_policy_fit(algorithm, self.zoo_policy.network.options, self.model_config)
+            if self.zoo_policy.network.is_recurrent:
                 require_sequences(algorithm, self.model_config.get(SEQUENCES, False))
 
     @property
     def own_network(self) -> Network:
-        return self.wiring.network
+        return self.zoo_policy.network
 
     @property
     def previous_columns(self) -> dict[str, Space]:
-        return self.wiring.previous_columns
+        return self.zoo_policy.previous_columns
 
     @classmethod
     def has_own_code(cls) -> bool:
@@ -136,7 +136,7 @@ class ZooModule(TorchAdapter, BaseModule):
 
     def reusable_towers(self) -> list[str]:
         """Name the towers whose features for a batch no update can change."""
-        network = self.wiring.network
+        network = self.zoo_policy.network
         return [] if network.is_recurrent or not self.is_repeatable else [*frozen_towers(network)]
 
     @torch.no_grad()
@@ -144,29 +144,29 @@ class ZooModule(TorchAdapter, BaseModule):
         """Compute the features of the reusable towers, to go into the batch as FROZEN."""
         if not (towers := self.reusable_towers()):
             return {}
-        run = self._start(self.wiring.network, batch)
+        run = self._start(self.zoo_policy.network, batch)
         return {name: run.features(name) for name in towers}
 
     def get_initial_state(self) -> State:
-        return self.wiring.network.initial_state()
+        return self.zoo_policy.network.initial_state()
 
     def load_weights(self, weights: Weights) -> None:
         super().load_weights(weights)
         if hasattr(self, "target"):
-            self.target.load_state_dict(self.wiring.network.state_dict())
+            self.target.load_state_dict(self.zoo_policy.network.state_dict())
 
     def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
         """`t`, the number of steps so far, is given by an env runner that explores."""
         if t is None:
-            return self._outputs(self._start(self.wiring.network, batch), batch)
-        outputs = self._outputs(self._start(self.wiring.network, batch, is_in_an_actor), batch)
-        if PREV_REWARDS in self.wiring.previous_columns:
+            return self._outputs(self._start(self.zoo_policy.network, batch), batch)
+        outputs = self._outputs(self._start(self.zoo_policy.network, batch, is_in_an_actor), batch)
+        if PREV_REWARDS in self.zoo_policy.previous_columns:
             # The episode keeps this for the learner, whatever becomes of its rewards.
             outputs[PREV_REWARDS] = batch[PREV_REWARDS]
         return outputs
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
-        run = self._start(self.wiring.network, batch)
+        run = self._start(self.zoo_policy.network, batch)
         # The whole critic runs here: with several learners, DDP must see every parameter used.
         values = run.values()
         outputs = self._outputs(run, batch) | {Columns.EMBEDDINGS: values.unsqueeze(-1)}
@@ -180,7 +180,7 @@ class ZooModule(TorchAdapter, BaseModule):
         """Gathers statistics, and gives the extra losses and metrics as further outputs."""
         is_ppo = Columns.ADVANTAGES in batch and Columns.ACTION_LOGP in batch
         waits = is_ppo and self.model_config.get(ALGORITHM) not in IMITATING
-        extras = learn_from(self.wiring, run, batch, batch.get(Columns.LOSS_MASK), waits)
+        extras = learn_from(self.zoo_policy, run, batch, batch.get(Columns.LOSS_MASK), waits)
         if not extras:
             return {}
         # A batch may leave a layer that only the extra losses use without a gradient.
@@ -189,26 +189,26 @@ class ZooModule(TorchAdapter, BaseModule):
 
     def _policy_loss_parameters(self) -> Iterable[Tensor]:
         """Return the parameters that the backward pass of the policy's loss may reach."""
-        return self.wiring.network.parameters()
+        return self.zoo_policy.network.parameters()
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        network = self.wiring.network
+        network = self.zoo_policy.network
         if embeddings is None and Columns.ADVANTAGES not in batch:
             # A new batch. Of several learners, only the first has had its weights read.
-            self.wiring.publish_statistics()
+            self.zoo_policy.publish_statistics()
         run = self._start(network, batch) if embeddings is None else None
         if returns := returns_in(batch):
             batch_axes = 2 if network.is_recurrent else 1
-            self.wiring.require_trainable(
+            self.zoo_policy.require_trainable(
                 batch[Columns.OBS], batch, batch_axes, returns, is_learner_thread
             )
         return run.values() if run else cast(Tensor, embeddings).squeeze(-1)
 
     def make_target_networks(self) -> None:
-        self.target = make_target_network(self.wiring.network)
+        self.target = make_target_network(self.zoo_policy.network)
 
     def forward_target(self, batch: Batch) -> dict[str, Tensor]:
-        logits = self.wiring.finish(self._start(self.target, batch), batch[Columns.OBS])
+        logits = self.zoo_policy.finish(self._start(self.target, batch), batch[Columns.OBS])
         return {TARGET_NETWORK_ACTION_DIST_INPUTS: logits}
 
     def _extend(self, network: Network) -> None:
@@ -217,7 +217,7 @@ class ZooModule(TorchAdapter, BaseModule):
     def _start(
         self, network: Network, batch: Batch, may_go_on: Callable[[], bool] = is_learner_thread
     ) -> Pass:
-        for column in self.wiring.previous_columns:
+        for column in self.zoo_policy.previous_columns:
             if column not in batch:
                 raise ZooError(
                     f"The batch has no {column!r}, which lstm_use_prev_action and "
@@ -225,17 +225,19 @@ class ZooModule(TorchAdapter, BaseModule):
                     "which adds the connectors that supply it."
                 )
         state = batch[Columns.STATE_IN] if network.is_recurrent else {}
-        run = self.wiring.start(network, batch[Columns.OBS], batch, state, may_go_on)
+        run = self.zoo_policy.start(network, batch[Columns.OBS], batch, state, may_go_on)
         if FROZEN in batch:
             run.reuse(batch[FROZEN])
         return run
 
     @torch.no_grad()
     def _require_allowed_actions(self, batch: Batch, run: Pass, logits: Tensor) -> None:
-        if not (self.wiring.actions.mask or self.wiring.flagged_choices or self.wiring.gate):
+        if not (
+            self.zoo_policy.actions.mask or self.zoo_policy.flagged_choices or self.zoo_policy.gate
+        ):
             return
         # Only where it is forced can a Gaussian forbid an action, however narrow it has become.
-        widest = constant(self.wiring.actions.limits, logits.device)
+        widest = constant(self.zoo_policy.actions.limits, logits.device)
         is_free = widest.isfinite() & (True if run.decides is None else run.decides[..., None])
         logits = torch.where(is_free, widest, logits)
         logp = self.get_train_action_dist_cls().from_logits(logits).logp(batch[Columns.ACTIONS])
@@ -256,7 +258,7 @@ class ZooModule(TorchAdapter, BaseModule):
         )
 
     def _outputs(self, run: Pass, batch: Batch) -> dict[str, Any]:
-        logits = self.wiring.finish(run, batch[Columns.OBS])
+        logits = self.zoo_policy.finish(run, batch[Columns.OBS])
         outputs: dict[str, Any] = {Columns.ACTION_DIST_INPUTS: logits}
         if state := run.next_state():
             outputs[Columns.STATE_OUT] = state

@@ -36,6 +36,6 @@ class OffPolicy(QNetAPI):
     def _require_trainable(self, batch: Batch) -> None:
         if ALGORITHM not in self.model_config:
             require_unconfigured_off_policy(self.algorithm)
-        batch_axes = 2 if self.wiring.network.is_recurrent else 1
+        batch_axes = 2 if self.zoo_policy.network.is_recurrent else 1
         for column in (Columns.OBS, Columns.NEXT_OBS):
-            self.wiring.require_trainable(batch[column], batch, batch_axes, returns_in(batch))
+            self.zoo_policy.require_trainable(batch[column], batch, batch_axes, returns_in(batch))

@@ -67,7 +67,7 @@ class ForSAC(OffPolicy):
 
     def compute_q_values(self, batch: Batch) -> Tensor:
         x = self._pass(batch[Columns.OBS]).x
-        return _lowest(self._q_values(self.wiring.network, x, batch.get(Columns.ACTIONS)))
+        return _lowest(self._q_values(self.zoo_policy.network, x, batch.get(Columns.ACTIONS)))
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
         """The Q value of the likeliest action."""
@@ -84,9 +84,9 @@ class ForSAC(OffPolicy):
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         self._require_trainable(batch)
-        network, observation = self.wiring.network, batch[Columns.OBS]
+        network, observation = self.zoo_policy.network, batch[Columns.OBS]
         run = self._pass(observation)
-        x, logits = run.x, self.wiring.finish(run, observation)
+        x, logits = run.x, self.zoo_policy.finish(run, observation)
         q_values = self._q_values(network, x, batch[Columns.ACTIONS])
         # Each has a loss of its own, which needs a gradient even if its layers are all frozen.
         for output in (logits, *q_values):
@@ -120,16 +120,16 @@ class ForSAC(OffPolicy):
         return Part((Columns.ACTIONS,), self.action_space, is_previous=True)
 
     def _pass(self, observation: Any) -> Pass:
-        network = self.wiring.network
-        x = self.wiring.encode(network.inputs, observation, {}, 1)
-        return self.wiring.pass_over(network, x, {})
+        network = self.zoo_policy.network
+        x = self.zoo_policy.encode(network.inputs, observation, {}, 1)
+        return self.zoo_policy.pass_over(network, x, {})
 
     def _policy_heads(self) -> list[nn.Module]:
         return [layer for name, layer in self.named_children() if name in _POLICY_HEADS]
 
     def _policy_loss_parameters(self) -> Iterable[Tensor]:
         """Leave out the critics: DDP lets only one of SAC's backward passes reach each."""
-        for name, layer in self.wiring.network.named_children():
+        for name, layer in self.zoo_policy.network.named_children():
             if name.removeprefix("twin_") not in ("critic", "value_head"):
                 yield from layer.parameters()
 
@@ -158,7 +158,7 @@ class ForSAC(OffPolicy):
             )
 
         if not self._is_discrete:
-            x = x | {self._action_part.name: self.wiring.in_own_precision(actions.float())}
+            x = x | {self._action_part.name: self.zoo_policy.in_own_precision(actions.float())}
         found = []
         for prefix in self._prefixes():
             head, features = f"{prefix}value_head", call(f"{prefix}critic", x)

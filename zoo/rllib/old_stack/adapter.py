@@ -10,7 +10,7 @@ from ray.rllib.models.modelv2 import restore_original_dimensions
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.policy.view_requirement import ViewRequirement
 
-from ...core.wiring import Wiring
+from ...core.policy import Policy
 from ...spaces.errors import ZooError
 from ...spaces.parts import Space
 from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
@@ -60,35 +60,35 @@ class OldStackAdapter(Adapter):
 
         options = modelv2_options(self.network_class.Options, model_config, keywords)
         self.preprocessing = Preprocessing(obs_space)
-        self.wiring = Wiring(
+        self.zoo_policy = Policy(
             self.network_class, self.preprocessing.original_space, action_space, options
         )
-        if not self.wiring.actions.is_rllibs:
+        if not self.zoo_policy.actions.is_rllibs:
             self._take_own_distribution(model_config)
-        elif num_outputs != self.wiring.actions.num_outputs:
+        elif num_outputs != self.zoo_policy.actions.num_outputs:
             raise ZooError(
                 f"RLlib asks for {num_outputs} outputs, but a policy over {action_space} has "
-                f"{self.wiring.actions.num_outputs}. On the old stack, zoo models work with PPO, "
-                "APPO and IMPALA, and their usual action distributions."
+                f"{self.zoo_policy.actions.num_outputs}. On the old stack, zoo models work with "
+                "PPO, APPO and IMPALA, and their usual action distributions."
             )
         record_offsets(self.preprocessing.original_space, model_config)
 
-        if self.wiring.network.is_recurrent:
+        if self.zoo_policy.network.is_recurrent:
             # This dict is the policy's, which cuts its sequences by what it finds there.
             model_config["max_seq_len"] = options.max_seq_len
-        for column, space in self.wiring.previous_columns.items():
+        for column, space in self.zoo_policy.previous_columns.items():
             self.view_requirements[column] = ViewRequirement(
                 _SOURCE_COLUMNS[column], space=space, shift=-1
             )
         self._state_keys = [
             (tower, key)
-            for tower, tensors in self.wiring.network.initial_state().items()
+            for tower, tensors in self.zoo_policy.network.initial_state().items()
             for key in tensors
         ]
         self._last = _LastBatch()
 
     def _take_own_distribution(self, model_config: dict[str, Any]) -> None:
-        self.num_outputs = self.wiring.actions.num_outputs
+        self.num_outputs = self.zoo_policy.actions.num_outputs
         policy = calling_policy()
         if policy is None or self.framework != "torch":
             model_config["custom_action_dist"] = DISTRIBUTION
@@ -103,9 +103,9 @@ class OldStackAdapter(Adapter):
                 "model with zoo.configure(config, name), with no custom_action_dist of yours, or "
                 f"put 'custom_action_dist': {DISTRIBUTION!r} beside 'custom_model'."
             )
-        elif self.wiring.actions.bounds and (
+        elif self.zoo_policy.actions.bounds and (
             (rllibs := policy.config["normalize_actions"])
-            != self.wiring.network.options.normalize_actions
+            != self.zoo_policy.network.options.normalize_actions
         ):
             raise ZooError(
                 f"A Beta's draws would be scaled wrongly. Give the model normalize_actions={rllibs}"
@@ -113,7 +113,7 @@ class OldStackAdapter(Adapter):
             )
 
     def _observation(self, input_dict: Mapping[str, Any]) -> Any:
-        return self.preprocessing.undo(input_dict[SampleBatch.OBS], self.wiring.actions.mask)
+        return self.preprocessing.undo(input_dict[SampleBatch.OBS], self.zoo_policy.actions.mask)
 
     def _observation_in_training(self, batch: Mapping[str, Any]) -> Any:
         """From a whole training batch, which RLlib has not unpacked for `forward`."""
@@ -122,7 +122,7 @@ class OldStackAdapter(Adapter):
 
     def _previous(self, input_dict: Mapping[str, Any]) -> dict[str, Any]:
         previous = {}
-        for column in self.wiring.previous_columns:
+        for column in self.zoo_policy.previous_columns:
             if column not in input_dict:
                 raise ZooError(
                     f"This model reads {column!r}. Pass prev_action and prev_reward when you "
@@ -131,7 +131,7 @@ class OldStackAdapter(Adapter):
                 )
             previous[column] = input_dict[column]
         if PREV_ACTIONS in previous:
-            previous[PREV_ACTIONS] = self.wiring.actions.as_nested(previous[PREV_ACTIONS])
+            previous[PREV_ACTIONS] = self.zoo_policy.actions.as_nested(previous[PREV_ACTIONS])
         return previous
 
     def _as_list(self, state: Mapping[str, Mapping[str, Any]]) -> list[Any]:

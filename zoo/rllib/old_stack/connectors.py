@@ -8,7 +8,7 @@ from ray.rllib.connectors.registry import register_connector
 from ray.rllib.policy.sample_batch import SampleBatch
 
 from ...core.bad_numbers import Screen
-from ...core.wiring import Wiring
+from ...core.policy import Policy
 
 
 class RequireLegalAction(AgentConnector):
@@ -16,14 +16,14 @@ class RequireLegalAction(AgentConnector):
 
     NAME = "zoo.RequireLegalAction"
 
-    wiring: Wiring | None = None
+    policy: Policy | None = None
     """Set by `mend_connectors`, since RLlib gives a connector no way to reach its model."""
 
     def transform(self, ac_data: Any) -> Any:
         step = ac_data.data
         is_over = step.get(SampleBatch.TERMINATEDS) or step.get(SampleBatch.TRUNCATEDS)
-        if self.wiring and not is_over:
-            self.wiring.require_legal_action(step[SampleBatch.NEXT_OBS])
+        if self.policy and not is_over:
+            self.policy.require_legal_action(step[SampleBatch.NEXT_OBS])
         return ac_data
 
     def to_state(self) -> tuple[str, Any]:

@@ -16,7 +16,7 @@ class Joint(TorchDistributionWrapper):
 
     def __init__(self, inputs: Any, model: Any) -> None:
         super().__init__(inputs, model)
-        self._actions = model.wiring.actions
+        self._actions = model.zoo_policy.actions
         self._own = self._actions.distribution(self.inputs)
 
     @staticmethod

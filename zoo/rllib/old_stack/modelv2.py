@@ -26,15 +26,15 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         nn.Module.__init__(self)
         super().__init__(*arguments, **keywords)
-        self.wiring.lend_layers(self)
+        self.zoo_policy.lend_layers(self)
 
     def get_initial_state(self) -> list[Tensor]:
-        return self._as_list(self.wiring.network.initial_state())
+        return self._as_list(self.zoo_policy.network.initial_state())
 
     def forward(
         self, input_dict: Mapping[str, Any], state: list[Tensor], seq_lens: Tensor | None
     ) -> tuple[Tensor, list[Tensor]]:
-        network, by_tower = self.wiring.network, self._by_tower(state)
+        network, by_tower = self.zoo_policy.network, self._by_tower(state)
         observation, previous = self._observation(input_dict), self._previous(input_dict)
         if network.is_recurrent:
             # Rows come as equally padded sequences, end to end, with one state for each.
@@ -43,12 +43,12 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
                 (observation, previous),
             )
         if not self.training:  # With no remote worker, the weights are never read.
-            self.wiring.publish_statistics()
-        run = self.wiring.start(network, observation, previous, by_tower, self._may_go_on)
+            self.zoo_policy.publish_statistics()
+        run = self.zoo_policy.start(network, observation, previous, by_tower, self._may_go_on)
         self._last.result = run
         if network.options.vf_share_layers:
             run.features("critic")  # For all rows, so that a gated actor need not run it again.
-        logits = self.wiring.finish(run, observation).flatten(0, -2)
+        logits = self.zoo_policy.finish(run, observation).flatten(0, -2)
         return logits, self._as_list(run.next_state())
 
     def value_function(self) -> Tensor:
@@ -58,8 +58,8 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
         """It is where a model gets to see the whole of a training batch."""
         observation = self._observation_in_training(loss_inputs)
         previous, returns = self._previous(loss_inputs), returns_in(loss_inputs)
-        self.wiring.require_trainable(observation, previous, 1, returns, self._may_go_on)
-        if self.wiring.screen.fault:  # The weights stay sound until the callback raises it.
+        self.zoo_policy.require_trainable(observation, previous, 1, returns, self._may_go_on)
+        if self.zoo_policy.screen.fault:  # The weights stay sound until the callback raises it.
             return [tie(loss.new_zeros(()), self.parameters()) for loss in policy_loss]
         extras = self._learn_from(loss_inputs)
         if extras is None:
@@ -71,19 +71,21 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
         return tree.map_structure(Tensor.item, dict(self._extra_means))
 
     def _learn_from(self, batch: Mapping[str, Any]) -> Extras | None:
-        if not takes_from_batches(self.wiring):
+        if not takes_from_batches(self.zoo_policy):
             return None
-        actions = self.wiring.actions.as_nested(batch["actions"])
+        actions = self.zoo_policy.actions.as_nested(batch["actions"])
         columns = {"actions": actions, "rewards": batch["rewards"]}
         is_real, lengths = None, torch.as_tensor(batch.get(SampleBatch.SEQ_LENS, []))
         if len(lengths):  # APPO and IMPALA may pad without a memory too.
             times = torch.arange(len(columns["rewards"]) // len(lengths), device=lengths.device)
             is_real = (times < lengths[:, None]).flatten()
-        if self.wiring.network.is_recurrent:
+        if self.zoo_policy.network.is_recurrent:
             columns, is_real = tree.map_structure(
                 lambda rows: rows.unflatten(0, (len(lengths), -1)), (columns, is_real)
             )
-        return learn_from(self.wiring, self._last.get(), columns, is_real, "advantages" in batch)
+        return learn_from(
+            self.zoo_policy, self._last.get(), columns, is_real, "advantages" in batch
+        )
 
     def variables(self, as_dict: bool = False) -> list[nn.Parameter] | dict[str, nn.Parameter]:
         # RLlib's version pairs names with the wrong tensors once a layer has a buffer.

@@ -50,7 +50,7 @@ def _check_live_steps(policy: Any, model: OldStackAdapter) -> None:
     if not policy.agent_connectors[RequireLegalAction]:
         policy.agent_connectors.prepend(RequireLegalAction(ConnectorContext.from_policy(policy)))
     [connector] = policy.agent_connectors[RequireLegalAction]
-    connector.wiring = model.wiring
+    connector.policy = model.zoo_policy
 
 
 def _clip_unscaled_actions(policy: Any) -> None:
@@ -93,7 +93,7 @@ def _refuse_random_exploration(policy: Any, model: OldStackAdapter) -> None:
     starts_random = getattr(exploration, "random_timesteps", 0) > 0
     if not (starts_random or isinstance(exploration, EpsilonGreedy | Random)):
         return
-    if model.wiring.actions.mask or model.wiring.gate or model.wiring.flagged_choices:
+    if model.zoo_policy.actions.mask or model.zoo_policy.gate or model.zoo_policy.flagged_choices:
         raise ValueError(
             f"exploration_config={policy.config['exploration_config']} draws random actions, "
             "among them those that a mask, a gate or an absent row rules out. Remove it, and "
@@ -104,15 +104,15 @@ def _refuse_random_exploration(policy: Any, model: OldStackAdapter) -> None:
 def _refuse_harmful_filter(name: str, model: OldStackAdapter) -> None:
     if name == "NoFilter":
         return
-    if mask := model.wiring.actions.mask:
+    if mask := model.zoo_policy.actions.mask:
         raise ValueError(
             f"observation_filter={name!r} would change the mask {mask.name!r}. {FILTER_ADVICE}"
         )
-    if model.wiring.gate:
+    if model.zoo_policy.gate:
         raise ValueError(
             f"observation_filter={name!r} changes the observation. {gates.FILTER_ADVICE}"
         )
-    for part in model.wiring.network.inputs:
+    for part in model.zoo_policy.network.inputs:
         if isinstance(part, IntegerPart):
             raise ValueError(
                 f"observation_filter={name!r} would ruin the indices in {part.name!r}. Remove the "

@@ -11,8 +11,8 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 
 from ...acting.actor import Actor
-from ...acting.deciders import Decider, Decision
 from ...acting.files import find_file, read_actor
+from ...acting.selectors import ActionSelector, Decision
 from ...weights.policy_file.format import Role
 from ..default_stack.module import ZooModule
 from .opening import open_policies, pick_source
@@ -60,12 +60,12 @@ def _actor_of(stored: Saved, agent_id: Any) -> Actor:
             "RLlib can run, and would act wrongly without. Use Algorithm.from_checkpoint, or "
             "do that work in an environment wrapper."
         )
-    decider = decider_for(saved.build())
-    if not handling.is_known and decider.wiring and decider.wiring.actions.bounds:
+    selector = selector_for(saved.build())
+    if not handling.is_known and selector.policy and selector.policy.actions.bounds:
         # A Beta's draws are right under one setting only.
-        normalize = decider.wiring.network.options.normalize_actions
+        normalize = selector.policy.network.options.normalize_actions
         handling = replace(handling, normalize_actions=normalize)
-    actor = Actor(decider, handling, saved.action_space, agent_id)
+    actor = Actor(selector, handling, saved.action_space, agent_id)
     if not handling.is_known:
         logger.warning(
             "A model on its own does not say how it was run. This assumes RLlib's defaults: no "
@@ -75,14 +75,16 @@ def _actor_of(stored: Saved, agent_id: Any) -> Actor:
     return actor
 
 
-def decider_for(module: Any) -> Decider:
+def selector_for(module: Any) -> ActionSelector:
     if not isinstance(module, ZooModule):
-        return _ModuleDecider(module, None)
+        return _ModuleSelector(module, None)
     if module.has_own_code():
-        return _ModuleDecider(module, module.wiring)
+        return _ModuleSelector(module, module.zoo_policy)
     if module.algorithm or module.inference_only:
-        return _ModuleDecider(module, module.wiring, module.observation_space, _role_of(module))
-    return Decider(module.wiring.network, module.wiring, module.observation_space)
+        return _ModuleSelector(
+            module, module.zoo_policy, module.observation_space, _role_of(module)
+        )
+    return ActionSelector(module.zoo_policy.network, module.zoo_policy, module.observation_space)
 
 
 def _role_of(module: Any) -> Role:
@@ -93,7 +95,7 @@ def _role_of(module: Any) -> Role:
     return Role(name=module.algorithm, twin_q=bool(settings.get("twin_q")))
 
 
-class _ModuleDecider(Decider):
+class _ModuleSelector(ActionSelector):
     """Runs any RLModule."""
 
     def initial_state(self) -> Any:
@@ -110,7 +112,7 @@ class _ModuleDecider(Decider):
         }
         # DQN explores by a schedule over `t`, and a trained policy is at its end. Any other zoo
         # model would take `t` for the sign of an env runner, which may go on past a bad number.
-        steps = {"t": 2**62} if self.wiring is None or module.algorithm == "DQN" else {}
+        steps = {"t": 2**62} if self.policy is None or module.algorithm == "DQN" else {}
         outputs = (
             module.forward_exploration(dict(batch), **steps)
             if explore

@@ -46,8 +46,8 @@ def read_policy_file(file: Path) -> Saved:
         handling = replace(handling, observation_space=policy.model_space, other_steps=stacking)
     settings = {ZOO_OPTIONS: policy.options, **_settings(policy.role)}
     spaces = policy.model_space, policy.action_space
-    assert actor.wiring
-    module_class = module_class_for(type(actor.wiring.network)).serving(settings)
+    assert actor.policy
+    module_class = module_class_for(type(actor.policy.network)).serving(settings)
     return _FromFile(module_class, settings, *spaces, policy.weights, handling)
 
 

@@ -112,7 +112,7 @@ class Saved:
     def _layers(self) -> Snapshot:
         rest = self.action_space, self.handling
         if self.is_zoo:
-            network = self.build().wiring.network
+            network = self.build().zoo_policy.network
             weights = {name: self.weights[name] for name in network.state_dict()}
             name, options = architecture_of(type(network)), dict(vars(network.options))
             if "layout" in options:

@@ -14,7 +14,7 @@ from ...suggestions import pick
 from ...weights.fitting import Fit, fit
 from ...weights.report import TransferReport
 from ...weights.snapshot import Filter, Found, Snapshot
-from ..common.adapter import wiring_of
+from ..common.adapter import zoo_policy_of
 from ..common.kinds import is_live
 from ..common.versions import pipeline_of
 from ..default_stack.base import BaseModule
@@ -82,7 +82,7 @@ def load_pretrained(target: Any, policy_ids: Collection[str]) -> None:
     """Fetch each pretrained encoder's weights once, here, and hand them to every copy."""
     fetch = cache(Pretrained.fetch_weights)
     for policy_id in policy_ids:
-        network = read_live(target)[policy_id].build().wiring.network
+        network = read_live(target)[policy_id].build().zoo_policy.network
         for layer in pretrained_in(network).values():
             layer.backbone.load_state_dict(fetch(layer.model_name))
         weights = copy_weights(network.state_dict())
@@ -117,8 +117,8 @@ def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
 def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
     if isinstance(model, BaseModule):
         network = model.own_network
-    elif wiring := wiring_of(model):
-        network = wiring.network
+    elif policy := zoo_policy_of(model):
+        network = policy.network
     else:
         return None
     return freezable_in(network), frozen_in(network)
@@ -126,8 +126,8 @@ def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
 
 def _pretrained_layers(model: Any) -> tuple[str, ...]:
     """They have weights already, and so may be frozen without getting the source's."""
-    wiring = wiring_of(model)
-    return tuple(f"{name}." for name in pretrained_in(wiring.network)) if wiring else ()
+    policy = zoo_policy_of(model)
+    return tuple(f"{name}." for name in pretrained_in(policy.network)) if policy else ()
 
 
 def _apply(target: Any, policy_id: str, fitted: Fit) -> TransferReport:

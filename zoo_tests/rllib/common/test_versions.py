@@ -61,7 +61,7 @@ def test_an_env_runner_gets_the_options_in_rllibs_place(build_algo, runner):
     config.rl_module(model_config={"fcnet_activation": "relu"})
     algorithm = build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[4]))
     assert isinstance(algorithm.env_runner, runner or SingleAgentEnvRunner)
-    assert algorithm.env_runner.module.wiring.network.options.fcnet_activation == "relu"
+    assert algorithm.env_runner.module.zoo_policy.network.options.fcnet_activation == "relu"
 
 
 def test_a_gated_player_beside_one_without_a_gate(build_algo):

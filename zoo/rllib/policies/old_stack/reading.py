@@ -83,7 +83,7 @@ def read_model(model: Any) -> Saved:
         return without_network(type(model), model.observation_space, model.action_space)
     config, is_zoo = model.model_config, isinstance(model, Adapter)
     if is_zoo:  # Its options may have come as keywords.
-        config = {ZOO_OPTIONS: vars(model.wiring.network.options)}
+        config = {ZOO_OPTIONS: vars(model.zoo_policy.network.options)}
     handling = Handling(get_original_space(model.obs_space), is_known=False)
     saved = SavedModelV2(type(model), config, model.obs_space, model.action_space, {}, handling)
     if model.framework == "torch":

@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from ..core.exploring import epsilon_greedy
-from ..core.wiring import Wiring
+from ..core.policy import Policy
 from ..spaces.parts import Space
 from ..weights.policy_file.format import Role
 
@@ -23,7 +23,7 @@ class Decision(NamedTuple):
     state: Any
 
 
-class Decider(nn.Module):
+class ActionSelector(nn.Module):
     """Runs a zoo network. A subclass can run any other kind of model."""
 
     model_space: Space | None = None
@@ -35,17 +35,17 @@ class Decider(nn.Module):
     def __init__(
         self,
         model: nn.Module,
-        wiring: Wiring | None,
+        policy: Policy | None,
         model_space: Space | None = None,
         role: Role = role,
     ) -> None:
         super().__init__()
         self.model: Any = model
-        self.wiring, self.model_space, self.role = wiring, model_space, role
+        self.policy, self.model_space, self.role = policy, model_space, role
 
     @property
     def previous_columns(self) -> dict[str, Space]:
-        return getattr(self.wiring or self.model, "previous_columns", {})
+        return getattr(self.policy or self.model, "previous_columns", {})
 
     def initial_state(self) -> Any:
         return self.model.initial_state()
@@ -53,34 +53,34 @@ class Decider(nn.Module):
     def forward(
         self, observation: Any, previous: Any, state: Any, explore: bool, with_value: bool
     ) -> Decision:
-        assert self.wiring
-        run = self.wiring.start(self.model, observation, previous, state)
-        logits = self.wiring.finish(run, observation)
+        assert self.policy
+        run = self.policy.start(self.model, observation, previous, state)
+        logits = self.policy.finish(run, observation)
         value = run.values() if with_value else None
         return Decision(self._choose(logits, explore), logits, value, run.next_state())
 
     def _choose(self, logits: Tensor, explore: bool) -> Any:
-        assert self.wiring
-        if not explore and isinstance(self.wiring.actions.space, Discrete):
+        assert self.policy
+        if not explore and isinstance(self.policy.actions.space, Discrete):
             return logits.argmax(dim=-1)
-        distribution = self.wiring.actions.distribution(logits)
+        distribution = self.policy.actions.distribution(logits)
         return distribution.sample() if explore else distribution.likeliest()
 
 
-class _DQNDecider(Decider):
+class _DQNSelector(ActionSelector):
     def _choose(self, logits: Tensor, explore: bool) -> Tensor:
         return epsilon_greedy(logits, self.role.epsilon) if explore else logits.argmax(dim=-1)
 
 
-class _SACDecider(Decider):
+class _SACSelector(ActionSelector):
     def _choose(self, logits: Tensor, explore: bool) -> Any:
-        assert self.wiring
-        if not self.wiring.actions.gaussians:
+        assert self.policy
+        if not self.policy.actions.gaussians:
             return super()._choose(logits, explore)
         mean, log_std = logits.chunk(2, dim=-1)
         std = log_std.clamp(*_SAC_LOG_STDS).exp()
         return (torch.normal(mean, std) if explore else mean).tanh()
 
 
-DECIDERS = {"": Decider, "DQN": _DQNDecider, "SAC": _SACDecider}
+SELECTORS = {"": ActionSelector, "DQN": _DQNSelector, "SAC": _SACSelector}
 """By role, for a network with no RLModule around it."""

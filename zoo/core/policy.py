@@ -44,7 +44,7 @@ from .pointers import PointerHead
 from .ranges import complaint_about, is_outside, ranges_of
 
 
-class Wiring:
+class Policy:
     """Builds a network for two spaces, reads its inputs, and finishes its logits."""
 
     normalizer: Normalizer | None = None
