@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-import torch
 import tree
 from ray.rllib.core.rl_module import RLModule
 from ray.rllib.policy.policy import Policy
@@ -19,9 +18,19 @@ PATHS = [line for file in sorted(HERE.glob("*-paths.txt")) for line in file.read
 _MODULE = "learner_group/learner/rl_module/default_policy"
 
 
+def unpack(archive, folder):
+    with tarfile.open(archive) as opened:
+        opened.extractall(folder, [x for x in opened if is_promised(x.name)], filter="data")
+
+
+def is_promised(name):
+    """Two archives also have pickles of live objects, such as agents, which need not open."""
+    return not name.startswith("objects/")
+
+
 def labels_in(archive):
     with tarfile.open(archive) as opened:
-        files = map(PurePosixPath, opened.getnames())
+        files = map(PurePosixPath, filter(is_promised, opened.getnames()))
         return sorted(str(file.parent) for file in files if file.name == "expected.pkl")
 
 
@@ -31,7 +40,7 @@ CHECKPOINTS = [name for name in STORED if name.count("/") == 1]
 
 
 def stored(kind):
-    """The whole pickles whose label starts so."""
+    """The labels that start so, each with its archive."""
     return [name for name in STORED if name.partition("/")[2].startswith(kind)]
 
 
@@ -39,9 +48,7 @@ def expected_of(folder):
     return pickle.loads((folder / "expected.pkl").read_bytes())
 
 
-def open_whole(folder):
-    if (folder / "model.pt").exists():
-        return torch.load(folder / "model.pt", weights_only=False)
+def open_config(folder):
     return pickle.loads((folder / "whole.pkl").read_bytes())
 
 

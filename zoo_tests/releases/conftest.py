@@ -1,17 +1,15 @@
 import sys
-import tarfile
 
 import pytest
 
-from .archives import ARCHIVES
+from .archives import ARCHIVES, unpack
 
 
 @pytest.fixture(scope="session")
 def unpacked(tmp_path_factory):
     root = tmp_path_factory.mktemp("releases")
     for name, file in ARCHIVES.items():
-        with tarfile.open(file) as archive:
-            archive.extractall(root / name, filter="data")
+        unpack(file, root / name)
     return root
 
 

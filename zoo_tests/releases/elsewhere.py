@@ -9,7 +9,7 @@ from pathlib import Path
 import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 
-from .archives import ARCHIVES, CHECKPOINTS, STORED, assert_part_plays, open_whole
+from .archives import ARCHIVES, CHECKPOINTS, STORED, assert_part_plays
 
 # The first one's environment is known only by an ID that starts with `zoo.tasks:`.
 TRAINED_ON = ["0.1.0-scripts/recipe-new", "0.1.0-scripts/script_fc-old", "0.1.0/zoo_fc-tf2"]
@@ -30,8 +30,6 @@ def faults_of(function, root, names):
 def open_files(folder):
     for file in folder.rglob("*.pkl"):
         pickle.loads(file.read_bytes())
-    if folder.parent.name == "objects":
-        open_whole(folder)
 
 
 def open_without_tensorflow(root):

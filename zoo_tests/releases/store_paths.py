@@ -1,16 +1,15 @@
-"""Writes the list of what this version's users can have pickled. Run it after both archives."""
+"""Writes the list of paths that this version's checkpoints can hold. Run it after both archives."""
 
 import inspect
 import pickletools
-import tarfile
+import pkgutil
 import tempfile
-import zipfile
 from importlib.metadata import version
 from pathlib import Path
 
 import zoo
 
-from .archives import HERE
+from .archives import HERE, unpack
 
 _PUTS = {"PUT", "BINPUT", "LONG_BINPUT"}
 _GETS = {"GET", "BINGET", "LONG_BINGET"}
@@ -35,23 +34,18 @@ def paths_in(content):
             pushed.append(value)
 
 
-def pickles_in(folder):
-    yield from (file.read_bytes() for file in folder.rglob("*.pkl"))
-    for file in folder.rglob("*.pt"):
-        with zipfile.ZipFile(file) as opened:
-            yield from (opened.read(name) for name in opened.namelist() if name.endswith(".pkl"))
-
-
 def zoo_paths_in(folder):
-    paths = {path for content in set(pickles_in(folder)) for path in paths_in(content)}
+    pickles = {file.read_bytes() for file in folder.rglob("*.pkl")}
+    paths = {path for content in pickles for path in paths_in(content)}
     return set(filter(is_ours, paths))
 
 
 def module_paths():
-    package = Path(zoo.__file__).parent
-    for file in package.rglob("*.py"):
-        parts = file.relative_to(package.parent).with_suffix("").parts
-        yield ".".join(parts).removesuffix(".__init__")
+    """Those that cloudpickle stores with a script's function that happens to use their name."""
+    yield "zoo"
+    for package in ("zoo", "zoo.layers", "zoo.spaces", "zoo.tf", "zoo.wrappers"):
+        folder = Path(zoo.__file__).parents[1].joinpath(*package.split("."))
+        yield from (module.name for module in pkgutil.iter_modules([folder], f"{package}."))
 
 
 def public_paths(holder, names):
@@ -71,8 +65,8 @@ def is_ours(path):
 if __name__ == "__main__":
     paths = {*module_paths(), *public_paths(zoo, zoo.__all__)}
     for file in HERE.glob(f"{version('rllib-zoo')}*.tar.xz"):
-        with tempfile.TemporaryDirectory() as folder, tarfile.open(file) as archive:
-            archive.extractall(folder, filter="data")
+        with tempfile.TemporaryDirectory() as folder:
+            unpack(file, folder)
             paths |= zoo_paths_in(Path(folder))
     with (HERE / f"{version('rllib-zoo')}-paths.txt").open("x") as listing:
         print(*sorted(paths), sep="\n", file=listing)

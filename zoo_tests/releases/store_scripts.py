@@ -2,8 +2,8 @@
 
 Run this file by its path, so that its classes are a script's. docs/architecture.md has the command.
 
-Each checkpoint is a folder at the top. Whole pickles are in `configs/` and `objects/`. Each has
-an `expected.pkl` beside it, of plain data.
+Each checkpoint is a folder at the top. `configs/` has pickled configs, as a Tune experiment
+holds them. Each has an `expected.pkl` beside it, of plain data.
 """
 
 import pickle
@@ -19,19 +19,15 @@ import gymnasium
 import numpy as np
 import ray
 import torch
-import tree
 from gymnasium.spaces import Dict, Discrete
 from ray import cloudpickle
 from ray.rllib.algorithms.appo import APPOConfig
-from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
-from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.rl_module import RLModule, RLModuleSpec
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from ray.rllib.policy.policy import Policy
-from ray.rllib.utils.spaces.space_utils import batch as stack
 from torch import nn
 
 import zoo
@@ -40,17 +36,9 @@ from zoo_tests.cases import floats
 from zoo_tests.envs import Noise
 from zoo_tests.helpers import STACKS, base_config, weights_of, with_filter
 from zoo_tests.releases.archives import play
-from zoo_tests.releases.store import ACTIONS, OBSERVATIONS, OPTIONS, SPACES
+from zoo_tests.releases.store import ACTIONS, OBSERVATIONS, OPTIONS
 from zoo_tests.releases.writing import expect, new_archive, observations_for
-from zoo_tests.runs import (
-    PREVIOUS,
-    SCALED,
-    config_for,
-    off_policy,
-    stock,
-    train_and_save,
-    two_players,
-)
+from zoo_tests.runs import PREVIOUS, SCALED, config_for, train_and_save, two_players
 
 MODULE = "learner_group/learner/rl_module/default_policy"
 POLICY = "policies/default_policy"
@@ -194,13 +182,6 @@ class ScriptConnector(ConnectorV2):
         return batch
 
 
-class Doubled(zoo.FreezableFCModule):
-    """Has a fault for `zoo.check` to report."""
-
-    def compute_values(self, batch, embeddings=None):
-        return super().compute_values(batch, embeddings).repeat(2)
-
-
 def runs():
     networks = {
         "fc": (ScriptFC, NO_IMAGE, TINY),
@@ -295,14 +276,6 @@ def describe_checkpoint(folder):
     )
 
 
-def keep(path, value, pickler=pickle):
-    """Returns the folder, and the value as the release itself opens it again."""
-    folder = Path(path)
-    folder.mkdir(parents=True)
-    (folder / "whole.pkl").write_bytes(content := pickler.dumps(value))
-    return folder, pickle.loads(content)
-
-
 def store_game():
     config = zoo.configure(two_players("new"), "zoo_fc", **TINY)
     algorithm, folder = train_and_save(config.build_algo(), Path("games/players").resolve())
@@ -312,128 +285,15 @@ def store_game():
 
 def store_configs():
     for route in (*STACKS, "tf2"):
-        folder, config = keep(f"configs/{route}", with_weights(route, ScriptCallbacks), cloudpickle)
-        algorithm = config.build_algo()
+        folder = Path("configs", route)
+        content = cloudpickle.dumps(with_weights(route, ScriptCallbacks))
+        folder.mkdir(parents=True)
+        (folder / "whole.pkl").write_bytes(content)
+        algorithm = pickle.loads(content).build_algo()
         observations = observations_for(agent := zoo.load(algorithm))
         actions, weights = play(agent, observations), weights_of(algorithm)
         expect(folder, observations=observations, actions=actions, weights=weights)
         algorithm.stop()
-
-
-def as_tensors(arrays):
-    return tree.map_structure(torch.as_tensor, arrays)
-
-
-def as_arrays(tensors):
-    return tree.map_structure(lambda tensor: tensor.numpy(force=True), tensors)
-
-
-def store_modules():
-    def off_policy_module(kind, spaces):
-        config = zoo.configure(off_policy(kind, spaces).debugging(seed=0), "zoo_fc", **TINY)
-        algorithm = config.build_algo()
-        algorithm.stop()
-        return algorithm.learner_group._learner.module["default_policy"]
-
-    lstm = TINY | {"lstm_cell_size": 2, "free_log_std": True}
-    modules = {
-        "lstm": (zoo.build("zoo_lstm", *SCALED, **lstm), pickle),
-        "impala": (zoo.build("zoo_impala", OBSERVATIONS, Discrete(3), channels=[1]), pickle),
-        "dqn": (off_policy_module(DQNConfig, (NO_IMAGE[0], Discrete(3))), cloudpickle),
-        "sac": (off_policy_module(SACConfig, SCALED), cloudpickle),
-    }
-    for name, options in OPTIONS.items():
-        for own in (name, ejected(name)):
-            modules[own] = zoo.build(own, *SPACES.get(name, WITH_IMAGE), **options), cloudpickle
-    for name, (original, pickler) in modules.items():
-        observations = observations_for(original)
-        batch = {"obs": stack(observations)}
-        if original.is_stateful():  # The steps are then one sequence.
-            batch["state_in"] = as_arrays(original.get_initial_state())
-            if original.zoo_policy.previous_columns:
-                batch["prev_actions"] = stack([original.action_space.sample()] * len(observations))
-                batch["prev_rewards"] = np.ones(len(observations), np.float32)
-            batch = tree.map_structure(lambda array: array[None], batch)
-        original.forward_inference(as_tensors(batch))  # Fills what it caches on first use.
-        folder, module = keep(f"objects/module-{name}", original, pickler)
-        expect(
-            folder,
-            observations=observations,
-            actions=play(zoo.load(module), observations),
-            batch=batch,
-            outputs=as_arrays(module.forward_inference(as_tensors(batch))),
-            values=as_arrays(module.compute_values(as_tensors(batch))),
-        )
-
-
-def store_native_model():
-    config = zoo.configure(config_for("old", NO_IMAGE), "zoo_gated", **OPTIONS["zoo_gated"])
-    algorithm, folder = config.build_algo(), Path("objects/model-old")
-    algorithm.train()
-    algorithm.get_policy().export_model(str(folder))
-    algorithm.stop()
-    model = torch.load(folder / "model.pt", weights_only=False)
-    observations = observations_for(agent := zoo.load(model))
-    batch = {"obs": stack(observations)}
-    expect(
-        folder,
-        observations=observations,
-        actions=play(agent, observations),
-        batch=batch,
-        outputs=as_arrays(model(as_tensors(batch))[0]),
-        values=as_arrays(model.value_function()),
-    )
-
-
-def store_agents():
-    algorithm = stock("new", SCALED, **TINY).build_algo()
-    memory = zoo.build("zoo_lstm", *SCALED, lstm_cell_size=2, **TINY, **PREVIOUS)
-    agents = {
-        "filter": (zoo.load("filter-new"), pickle),
-        "memory": (zoo.load(memory), pickle),
-        "script": (zoo.load("script_lstm-old"), cloudpickle),
-        "stock": (zoo.load(algorithm), cloudpickle),
-        "own": (zoo.load("script_own-new"), cloudpickle),
-        "file": (zoo.load("pendulum"), pickle),
-    }
-    algorithm.stop()
-    for name, (original, pickler) in agents.items():
-        observations = observations_for(original)
-        play(original, observations[:3])  # It is stored in the middle of an episode.
-        folder, agent = keep(f"objects/agent-{name}", original, pickler)
-        actions = play(agent, observations)
-        agent.reset()
-        after_reset = play(agent, observations)
-        expect(folder, observations=observations, actions=actions, after_reset=after_reset)
-
-
-def store_reports():
-    wider = zoo.build("zoo_fc", SCALED[0], Discrete(3), **TINY)
-    reports = {
-        "summary": zoo.summary("weights-new"),
-        "check": zoo.check(Doubled, *SCALED, **TINY),
-        "transfer": zoo.transfer("filter-new", wider),
-        "evaluation": zoo.evaluate("random", "CartPole-v1", 3),
-    }
-    assert reports["check"].failures
-    assert reports["transfer"].skipped
-    members = {
-        "summary": ("total", "trainable"),
-        "check": ("ok", "notes", "unchecked"),
-        "transfer": ("loaded", "skipped", "notes"),
-        "evaluation": ("mean", "interval"),
-    }
-    for name, original in reports.items():
-        folder, report = keep(f"objects/report-{name}", original)
-        expect(folder, text=str(report), members={m: getattr(report, m) for m in members[name]})
-
-
-def store_envs():
-    lists = Dict(jobs=gymnasium.spaces.Sequence(floats(2)))
-    padded = zoo.wrappers.Pad(Noise({"observation_space": lists, "action_space": Discrete(3)}))
-    for name, original in {"wrapped": make_env(), "padded": padded}.items():
-        folder, env = keep(f"objects/env-{name}", original, cloudpickle)
-        expect(folder, first=env.reset(seed=0)[0], step=env.step(2))
 
 
 def store_all(root):
@@ -445,11 +305,8 @@ def store_all(root):
         describe_checkpoint(folder)
     store_game()
     store_configs()
-    store_modules()
-    store_native_model()
-    store_agents()
-    store_reports()
-    store_envs()
+    for name in OPTIONS:
+        ejected(name)
 
 
 if __name__ == "__main__":

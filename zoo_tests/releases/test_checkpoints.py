@@ -2,6 +2,7 @@
 
 import json
 import re
+from importlib import import_module
 from importlib.metadata import version
 
 import numpy as np
@@ -61,6 +62,15 @@ def test_this_version_has_stored_every_model_on_every_interface():
             assert f"{name.removesuffix('_tf')}-tf2" in labels
         else:
             assert {*(f"{name}-{route}" for route in ROUTES), f"files/{name}-new"} <= labels
+
+
+@pytest.mark.parametrize("name", ["0.2.0-scripts/ejected-new"])
+def test_every_ejected_file_imports_and_registers_its_model(folder):
+    files = [file.stem for file in folder.parent.glob("ejected_*.py")]
+    for file in files:
+        import_module(file)
+    assert len(files) == 13
+    assert set(files) <= set(zoo.list_models())
 
 
 @pytest.mark.parametrize("name", stored("files/"))

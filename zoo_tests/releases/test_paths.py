@@ -1,4 +1,4 @@
-"""Every path that a release can have pickled still leads somewhere. No line is ever removed.
+"""Every path that a release's checkpoints and Tune experiments can hold still resolves.
 
 A line is `module:qualname`, or a bare module: with a script's function, cloudpickle stores each
 imported submodule of `zoo` whose names the function happens to use. Some lines are methods:
@@ -44,4 +44,3 @@ def test_the_search_finds_every_kind_of_path(unpacked):
     assert {"zoo.options", "zoo.networks.fc:FreezableFC.Options"} <= zoo_paths_in(
         scripts / "script_fc-new"
     )
-    assert "zoo.networks.wiring:Wiring" in zoo_paths_in(scripts / "objects/model-old")

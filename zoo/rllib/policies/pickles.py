@@ -14,10 +14,7 @@ import torch
 from ..common.versions import installed_name
 from .bytecode import is_native
 from .older_ray import current_name
-from .stand_ins import Missing, OtherPython, is_stand_in, stand_in, unpickling
-
-# Agents that 0.1.0 pickled look for `Missing` here.
-__all__ = ["Missing", "incomplete", "unpickle"]
+from .stand_ins import OtherPython, is_stand_in, stand_in, unpickling
 
 # An eager policy stores its optimizer's variables. Loading one could fix TensorFlow's mode.
 _NOT_LOADED = {"tensorflow", "keras", "tf_keras"}
