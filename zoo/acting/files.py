@@ -13,10 +13,11 @@ from .. import registry
 from ..core.network import Network
 from ..core.policy import Policy
 from ..core.randomness import random_state_kept
+from ..core.spec import ModelSpec
 from ..suggestions import suggest
 from ..trained import find_trained
 from ..weights.policy_file import format as policy_file
-from ..weights.policy_file.format import SUFFIX, StoredPolicy, refused_if_unsound
+from ..weights.policy_file.format import SUFFIX, Role, StoredPolicy, refused_if_unsound
 from ..weights.policy_file.options import left_out_of
 from ..weights.sources import arrays_of
 from .actor import Actor
@@ -56,7 +57,7 @@ def save_actor(actor: Actor, file: Path) -> None:
     policy = StoredPolicy(
         _registered_name(type(network)),
         options,
-        selector.role,
+        _role_in(selector.policy.spec),
         selector.model_space,
         actor.action_space,
         replace(actor.handling, filters={None: actor.filter} if actor.filter else {}),
@@ -97,20 +98,34 @@ def network_class_of(policy: StoredPolicy) -> type[Network] | None:
 
 
 def _build(network_class: type[Network], stored: StoredPolicy) -> Actor:
-    options = network_class.Options.parse(stored.options)
+    role = stored.role
+    spec = ModelSpec.read(
+        network_class,
+        stored.options,
+        algorithm=role.name,
+        draws_sequences=True,
+        dueling=role.dueling,
+        final_epsilon=role.epsilon,
+        twin_q=role.twin_q,
+    )
     # Nothing trains here, and `freeze` may name a layer that only SAC's learner has.
-    unfrozen = replace(options, freeze=None)
-    policy = Policy(network_class, stored.model_space, stored.action_space, unfrozen)
-    policy.network.options.freeze = options.freeze
+    unfrozen = replace(spec, options=replace(spec.options, freeze=None))
+    policy = Policy(unfrozen, stored.model_space, stored.action_space)
+    policy.spec.options.freeze = spec.options.freeze
     unused = {}
     if stored.role.name == "SAC":
         unused = {name: x for name, x in stored.weights.items() if name.startswith(_CRITICS)}
         del policy.network.critic, policy.network.value_head
     used = {name: torch.tensor(x) for name, x in stored.weights.items() if name not in unused}
     policy.network.load_state_dict(used)
-    selector = SELECTORS[stored.role.name](policy.network, policy, stored.model_space, stored.role)
+    selector = SELECTORS[stored.role.name](policy.network, policy, stored.model_space)
     selector.unused = unused
     return Actor(selector, stored.handling, stored.action_space)
+
+
+def _role_in(spec: ModelSpec) -> Role:
+    name: Any = spec.algorithm if spec.is_off_policy else ""
+    return Role(name=name, dueling=spec.dueling, epsilon=spec.final_epsilon, twin_q=spec.twin_q)
 
 
 def _completed(options: dict[str, Any], given: Mapping[str, Any], file: Path) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from ..core.exploring import epsilon_greedy
 from ..core.policy import Policy
 from ..spaces.parts import Space
-from ..weights.policy_file.format import Role
 
 _SAC_LOG_STDS = -5, 2  # RLlib's limits.
 
@@ -28,7 +27,6 @@ class ActionSelector(nn.Module):
 
     model_space: Space | None = None
     """What the network observes. None if the model has code that no policy file can name."""
-    role = Role()
     unused: Mapping[str, Any] = {}
     """Weights that belong to the policy, and that the model has no layer for."""
 
@@ -37,11 +35,10 @@ class ActionSelector(nn.Module):
         model: nn.Module,
         policy: Policy | None,
         model_space: Space | None = None,
-        role: Role = role,
     ) -> None:
         super().__init__()
         self.model: Any = model
-        self.policy, self.model_space, self.role = policy, model_space, role
+        self.policy, self.model_space = policy, model_space
 
     @property
     def previous_columns(self) -> dict[str, Space]:
@@ -69,7 +66,9 @@ class ActionSelector(nn.Module):
 
 class _DQNSelector(ActionSelector):
     def _choose(self, logits: Tensor, explore: bool) -> Tensor:
-        return epsilon_greedy(logits, self.role.epsilon) if explore else logits.argmax(dim=-1)
+        assert self.policy
+        epsilon = self.policy.spec.final_epsilon
+        return epsilon_greedy(logits, epsilon) if explore else logits.argmax(dim=-1)
 
 
 class _SACSelector(ActionSelector):
@@ -83,4 +82,4 @@ class _SACSelector(ActionSelector):
 
 
 SELECTORS = {"": ActionSelector, "DQN": _DQNSelector, "SAC": _SACSelector}
-"""By role, for a network with no RLModule around it."""
+"""By algorithm, for a network with no RLModule around it."""

@@ -10,6 +10,7 @@ from .network import Network
 from .policy import Policy
 from .quiet import errors_only
 from .randomness import random_state_kept
+from .spec import ModelSpec
 
 
 def open_options(network_class: type[Network], options: Mapping[str, Any]) -> set[str]:
@@ -38,7 +39,7 @@ def settled_options(
     try:
         with errors_only("zoo"), random_state_kept():
             parsed = network_class.Options.parse(options)
-            policy = Policy(network_class, observation_space, action_space, parsed)
+            policy = Policy(ModelSpec(network_class, parsed), observation_space, action_space)
     except ValueError:  # The real build reports it.
         return {}
     network = policy.network

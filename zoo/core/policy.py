@@ -39,9 +39,9 @@ from .live import LiveCheck
 from .masks import read_mask
 from .network import Network, Pass, State
 from .normalizer import Normalizer, RunningStatistics, parts_to_normalize
-from .options import Options
 from .pointers import PointerHead
 from .ranges import complaint_about, is_outside, ranges_of
+from .spec import ModelSpec
 
 
 class Policy:
@@ -55,13 +55,13 @@ class Policy:
 
     def __init__(
         self,
-        network_class: type[Network],
+        spec: ModelSpec,
         observation_space: Space,
         action_space: Space,
-        options: Options,
         extend: Callable[[Network], None] = lambda network: None,
     ) -> None:
         """`extend` may change the network's layers, before any are frozen."""
+        self.spec, network_class, options = spec, spec.network_class, spec.options
         parts = self.observation_parts = observation_parts(observation_space)
         self.actions = Actions.of_model(action_space, observation_space, options)
         self.previous_columns = previous_columns(options, action_space)

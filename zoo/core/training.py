@@ -9,6 +9,7 @@ from torch import Tensor
 from .extras import Extras, extras_of, has_extras
 from .network import Pass
 from .policy import Policy
+from .spec import ModelSpec
 
 
 def takes_from_batches(policy: Policy) -> bool:
@@ -16,11 +17,11 @@ def takes_from_batches(policy: Policy) -> bool:
 
 
 def learn_from(
-    policy: Policy, run: Pass, batch: Mapping[str, Any], is_real: Tensor | None, waits: bool
+    policy: Policy, run: Pass, batch: Mapping[str, Any], is_real: Tensor | None
 ) -> Extras | None:
     """Call it after the pass. `batch` has its "actions" and "rewards", with the pass's axes.
 
-    `is_real` is false for padding. With `waits`, new statistics are held back for the next batch.
+    `is_real` is false for padding.
     """
     if not takes_from_batches(policy):
         return None
@@ -35,7 +36,7 @@ def learn_from(
         moving = policy.moving_statistics()
         for own in policy.normalizer.statistics:
             if own in moving:
-                own.observe(run.raw, real, at_once=not waits)
+                own.observe(run.raw, real, at_once=not _trains_on_sampled_odds(policy.spec, batch))
             elif not own.count:
                 policy.screen.warn_once(
                     f"The statistics of {own.entry!r} are frozen before they have seen a step, so "
@@ -45,3 +46,10 @@ def learn_from(
     if has_extras(type(network)) and "rewards" in batch:
         return extras_of(network, run, batch["actions"], batch["rewards"], real)
     return None
+
+
+def _trains_on_sampled_odds(spec: ModelSpec, batch: Mapping[str, Any]) -> bool:
+    """PPO does, so new statistics have to wait for its next batch."""
+    if spec.algorithm:
+        return spec.algorithm == "PPO"
+    return "advantages" in batch and "action_logp" in batch

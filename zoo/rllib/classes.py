@@ -17,7 +17,7 @@ from ..networks.set import SetNet
 from ..networks.simba import SimBa
 from ..spaces.parts import Space
 from .common.adapter import class_for
-from .common.model_config import ZOO_OPTIONS
+from .common.model_config import ZOO_OPTIONS, stored_spec
 from .default_stack.module import ZooModule
 
 
@@ -110,5 +110,5 @@ def build_module(
     return module_class_for(network_class)(
         observation_space=observation_space,
         action_space=action_space,
-        model_config={ZOO_OPTIONS: options},
+        model_config={ZOO_OPTIONS: options} | stored_spec(network_class),
     )

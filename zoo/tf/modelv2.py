@@ -1,6 +1,8 @@
 """Serves a network's Keras version as a TFModelV2, on the old stack."""
 
+import logging
 from collections.abc import Collection, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,20 @@ from ray.rllib.models.tf.tf_modelv2 import TFModelV2, tf, tf1
 from ..core.freezing import frozen_in
 from ..core.randomness import random_state_kept
 from ..rllib.common.adapter import returns_in
-from ..rllib.common.tf_runtime import refuse_stock_policy, refuse_torch_options, require_extra
+from ..rllib.common.tf_runtime import refuse_torch_options, require_extra
 from ..rllib.common.tf_variables import read_variables, write_variables
 from ..rllib.old_stack.adapter import OldStackAdapter
 from ..rllib.old_stack.catalog import other_framework_advice
 from ..weights.keras import to_keras
 from ..weights.snapshot import Weights
+
+logger = logging.getLogger(__name__)
+
+BUILT_BY_OWN_POLICY = ContextVar("built_by_own_policy", default=False)
+"""Set by the zoo's policy classes while they make their models."""
+
+_APPO_TARGET = "target_func"
+_USE_CONFIGURE = "Set the model with zoo.configure(config, name), and not as a custom_model"
 
 
 class ZooTFModel(OldStackAdapter, TFModelV2):
@@ -32,7 +42,8 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
             torch.default_generator.manual_seed(seed)
             super().__init__(*arguments, **keywords)
         refuse_torch_options(self.zoo_policy.network.options)
-        refuse_stock_policy(is_frozen=bool(frozen_in(self.zoo_policy.network)))
+        if self.zoo_policy.spec.algorithm != "" and not BUILT_BY_OWN_POLICY.get():
+            self._require_fit_for_stock_policy()
         self._session = tf1.get_default_session()
         built = KerasNetwork(self.zoo_policy.network)
         self.base_model, self._layers, self._variables = built.model, built.layers, built.variables
@@ -97,6 +108,19 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
             f"{other_framework_advice(type(self), False)} "
             "zoo.configure(config.framework('tf2'), name)."
         )
+
+    def _require_fit_for_stock_policy(self) -> None:
+        if self.name == _APPO_TARGET and frozen_in(self.zoo_policy.network):
+            raise ValueError(
+                f"RLlib leaves frozen layers out of APPO's target network. {_USE_CONFIGURE}."
+            )
+        # No error, since a policy class of the user's may bring its own optimizer.
+        if tf.executing_eagerly() and "tf_keras" not in tf.keras.Model.__module__:
+            logger.warning(
+                "RLlib's own tf2 policy cannot make its optimizer under Keras 3. %s, or start "
+                "Python with TF_USE_LEGACY_KERAS=1.",
+                _USE_CONFIGURE,
+            )
 
     def _read(
         self, observation: Any, batch: Mapping[str, Any], roles: list[str], returns: Any = ()

@@ -15,7 +15,7 @@ from ..rllib.common.restoring import refuse
 from ..rllib.common.tf_variables import read_variables, session_of, write_variables
 from ..rllib.old_stack.catalog import model_class_of
 from ..spaces.errors import ZooError
-from .modelv2 import ZooTFModel
+from .modelv2 import BUILT_BY_OWN_POLICY, ZooTFModel
 
 _OPTIMIZER_STATE = "_optimizer_variables"
 
@@ -37,11 +37,17 @@ def _with_own_errors(name: str) -> Callable[..., Any]:
 class Mended(Policy):
     """Comes before one of RLlib's policies among the bases."""
 
-    serves_zoo_models = True
     compute_actions_from_input_dict = _with_own_errors("compute_actions_from_input_dict")
     postprocess_trajectory = _with_own_errors("postprocess_trajectory")
     learn_on_batch = _with_own_errors("learn_on_batch")
     learn_on_loaded_batch = _with_own_errors("learn_on_loaded_batch")
+
+    def make_model(self) -> Any:
+        token = BUILT_BY_OWN_POLICY.set(True)
+        try:
+            return super().make_model()
+        finally:
+            BUILT_BY_OWN_POLICY.reset(token)
 
     def optimizer(self) -> Any:
         if not super().optimizer.__module__.startswith("ray."):  # The user's own.

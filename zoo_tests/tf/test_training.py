@@ -205,7 +205,6 @@ def test_a_string_in_graph_mode(build_algo, case):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (lambda: with_string("tf2", "zoo_fc_tf"), r"Keras 3.*zoo\.configure\(config, name\)"),
         (lambda: with_string("tf2", "zoo_lstm"), "Use 'zoo_lstm_tf'"),
         (lambda: with_string("tf", "zoo_fc"), "Use 'zoo_fc_tf'"),
         (lambda: with_string("old", "zoo_fc_tf"), "Use 'zoo_fc'"),
@@ -228,6 +227,12 @@ def test_mistakes_at_build(build_algo, own_registry, config, message):
     zoo.register("mine", Lopsided)
     with pytest.raises(ValueError, match=message):
         build_algo(config())
+
+
+def test_a_string_under_keras_3_is_told_why_rllib_fails(build_algo, caplog):
+    with pytest.raises(ValueError, match="LearningRateSchedule"):
+        build_algo(with_string("tf2", "zoo_fc_tf"))
+    assert "under Keras 3. Set the model with zoo.configure(config, name)" in caplog.text
 
 
 @pytest.mark.parametrize("mode", MODES)

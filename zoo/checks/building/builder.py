@@ -17,6 +17,7 @@ from ...rllib.common.model_config import (
     MODULE_DEFAULTS,
     ZOO_OPTIONS,
     as_dict,
+    stored_spec,
 )
 from ...spaces.parts import Space, observation_parts
 from ..feeding import subject_for
@@ -117,7 +118,8 @@ class ModuleBuilder(Builder):
         if not self.is_zoo:
             return self._defaults() | options
         key = KEYWORDS if KEYWORDS in self.spec_config else ZOO_OPTIONS
-        return self.spec_config | {key: (self.spec_config.get(key) or {}) | options}
+        config = self.spec_config or stored_spec(self.model_class.network_class)
+        return config | {key: (self.spec_config.get(key) or {}) | options}
 
     def _defaults(self) -> dict[str, Any]:
         """What an algorithm adds to the model config, and a stateful module has to be given."""

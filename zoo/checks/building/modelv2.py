@@ -9,7 +9,7 @@ from ray.rllib.models.catalog import MODEL_DEFAULTS
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
 from ray.tune.registry import RLLIB_ACTION_DIST, _global_registry
 
-from ...rllib.common.model_config import ZOO_OPTIONS
+from ...rllib.common.model_config import ZOO_OPTIONS, stored_spec
 from ...rllib.common.tf_runtime import run_eagerly
 from ...spaces.parts import observation_parts
 from ..samples import fixed_size
@@ -42,6 +42,8 @@ class ModelV2Builder(Builder):
         settings = {key: value for key, value in options.items() if key not in custom}
         settings.pop("mask_key", None)
         config = copy.deepcopy(MODEL_DEFAULTS) | {"vf_share_layers": False} | settings
+        if self.is_zoo and not self.refuses_other_options():
+            custom = stored_spec(self.model_class.network_class) | custom
         config |= {"custom_model": self.model_class, ZOO_OPTIONS: custom}
         space = self.observation_space
         if not config[_NO_PREPROCESSOR]:
@@ -60,10 +62,13 @@ class ModelV2Builder(Builder):
 
     def refused_options(self) -> list[str]:
         """Those that a constructor with options of its own does not take."""
-        named = self.named_options()
-        if not named or any(x.kind is x.VAR_KEYWORD for x in named.values()):
+        if not self.refuses_other_options():
             return []
-        return [key for key in self.custom_options() if key not in named]
+        return [key for key in self.custom_options() if key not in self.named_options()]
+
+    def refuses_other_options(self) -> bool:
+        named = self.named_options().values()
+        return bool(named) and not any(x.kind is x.VAR_KEYWORD for x in named)
 
     def named_options(self) -> dict[str, inspect.Parameter]:
         """The constructor's parameters after RLlib's five."""

@@ -1,6 +1,5 @@
 """Tells RLlib's kinds of object apart, without importing its old stack."""
 
-import inspect
 import re
 import sys
 from typing import Any
@@ -12,14 +11,6 @@ from ray.rllib.core.rl_module import RLModule
 
 def is_policy(x: Any) -> bool:
     return isinstance(x, _if_imported("ray.rllib.policy.policy", "Policy"))
-
-
-def calling_policy() -> Any:
-    """The old stack tells a model nothing of the policy that builds it, if any does."""
-    frame = inspect.currentframe()
-    while frame and not is_policy(frame.f_locals.get("self")):
-        frame = frame.f_back
-    return frame and frame.f_locals["self"]
 
 
 def is_modelv2_class(cls: type) -> bool:

@@ -1,7 +1,8 @@
-"""Finds a network's options in RLlib's model config.
+"""Writes a model's spec into RLlib's model config, and reads it from there.
 
 A zoo option wins. Next comes a value in RLlib's own place, if the user and not RLlib put it
-there. The network's default is last.
+there. Last is the default that the model was made with. A model config with no stored spec is
+a string's, a hand-written RLModuleSpec's, or that of release 0.1.0 or 0.2.0, and keeps their rules.
 """
 
 import logging
@@ -9,10 +10,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
+import numpy as np
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
-from ...core.options import Options, plain
+from ...core.network import Network
+from ...core.options import plain
+from ...core.spec import ModelSpec, current_defaults
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +31,10 @@ KEYWORDS = "_zoo_keywords"
 """In a spec: its keywords. As ZOO_OPTIONS they would replace the user's, search spaces and all."""
 KEYWORD_NAMES = "_zoo_keyword_names"
 """Among an old-stack model's options: which of them were its keywords."""
+SPEC = "_zoo_spec"
+"""The model's name, its algorithm and its defaults: see `stored_spec`."""
 ALGORITHM = "_zoo_algorithm"
+"""The algorithm of a model that has no SPEC: a user's ModelV2, or an earlier release's model."""
 SEQUENCES = "_zoo_sequences"
 """Whether DQN, BC or MARWIL has been set up to train on sequences."""
 ASKS_FOR_SHARING = "_zoo_asks_for_sharing"
@@ -38,30 +45,63 @@ MODULE_DEFAULTS = asdict(DefaultModelConfig())
 _RLLIB_DEFAULTS = MODELV2_DEFAULTS | MODULE_DEFAULTS
 # RLlib acts on these itself, outside the model.
 _NOT_ABOUT_LAYERS = {"custom_model", "custom_action_dist", "framestack", "dim", ZOO_OPTIONS}
+# What these algorithms add to every module's model config. The first key is theirs alone.
+_ALGORITHM_SETTINGS: dict[str | None, tuple[str, ...]] = {
+    "DQN": ("dueling", "double_q", "epsilon", "num_atoms", "std_init", "v_max", "v_min"),
+    "SAC": ("twin_q",),
+}
 
 
-def modelv2_options(
-    options_class: type[Options], model_config: Mapping[str, Any], keywords: Mapping[str, Any]
-) -> Options:
-    """The options of an old-stack model."""
+def stored_spec(network_class: type[Network], algorithm: str = "") -> dict[str, Any]:
+    """Return the entry that fixes a new model's algorithm and defaults in every checkpoint.
+
+    It goes into a module's model config, or among an old-stack model's options. The options that
+    were given stay where they are, so that Tune can search them.
+    """
+    # As pairs, since RLlib would merge one policy's dict into another's.
+    defaults = tuple(current_defaults(network_class).items())
+    return {SPEC: {"model": network_class.__name__, "algorithm": algorithm, "defaults": defaults}}
+
+
+def algorithm_in(model_config: Mapping[str, Any]) -> str | None:
+    """Return the algorithm that a module serves, as `ModelSpec.algorithm` has it."""
+    if stated := _stated_algorithm(model_config):
+        return stated
+    for algorithm, (own_key, *_) in _ALGORITHM_SETTINGS.items():
+        if own_key in model_config:
+            return algorithm
+    return "" if SPEC in model_config else None
+
+
+def modelv2_spec(
+    network_class: type[Network], model_config: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> ModelSpec:
+    """Return the spec of an old-stack model."""
     asked = changed(model_config, MODELV2_DEFAULTS)
-    # PPO sets this to False and APPO to True, and a model cannot see its algorithm.
+    # PPO sets this to False and APPO to True, whether or not the user has asked.
     asked.pop(SHARE_LAYERS, None)
     zoo_options = {**(model_config.get(ZOO_OPTIONS) or {}), **keywords}
     zoo_options.pop(RECORDED_SPACE, None)
     if zoo_options.pop(ASKS_FOR_SHARING, False):
         asked[SHARE_LAYERS] = model_config[SHARE_LAYERS]
     is_configured = zoo_options.pop(KEYWORD_NAMES, None) is not None
-    return _merge(options_class, asked, zoo_options, is_configured)
+    stored = zoo_options.pop(SPEC, {})
+    return ModelSpec.read(
+        network_class,
+        _merge(network_class, asked, zoo_options, is_configured),
+        _defaults_in(stored, network_class),
+        algorithm=stored.get("algorithm", None if model_config.get("custom_model") else ""),
+        is_configured=is_configured,
+    )
 
 
-def module_options(
-    options_class: type[Options], model_config: Mapping[str, Any], from_spec: bool
-) -> Options:
-    """The options of an RLModule."""
-    asked = dict(model_config)
-    for key in (ALGORITHM, SEQUENCES):
-        asked.pop(key, None)
+def module_spec(
+    network_class: type[Network], model_config: Mapping[str, Any], from_spec: bool
+) -> ModelSpec:
+    """Return the spec of an RLModule. `from_spec` says that an RLModuleSpec builds it."""
+    algorithm = algorithm_in(model_config)
+    not_options = SPEC, ALGORITHM, SEQUENCES, *_ALGORITHM_SETTINGS.get(algorithm, ())
+    asked = {key: value for key, value in model_config.items() if key not in not_options}
     keywords, asks_for_sharing = asked.pop(KEYWORDS, None), asked.pop(ASKS_FOR_SHARING, False)
     if MODULE_DEFAULTS.keys() <= asked.keys():
         # A DefaultModelConfig has every key, asked for or not.
@@ -69,14 +109,48 @@ def module_options(
     elif from_spec and asked.get(SHARE_LAYERS) is False and not asks_for_sharing:
         # PPO and APPO add this to every spec, and it looks the same as if the user had.
         del asked[SHARE_LAYERS]
-        if options_class.vf_share_layers and ZOO_OPTIONS not in asked and keywords is None:
+        if network_class.Options.vf_share_layers and ZOO_OPTIONS not in asked and keywords is None:
             logger.warning(
                 "This model keeps its shared layers: vf_share_layers=False in a spec may be PPO's "
                 "or APPO's own. To choose, and to end this warning, use zoo.configure, or "
                 "model_config={'custom_model_config': {'vf_share_layers': ...}}."
             )
     zoo_options = {**(model_config.get(ZOO_OPTIONS) or {}), **(keywords or {})}
-    return _merge(options_class, asked, zoo_options, is_configured=keywords is not None)
+    return ModelSpec.read(
+        network_class,
+        _merge(network_class, asked, zoo_options, is_configured=keywords is not None),
+        _defaults_in(model_config.get(SPEC, {}), network_class),
+        algorithm=algorithm,
+        is_configured=bool(_stated_algorithm(model_config)),
+        draws_sequences=model_config.get(SEQUENCES, False),
+        **_off_policy_heads(algorithm, model_config),
+    )
+
+
+def module_config(spec: ModelSpec) -> dict[str, Any]:
+    """Return a model config from which `module_spec` reads this spec, with no algorithm around."""
+    config = {ZOO_OPTIONS: dict(vars(spec.options)), SEQUENCES: spec.draws_sequences}
+    if spec.algorithm == "DQN":
+        config |= {"dueling": spec.dueling, "epsilon": spec.final_epsilon, "num_atoms": 1}
+    elif spec.algorithm == "SAC":
+        config |= {"twin_q": spec.twin_q}
+    return config | stored_spec(spec.network_class, spec.algorithm or "")
+
+
+def _stated_algorithm(model_config: Mapping[str, Any]) -> str | None:
+    return model_config.get(SPEC, {}).get("algorithm") or model_config.get(ALGORITHM)
+
+
+def _defaults_in(stored: Mapping[str, Any], network_class: type[Network]) -> dict[str, Any]:
+    """An old-stack policy with a model of its own may inherit another model's entry."""
+    return dict(stored["defaults"]) if stored.get("model") == network_class.__name__ else {}
+
+
+def _off_policy_heads(algorithm: str | None, model_config: Mapping[str, Any]) -> dict[str, Any]:
+    if algorithm == "DQN":
+        last = float(np.ravel(model_config["epsilon"])[-1])  # Of a number, or of a schedule.
+        return {"dueling": bool(model_config["dueling"]), "final_epsilon": last}
+    return {"twin_q": bool(model_config["twin_q"])} if algorithm == "SAC" else {}
 
 
 def refuse_memory_wrappers(settings: Mapping[str, Any]) -> None:
@@ -91,11 +165,13 @@ def refuse_memory_wrappers(settings: Mapping[str, Any]) -> None:
 
 
 def _merge(
-    options_class: type[Options],
+    network_class: type[Network],
     asked: dict[str, Any],
     zoo_options: dict[str, Any],
     is_configured: bool,
-) -> Options:
+) -> dict[str, Any]:
+    """Join the settings in RLlib's place with the zoo's, and warn of those that have no effect."""
+    options_class = network_class.Options
     refuse_memory_wrappers(asked | zoo_options)
     # All policies share one dict. `configure` has refused what can be meant for none of them.
     others = [name for name in zoo_options if is_configured and name not in options_class.types()]
@@ -105,7 +181,6 @@ def _merge(
         for key in list(asked)
         if key in _RLLIB_DEFAULTS and key not in options_class.types()
     }
-    options = options_class.parse(asked | zoo_options)
     ignored = others + [
         key
         for key in changed(for_rllib, _RLLIB_DEFAULTS)
@@ -117,7 +192,7 @@ def _merge(
             ", ".join(ignored),
             ", ".join(options_class.types()),
         )
-    return options
+    return asked | zoo_options
 
 
 def changed(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from importlib import import_module
 
 from ...core.options import Options
-from .kinds import calling_policy
 
 
 def require_extra() -> None:
@@ -31,27 +30,6 @@ def run_eagerly() -> None:
             "session.run(tf.compat.v1.global_variables_initializer()). Or call "
             "tf.compat.v1.enable_eager_execution() before the first framework('tf') run."
         ) from None
-
-
-def refuse_stock_policy(is_frozen: bool) -> None:
-    """Stop a policy that is building a model now, and would fail or go wrong with it."""
-    policy = calling_policy()
-    if policy is None or getattr(policy, "serves_zoo_models", False):
-        return
-    fix = "Set the model with zoo.configure(config, name), and not as a custom_model"
-    keras = import_module("tensorflow").keras
-    is_stock_optimizer = policy.optimizer.__module__.startswith("ray.")
-    if (
-        policy.framework == "tf2"
-        and is_stock_optimizer
-        and "tf_keras" not in keras.Model.__module__
-    ):
-        raise ValueError(
-            f"RLlib's own tf2 policy cannot make its optimizer under Keras 3. {fix}, or start "
-            "Python with TF_USE_LEGACY_KERAS=1."
-        )
-    if is_frozen and hasattr(policy, "update_target"):
-        raise ValueError(f"RLlib leaves frozen layers out of APPO's target network. {fix}.")
 
 
 def refuse_torch_options(options: Options) -> None:

@@ -20,6 +20,8 @@ from ..common.model_config import (
     MODELV2_DEFAULTS,
     SEQUENCES,
     ZOO_OPTIONS,
+    algorithm_in,
+    stored_spec,
 )
 from ..common.versions import (
     GivesModelConfig,
@@ -59,7 +61,7 @@ def kept_settings(config: AlgorithmConfig, choice: Choice, module_id: str | None
 
 
 def record_options(config: AlgorithmConfig, policy_id: str, saved: Saved) -> None:
-    options, algorithm = saved.model_config[ZOO_OPTIONS], saved.model_config.get(ALGORITHM, "")
+    options, algorithm = saved.model_config[ZOO_OPTIONS], algorithm_in(saved.model_config) or ""
     sequences = saved.model_config.get(SEQUENCES, False)
     choice = Choice(saved.model_class, options, algorithm=algorithm, draws_sequences=sequences)
     vars(config)["_rl_module_spec"] = _multi_module_spec(config, {policy_id: choice})
@@ -184,7 +186,11 @@ def _module_spec(
         given.warn_of_dropped(given.in_model_config(spec.model_config), spec.module_class)
     settings = kept | {
         KEYWORDS: choice.options,
-        ALGORITHM: choice.algorithm,
+        **(
+            {ALGORITHM: choice.algorithm}
+            if holds_modelv2(choice.module_class)
+            else stored_spec(choice.network_class, choice.algorithm)
+        ),
         ASKS_FOR_SHARING: choice.asks_for_sharing,
         **({SEQUENCES: True} if choice.draws_sequences else {}),
     }

@@ -10,7 +10,7 @@ from ray.rllib.evaluation import RolloutWorker
 from ray.rllib.policy.policy import PolicySpec
 
 from ..common.made_classes import with_mixin
-from ..common.model_config import ASKS_FOR_SHARING, KEYWORD_NAMES, ZOO_OPTIONS
+from ..common.model_config import ASKS_FOR_SHARING, KEYWORD_NAMES, SPEC, ZOO_OPTIONS, stored_spec
 from ..old_stack.catalog import DISTRIBUTION, model_class_for, model_class_of, tell_ray
 from ..policies.saved import Saved
 from . import given, unread
@@ -97,6 +97,7 @@ def _model_settings(
     if not kept and KEYWORD_NAMES not in theirs:
         given.warn_of_dropped(theirs, model.get("custom_model"))
     marks = {KEYWORD_NAMES: list(choice.options), ASKS_FOR_SHARING: choice.asks_for_sharing}
+    marks |= stored_spec(choice.network_class, choice.algorithm)
     model_class = model_class_for(choice.network_class, config.framework_str != "torch")
     settings = {"custom_model": model_class, ZOO_OPTIONS: kept | choice.options | marks}
     # One policy's would else be handed down to another's. The model refuses a user's own.
@@ -129,7 +130,7 @@ def _kept_options(
     """The user's `custom_model_config` on the old stack, unless it was for another model."""
     options = model.get(ZOO_OPTIONS) or {}
     if KEYWORD_NAMES in options:  # A second call replaces the first.
-        earlier = {*options[KEYWORD_NAMES], KEYWORD_NAMES, ASKS_FOR_SHARING}
+        earlier = {*options[KEYWORD_NAMES], KEYWORD_NAMES, ASKS_FOR_SHARING, SPEC}
         return {name: value for name, value in options.items() if name not in earlier}
     model_class = model_class_of(model)
     is_same = getattr(model_class, "network_class", None) is choice.network_class

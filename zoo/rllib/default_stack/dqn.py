@@ -21,7 +21,6 @@ class ForDQN(OffPolicy):
     """The policy head gives Q values, or with `dueling` advantages, beside the value head's."""
 
     algorithm = "DQN"
-    settings = ("dueling", "double_q", "epsilon", "num_atoms", "std_init", "v_max", "v_min")
     action_kinds = (spaces.Discrete,)
     transfer_note = "The source is DQN's: its policy head gives Q values, and not logits."
 
@@ -57,7 +56,7 @@ class ForDQN(OffPolicy):
             PREV_REWARDS: batch.get(NEXT_PREV_REWARDS, batch.get(Columns.REWARDS)),
         }
         outputs = {
-            dqn.QF_PREDS: q_values if self._is_dueling else tie(q_values, network.parameters())
+            dqn.QF_PREDS: q_values if self._spec.dueling else tie(q_values, network.parameters())
         }
         with torch.no_grad():
             outputs[dqn.QF_TARGET_NEXT_PREDS] = self._q_values(self.target, following)
@@ -65,17 +64,13 @@ class ForDQN(OffPolicy):
                 outputs[dqn.QF_NEXT_PREDS] = self._q_values(network, following)
         return outputs | self._learn_from(run, batch)
 
-    @property
-    def _is_dueling(self) -> bool:
-        return self.model_config["dueling"]
-
     def _q_values(self, network: Network, batch: Batch) -> Tensor:
         return self._q_values_of(self._start(network, batch), batch)
 
     def _q_values_of(self, run: Pass, batch: Batch) -> Tensor:
         """Illegal actions have a value that no maximum picks."""
         scores = self.zoo_policy.finish(run, batch[Columns.OBS])
-        if not self._is_dueling:
+        if not self._spec.dueling:
             return scores
         legal = scores != ILLEGAL_LOGIT
         mean = (scores * legal).sum(dim=-1, keepdim=True) / legal.sum(dim=-1, keepdim=True)

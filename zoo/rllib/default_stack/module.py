@@ -28,17 +28,10 @@ from ...spaces.parts import Space
 from ...spaces.previous import PREV_REWARDS
 from ...weights.snapshot import Weights
 from ..common.adapter import TorchAdapter, returns_in
-from ..common.algorithms import IMITATING, require_off_policy_fit, require_sequences
+from ..common.algorithms import require_off_policy_fit, require_sequences
 from ..common.background import is_in_an_actor, is_learner_thread
 from ..common.made_classes import by_recipe, remade
-from ..common.model_config import (
-    ALGORITHM,
-    KEYWORDS,
-    SEQUENCES,
-    ZOO_OPTIONS,
-    as_dict,
-    module_options,
-)
+from ..common.model_config import KEYWORDS, ZOO_OPTIONS, algorithm_in, as_dict, module_spec
 from .base import BaseModule
 from .distributions import distribution_class
 from .dqn import ForDQN
@@ -52,34 +45,36 @@ EXTRA_LOSS, EXTRA_MEANS = "zoo_extra_loss", "zoo_extra_means"
 
 
 class ZooModule(TorchAdapter, BaseModule):
+    """A network as an RLModule. For DQN or SAC it becomes a subclass with that algorithm's part."""
+
     algorithm: ClassVar[str] = ""
-    settings: ClassVar[tuple[str, ...]] = ()
+    """The name of the algorithm whose part this class has in front, if it has one."""
 
     def __new__(cls, *, model_config: Any = None, **kwargs: Any) -> Self:
         return object.__new__(cls.serving(model_config))
 
     @classmethod
     def serving(cls, model_config: Any) -> type[Self]:
-        """DQN and SAC show themselves by what they put into the model config."""
-        for role in (ForDQN, ForSAC):
-            if role.settings[0] in as_dict(model_config) and not issubclass(cls, role):
-                return _serving(role, cast(type, cls))
+        """Return the class that serves the algorithm of this model config."""
+        algorithm = algorithm_in(as_dict(model_config))
+        for part in (ForDQN, ForSAC):
+            if part.algorithm == algorithm and not issubclass(cls, part):
+                return _serving(part, cast(type, cls))
         return cls
 
     def __init__(self, *, model_config: Any = None, **kwargs: Any) -> None:
         given = as_dict(model_config)
-        # A spec always passes a catalog class, if only None. No zoo model has a use for one.
+        # An RLModuleSpec always passes a catalog class, if only None. No zoo model uses one.
         from_spec = "catalog_class" in kwargs
         kwargs["catalog_class"] = None
-        own = {key: value for key, value in given.items() if key not in self.settings}
-        self._options = module_options(self.network_class.Options, own, from_spec)
+        spec = self._spec = module_spec(self.network_class, given, from_spec)
         # RLlib's connectors read `max_seq_len` from here. The module's checkpoint stores it
         # too, and so builds the same network again with no algorithm around.
-        resolved = vars(self._options)
+        resolved = vars(spec.options)
         settings = {**given, **resolved, ZOO_OPTIONS: dict(resolved)}
         settings.pop(KEYWORDS, None)
         super().__init__(model_config=settings, **kwargs)
-        if has_extras(self.network_class) and ALGORITHM not in given and ZOO_OPTIONS not in given:
+        if has_extras(self.network_class) and not spec.is_configured and ZOO_OPTIONS not in given:
             logger.warning(
                 "RLlib's learners leave out the extra losses and metrics of %s. Set the model with "
                 "zoo.configure(config, name), which adds them.",
@@ -87,20 +82,16 @@ class ZooModule(TorchAdapter, BaseModule):
             )
 
     def setup(self) -> None:
-        self.zoo_policy = Policy(
-            self.network_class,
-            self.observation_space,
-            self.action_space,
-            self._options,
-            self._extend,
-        )
-        self.zoo_policy.lend_layers(self)
-        self.action_dist_cls = distribution_class(self.zoo_policy.actions)
+        spec = self._spec
+        policy = Policy(spec, self.observation_space, self.action_space, self._extend)
+        self.zoo_policy = policy
+        policy.lend_layers(self)
+        self.action_dist_cls = distribution_class(policy.actions)
         self.is_repeatable = not self.has_own_code() and all(map(is_repeatable, self.children()))
-        if algorithm := self.algorithm or self.model_config.get(ALGORITHM):
-            require_off_policy_fit(algorithm, self.zoo_policy.network.options, self.model_config)
-            if self.zoo_policy.network.is_recurrent:
-                require_sequences(algorithm, self.model_config.get(SEQUENCES, False))
+        if spec.algorithm:
+            require_off_policy_fit(spec.algorithm, spec.options, self.model_config)
+            if policy.network.is_recurrent:
+                require_sequences(spec.algorithm, spec.draws_sequences)
 
     @property
     def own_network(self) -> Network:
@@ -170,7 +161,7 @@ class ZooModule(TorchAdapter, BaseModule):
         # The whole critic runs here: with several learners, DDP must see every parameter used.
         values = run.values()
         outputs = self._outputs(run, batch) | {Columns.EMBEDDINGS: values.unsqueeze(-1)}
-        if self.model_config.get(ALGORITHM) in IMITATING:
+        if self._spec.imitates:
             self._require_allowed_actions(batch, run, outputs[Columns.ACTION_DIST_INPUTS])
         if is_distributed():  # BC's loss has no use for the values.
             outputs[Columns.ACTION_DIST_INPUTS] = tie(outputs[Columns.ACTION_DIST_INPUTS], [values])
@@ -178,9 +169,7 @@ class ZooModule(TorchAdapter, BaseModule):
 
     def _learn_from(self, run: Pass, batch: Batch) -> dict[str, Any]:
         """Gathers statistics, and gives the extra losses and metrics as further outputs."""
-        is_ppo = Columns.ADVANTAGES in batch and Columns.ACTION_LOGP in batch
-        waits = is_ppo and self.model_config.get(ALGORITHM) not in IMITATING
-        extras = learn_from(self.zoo_policy, run, batch, batch.get(Columns.LOSS_MASK), waits)
+        extras = learn_from(self.zoo_policy, run, batch, batch.get(Columns.LOSS_MASK))
         if not extras:
             return {}
         # A batch may leave a layer that only the extra losses use without a gradient.
@@ -266,6 +255,6 @@ class ZooModule(TorchAdapter, BaseModule):
 
 
 @remade
-def _serving(role: type, module_class: type) -> Any:
+def _serving(part: type, module_class: type) -> Any:
     members = {"__module__": module_class.__module__}
-    return type(module_class.__name__ + role.__name__, (role, module_class), members)
+    return type(module_class.__name__ + part.__name__, (part, module_class), members)

@@ -8,7 +8,6 @@ from ray.rllib.core.rl_module.apis import QNetAPI
 
 from ...spaces.actions import ActionLayout
 from ..common.adapter import returns_in
-from ..common.model_config import ALGORITHM
 from ..common.versions import require_unconfigured_off_policy
 
 Batch = Mapping[str, Any]
@@ -18,8 +17,6 @@ class OffPolicy(QNetAPI):
     """Comes before a `ZooModule` among the bases."""
 
     algorithm: ClassVar[str]
-    settings: ClassVar[tuple[str, ...]]
-    """What the algorithm puts into the model config."""
     action_kinds: ClassVar[tuple[type, ...]]
     transfer_note: ClassVar[str]
 
@@ -34,7 +31,7 @@ class OffPolicy(QNetAPI):
         super().setup()
 
     def _require_trainable(self, batch: Batch) -> None:
-        if ALGORITHM not in self.model_config:
+        if not self._spec.is_configured:
             require_unconfigured_off_policy(self.algorithm)
         batch_axes = 2 if self.zoo_policy.network.is_recurrent else 1
         for column in (Columns.OBS, Columns.NEXT_OBS):

@@ -1,7 +1,6 @@
 """What SAC needs of a module."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -13,7 +12,6 @@ from torch.distributions import TanhTransform
 from torch.func import functional_call
 
 from ...core.network import Network, Pass, read_by
-from ...core.options import Options
 from ...layers.inputs import Inputs
 from ...spaces.actions import ILLEGAL_LOGIT
 from ...spaces.parts import Part
@@ -45,7 +43,6 @@ class ForSAC(OffPolicy):
     """The critic becomes a Q network, and with `twin_q` there are two."""
 
     algorithm = "SAC"
-    settings = ("twin_q",)
     action_kinds = (spaces.Discrete, spaces.Box)
     transfer_note = "The source is SAC's: its critic gives Q values, and tanh squashes its means."
 
@@ -58,7 +55,6 @@ class ForSAC(OffPolicy):
     qf_twin = property(lambda self: self.twin_value_head)
 
     def setup(self) -> None:
-        self._options: Options = replace(self._options, vf_share_layers=False)
         super().setup()
         if self._is_discrete:
             require_discrete_sac()
@@ -134,7 +130,7 @@ class ForSAC(OffPolicy):
                 yield from layer.parameters()
 
     def _prefixes(self) -> list[str]:
-        return ["", "twin_"] if self.model_config["twin_q"] else [""]
+        return ["", "twin_"] if self._spec.twin_q else [""]
 
     def _extend(self, network: Network) -> None:
         parts = [*network.inputs, *[self._action_part] * (not self._is_discrete)]

@@ -11,12 +11,12 @@ from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.policy.view_requirement import ViewRequirement
 
 from ...core.policy import Policy
+from ...core.spec import ModelSpec
 from ...spaces.errors import ZooError
 from ...spaces.parts import Space
 from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from ..common.adapter import Adapter
-from ..common.kinds import calling_policy
-from ..common.model_config import modelv2_options
+from ..common.model_config import ZOO_OPTIONS, modelv2_spec, stored_spec
 from .catalog import DISTRIBUTION
 from .offsets import record_offsets, with_offsets
 from .preprocessor import Preprocessing
@@ -58,11 +58,9 @@ class OldStackAdapter(Adapter):
         super().__init__(obs_space, action_space, num_outputs, model_config, name)  # type: ignore[call-arg]
         self.time_major = False
 
-        options = modelv2_options(self.network_class.Options, model_config, keywords)
+        spec = modelv2_spec(self.network_class, model_config, keywords)
         self.preprocessing = Preprocessing(obs_space)
-        self.zoo_policy = Policy(
-            self.network_class, self.preprocessing.original_space, action_space, options
-        )
+        self.zoo_policy = Policy(spec, self.preprocessing.original_space, action_space)
         if not self.zoo_policy.actions.is_rllibs:
             self._take_own_distribution(model_config)
         elif num_outputs != self.zoo_policy.actions.num_outputs:
@@ -75,7 +73,7 @@ class OldStackAdapter(Adapter):
 
         if self.zoo_policy.network.is_recurrent:
             # This dict is the policy's, which cuts its sequences by what it finds there.
-            model_config["max_seq_len"] = options.max_seq_len
+            model_config["max_seq_len"] = spec.options.max_seq_len
         for column, space in self.zoo_policy.previous_columns.items():
             self.view_requirements[column] = ViewRequirement(
                 _SOURCE_COLUMNS[column], space=space, shift=-1
@@ -88,11 +86,11 @@ class OldStackAdapter(Adapter):
         self._last = _LastBatch()
 
     def _take_own_distribution(self, model_config: dict[str, Any]) -> None:
-        self.num_outputs = self.zoo_policy.actions.num_outputs
-        policy = calling_policy()
-        if policy is None or self.framework != "torch":
+        spec, actions = self.zoo_policy.spec, self.zoo_policy.actions
+        self.num_outputs = actions.num_outputs
+        if spec.algorithm == "" or self.framework != "torch":
             model_config["custom_action_dist"] = DISTRIBUTION
-        elif "vtrace" in policy.config and isinstance(policy.action_space, MultiDiscrete):
+        elif spec.algorithm in ("APPO", "IMPALA") and isinstance(actions.space, MultiDiscrete):
             raise ZooError(
                 "On the old stack, APPO and IMPALA split a MultiDiscrete's logits themselves, and "
                 "so cannot follow depends_on. Make the action space a Tuple of Discretes."
@@ -102,14 +100,6 @@ class OldStackAdapter(Adapter):
                 "depends_on and action_distribution need the zoo's own distribution. Set the "
                 "model with zoo.configure(config, name), with no custom_action_dist of yours, or "
                 f"put 'custom_action_dist': {DISTRIBUTION!r} beside 'custom_model'."
-            )
-        elif self.zoo_policy.actions.bounds and (
-            (rllibs := policy.config["normalize_actions"])
-            != self.zoo_policy.network.options.normalize_actions
-        ):
-            raise ZooError(
-                f"A Beta's draws would be scaled wrongly. Give the model normalize_actions={rllibs}"
-                ", as RLlib has it, or set the model with zoo.configure(config, name)."
             )
 
     def _observation(self, input_dict: Mapping[str, Any]) -> Any:
@@ -147,6 +137,15 @@ class OldStackAdapter(Adapter):
         for (tower, key), tensor in zip(self._state_keys, state, strict=False):
             by_tower.setdefault(tower, {})[key] = tensor
         return by_tower
+
+
+def modelv2_config(spec: ModelSpec) -> dict[str, Any]:
+    """Return the model settings from which an old-stack model with this spec is built again."""
+    stored = {} if spec.algorithm is None else stored_spec(spec.network_class, spec.algorithm)
+    config: dict[str, Any] = {ZOO_OPTIONS: vars(spec.options) | stored}
+    if spec.options.needs_own_distribution():
+        config["custom_action_dist"] = DISTRIBUTION
+    return config
 
 
 def is_remote_worker() -> bool:

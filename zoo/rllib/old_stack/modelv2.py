@@ -14,10 +14,11 @@ from ...core.gates import tie
 from ...core.training import learn_from, takes_from_batches
 from ..common.adapter import TorchAdapter, returns_in
 from ..common.background import is_learner_thread
-from ..common.model_config import KEYWORD_NAMES, ZOO_OPTIONS
 from ..common.restoring import require_same_layers
 from .adapter import OldStackAdapter, is_remote_worker
 from .catalog import other_framework_advice
+
+_STEP_COLUMNS = SampleBatch.REWARDS, SampleBatch.ACTION_LOGP, "advantages"
 
 
 class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
@@ -74,7 +75,7 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
         if not takes_from_batches(self.zoo_policy):
             return None
         actions = self.zoo_policy.actions.as_nested(batch["actions"])
-        columns = {"actions": actions, "rewards": batch["rewards"]}
+        columns = {key: batch[key] for key in _STEP_COLUMNS if key in batch} | {"actions": actions}
         is_real, lengths = None, torch.as_tensor(batch.get(SampleBatch.SEQ_LENS, []))
         if len(lengths):  # APPO and IMPALA may pad without a memory too.
             times = torch.arange(len(columns["rewards"]) // len(lengths), device=lengths.device)
@@ -83,9 +84,7 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
             columns, is_real = tree.map_structure(
                 lambda rows: rows.unflatten(0, (len(lengths), -1)), (columns, is_real)
             )
-        return learn_from(
-            self.zoo_policy, self._last.get(), columns, is_real, "advantages" in batch
-        )
+        return learn_from(self.zoo_policy, self._last.get(), columns, is_real)
 
     def variables(self, as_dict: bool = False) -> list[nn.Parameter] | dict[str, nn.Parameter]:
         # RLlib's version pairs names with the wrong tensors once a layer has a buffer.
@@ -100,7 +99,7 @@ class ZooModel(OldStackAdapter, TorchAdapter, TorchModelV2, nn.Module):
 
     def _may_go_on(self) -> bool:
         """Past a bad number. Only `configure` adds the callback that raises a learner's fault."""
-        is_configured = KEYWORD_NAMES in self.model_config.get(ZOO_OPTIONS, ())
+        is_configured = self.zoo_policy.spec.is_configured
         return is_remote_worker() or (is_configured and is_learner_thread())
 
     def __getattr__(self, name: str) -> Any:

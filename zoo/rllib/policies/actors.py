@@ -6,14 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 
 from ...acting.actor import Actor
 from ...acting.files import find_file, read_actor
 from ...acting.selectors import ActionSelector, Decision
-from ...weights.policy_file.format import Role
 from ..default_stack.module import ZooModule
 from .opening import open_policies, pick_source
 from .pipelines import without_stacking
@@ -63,7 +61,7 @@ def _actor_of(stored: Saved, agent_id: Any) -> Actor:
     selector = selector_for(saved.build())
     if not handling.is_known and selector.policy and selector.policy.actions.bounds:
         # A Beta's draws are right under one setting only.
-        normalize = selector.policy.network.options.normalize_actions
+        normalize = selector.policy.spec.options.normalize_actions
         handling = replace(handling, normalize_actions=normalize)
     actor = Actor(selector, handling, saved.action_space, agent_id)
     if not handling.is_known:
@@ -80,19 +78,10 @@ def selector_for(module: Any) -> ActionSelector:
         return _ModuleSelector(module, None)
     if module.has_own_code():
         return _ModuleSelector(module, module.zoo_policy)
-    if module.algorithm or module.inference_only:
-        return _ModuleSelector(
-            module, module.zoo_policy, module.observation_space, _role_of(module)
-        )
-    return ActionSelector(module.zoo_policy.network, module.zoo_policy, module.observation_space)
-
-
-def _role_of(module: Any) -> Role:
-    settings = module.model_config
-    if module.algorithm == "DQN":
-        last = float(np.ravel(settings["epsilon"])[-1])  # Of a number, or of a schedule.
-        return Role(name="DQN", dueling=bool(settings["dueling"]), epsilon=last)
-    return Role(name=module.algorithm, twin_q=bool(settings.get("twin_q")))
+    policy = module.zoo_policy
+    if policy.spec.is_off_policy or module.inference_only:
+        return _ModuleSelector(module, policy, module.observation_space)
+    return ActionSelector(policy.network, policy, module.observation_space)
 
 
 class _ModuleSelector(ActionSelector):
@@ -112,7 +101,7 @@ class _ModuleSelector(ActionSelector):
         }
         # DQN explores by a schedule over `t`, and a trained policy is at its end. Any other zoo
         # model would take `t` for the sign of an env runner, which may go on past a bad number.
-        steps = {"t": 2**62} if self.policy is None or module.algorithm == "DQN" else {}
+        steps = {"t": 2**62} if self.policy is None or self.policy.spec.algorithm == "DQN" else {}
         outputs = (
             module.forward_exploration(dict(batch), **steps)
             if explore

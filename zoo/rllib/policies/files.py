@@ -8,11 +8,11 @@ import torch
 import tree
 
 from ...acting.files import read_actor
-from ...weights.policy_file.format import Role, read
+from ...weights.policy_file.format import read
 from ...weights.policy_file.options import LeftOut
 from ...weights.snapshot import Snapshot, Unknown
 from ..classes import module_class_for
-from ..common.model_config import ALGORITHM, SEQUENCES, ZOO_OPTIONS
+from ..common.model_config import module_config
 from ..common.versions import FrameStacking
 from .saved import Saved
 
@@ -44,20 +44,12 @@ def read_policy_file(file: Path) -> Saved:
     if handling.frames > 1:
         stacking = (FrameStacking.__name__,)
         handling = replace(handling, observation_space=policy.model_space, other_steps=stacking)
-    settings = {ZOO_OPTIONS: policy.options, **_settings(policy.role)}
-    spaces = policy.model_space, policy.action_space
     assert actor.policy
-    module_class = module_class_for(type(actor.policy.network)).serving(settings)
+    spec = actor.policy.spec
+    settings = module_config(spec)
+    spaces = policy.model_space, policy.action_space
+    module_class = module_class_for(spec.network_class).serving(settings)
     return _FromFile(module_class, settings, *spaces, policy.weights, handling)
-
-
-def _settings(role: Role) -> dict[str, Any]:
-    own: dict[str, dict[str, Any]] = {
-        "": {},
-        "DQN": {"dueling": role.dueling, "epsilon": role.epsilon, "num_atoms": 1, SEQUENCES: True},
-        "SAC": {"twin_q": role.twin_q},
-    }
-    return own[role.name] | ({ALGORITHM: role.name} if role.name else {})
 
 
 def _always_open(observation: Any) -> torch.Tensor:

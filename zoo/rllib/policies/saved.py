@@ -16,7 +16,7 @@ from ...weights import stock
 from ...weights.snapshot import Handling, Snapshot, Weights
 from ..common.adapter import Adapter
 from ..common.kinds import is_users
-from ..common.model_config import ALGORITHM, MODULE_DEFAULTS, as_dict
+from ..common.model_config import MODULE_DEFAULTS, algorithm_in, as_dict
 from ..default_stack.base import holds_modelv2
 from .stand_ins import require_imported
 
@@ -151,7 +151,7 @@ def saved_module(module_class: Any, arguments: dict[str, Any], state: Any) -> Sa
     others = dict(arguments)
     config, space, actions = map(others.pop, ("model_config", "observation_space", "action_space"))
     settings = as_dict(config)
-    has_no_values = settings.get(ALGORITHM) == "BC" or settings.get("dueling") is False
+    has_no_values = algorithm_in(settings) == "BC" or settings.get("dueling") is False
     handling = Handling(space, is_known=False, trains_critic=not has_no_values)
     return Saved(module_class, config, space, actions, copy_weights(state), handling, others)
 

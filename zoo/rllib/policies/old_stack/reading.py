@@ -17,8 +17,9 @@ from ....spaces.parts import Space
 from ....weights.snapshot import Filter, Handling
 from ...common.adapter import Adapter
 from ...common.kinds import has_network, model_of
-from ...common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS
+from ...common.model_config import MODELV2_DEFAULTS
 from ...common.tf_variables import read_variables, session_of
+from ...old_stack.adapter import modelv2_config
 from ...old_stack.catalog import DISTRIBUTION, model_class_of
 from ...old_stack.connectors import CopyStep, RequireLegalAction
 from ...old_stack.offsets import with_offsets
@@ -83,7 +84,7 @@ def read_model(model: Any) -> Saved:
         return without_network(type(model), model.observation_space, model.action_space)
     config, is_zoo = model.model_config, isinstance(model, Adapter)
     if is_zoo:  # Its options may have come as keywords.
-        config = {ZOO_OPTIONS: vars(model.zoo_policy.network.options)}
+        config = modelv2_config(model.zoo_policy.spec)
     handling = Handling(get_original_space(model.obs_space), is_known=False)
     saved = SavedModelV2(type(model), config, model.obs_space, model.action_space, {}, handling)
     if model.framework == "torch":

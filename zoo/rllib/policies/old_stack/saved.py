@@ -17,7 +17,13 @@ from ...bridge.module import ModelV2Module
 from ...bridge.observations import Observations, warn_of_unsorted_keys
 from ...bridge.options import options_from, settings_from
 from ...classes import FreezableFCModule, module_class_for
-from ...common.model_config import MODELV2_DEFAULTS, ZOO_OPTIONS, changed, modelv2_options
+from ...common.model_config import (
+    MODELV2_DEFAULTS,
+    ZOO_OPTIONS,
+    changed,
+    modelv2_spec,
+    module_config,
+)
 from ...old_stack.catalog import tell_ray
 from ...old_stack.preprocessor import ram_parts
 from ..saved import Saved
@@ -148,9 +154,7 @@ class SavedModelV2(Saved):
 
     def _as_zoo_module(self) -> Saved:
         network_class, handling = self.model_class.network_class, self.handling
-        settings = {
-            ZOO_OPTIONS: vars(modelv2_options(network_class.Options, self.model_config, {}))
-        }
+        settings = module_config(modelv2_spec(network_class, self.model_config, {}))
         if handling.filters and ram_parts(self.observation_space):
             handling = replace(handling, other_steps=("AtariRamPreprocessor",))
         spaces = handling.observation_space, self.action_space
