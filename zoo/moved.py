@@ -15,8 +15,10 @@ import wrapt
 
 _MODELS = "ActionMaskedModel FreezableFCModel GatedModel ImpalaCNNModel SeparateLSTMModel"
 _CONNECTORS = "EnvToModuleConnectors LearnerConnectors PrepareLiveStep"
+_RUNNERS = "ZooEnvRunner ZooMultiAgentEnvRunner"
+_RUNNER_FIXES = "ClipActions MendedRunner>EnvRunnerFixes"
 
-# The old module, the new one, and the names that went from one to the other.
+# The old module, the new one, and the names that went from one to the other. `Old>New` renames.
 _MOVES = [
     ("acting.agent", "api.load", "load"),
     ("checks", "api.check", "check"),
@@ -34,6 +36,10 @@ _MOVES = [
     ("rllib.callbacks", "rllib.config.old_stack_callbacks", "Callbacks"),
     ("rllib.classes", "rllib.old_stack.classes", _MODELS),
     ("rllib.connectors", "rllib.default_stack.connectors", _CONNECTORS),
+    ("rllib.default_stack.env_runner", "rllib.fast.env_runner", _RUNNERS),
+    ("rllib.default_stack.fused", "rllib.fast.connectors", "ActionsForEnv BatchForModule"),
+    ("rllib.default_stack.mended_runner", "rllib.default_stack.env_runner", _RUNNER_FIXES),
+    ("rllib.default_stack.quick_learner", "rllib.fast.learner", "QuickPPOLearner"),
     ("rllib.guard", "rllib.config.guard", "_new_guarded"),
     ("rllib.guard", "rllib.config.record", "Record"),
     ("rllib.install", "rllib.config.choice", "Choice"),
@@ -43,8 +49,8 @@ _MOVES = [
     ("rllib.off_policy", "rllib.default_stack.sac", "ForSAC"),
     ("rllib.pending", "rllib.config.start_weights", "LoadWeights Pending"),
     ("rllib.rlmodule", "rllib.default_stack.module", "ZooModule"),
-    ("rllib.runner", "rllib.default_stack.env_runner", "ZooEnvRunner"),
-    ("rllib.runner", "rllib.default_stack.fused", "ActionsForEnv BatchForModule"),
+    ("rllib.runner", "rllib.fast.connectors", "ActionsForEnv BatchForModule"),
+    ("rllib.runner", "rllib.fast.env_runner", "ZooEnvRunner"),
     ("summaries", "api.summary", "SummaryCallback summary"),
 ]
 # With a script's function that uses both `zoo` and the word `options`, cloudpickle stores the
@@ -77,6 +83,7 @@ def _forward_old_names(module: ModuleType) -> None:
 
 def _find(module: str, name: str) -> Any:
     for old, new, names in _MOVES:
-        if module == f"zoo.{old}" and name in names.split():
-            return getattr(import_module(f"zoo.{new}"), name)
+        for old_name, _, new_name in (each.partition(">") for each in names.split()):
+            if (module, name) == (f"zoo.{old}", old_name):
+                return getattr(import_module(f"zoo.{new}"), new_name or name)
     raise AttributeError(f"module {module!r} has no attribute {name!r}")

@@ -15,7 +15,7 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 import zoo
 from zoo.acting.onnx import export_onnx
-from zoo.rllib.default_stack.fused import ActionsForEnv
+from zoo.rllib.fast.connectors import ActionsForEnv
 from zoo_tests.helpers import STACKS, base_config
 
 ORDER = Box(np.float32([0, 0, -np.inf]), np.float32([np.inf, 1, 0]))

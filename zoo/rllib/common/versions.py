@@ -26,10 +26,8 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch
 from ray.rllib.core import COMPONENT_OPTIMIZER, DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule as RLlibsModule
-from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME, stats
@@ -44,11 +42,10 @@ from .background import is_in_an_actor
 
 logger = logging.getLogger(__name__)
 
+RAY = Version(ray.__version__).release[:2]
 NEWEST_TESTED = (2, 61)
-IS_TESTED = Version(ray.__version__).release[:2] <= NEWEST_TESTED
-"""A fast path that stands in for code of RLlib's steps aside where that code may have changed."""
 
-if not (IS_TESTED or is_in_an_actor()):
+if RAY > NEWEST_TESTED and not is_in_an_actor():
     logger.warning(
         "Ray %s is newer than any that this release of the zoo was tested on. If something goes "
         "wrong, upgrade the zoo, or install 'ray[rllib]==%d.%d.*'.",
@@ -108,19 +105,6 @@ def pipeline_of(algorithm: Any) -> Any:
     return runner._env_to_module if runner else getattr(algorithm, "env_to_module_connector", None)
 
 
-def has_known_sampling_loop() -> bool:
-    return IS_TESTED and hasattr(SingleAgentEnvRunner, "_reset_envs_and_episodes")
-
-
-def has_known_learner() -> bool:
-    return IS_TESTED and _restores_optimizers()
-
-
-def _restores_optimizers() -> bool:
-    """Whether RLlib leaves an optimizer's settings and parameter IDs plain on a restore."""
-    return "loaded_state" in TorchLearner._set_optimizer_state.__code__.co_varnames
-
-
 def set_learner(config: AlgorithmConfig, **settings: Any) -> AlgorithmConfig:
     """Sets `learner_class` or `learner_connector`."""
     has_moved = "learner_class" in inspect.signature(AlgorithmConfig.learners).parameters
@@ -174,7 +158,7 @@ def count_restored_steps_once(algorithm: Any) -> None:
 
 def reload_optimizers(learner: Any, state: dict[str, Any]) -> None:
     """Load Adam's moments, which an older RLlib loses by making tensors of the parameters' IDs."""
-    if _restores_optimizers() or not IS_TESTED:
+    if RAY >= (2, 56):
         return
     for name, saved in state.get(COMPONENT_OPTIMIZER, {}).items():
         if name in learner._named_optimizers:

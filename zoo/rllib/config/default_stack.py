@@ -6,13 +6,9 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
-from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
-from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
-from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 from ray.rllib.utils import force_list
 
 from ..common.algorithms import algorithm_of
-from ..common.made_classes import with_mixin
 from ..common.model_config import (
     ALGORITHM,
     ASKS_FOR_SHARING,
@@ -24,15 +20,13 @@ from ..common.model_config import (
     stored_spec,
 )
 from ..common.versions import (
-    GivesModelConfig,
-    env_runners_get_model_config,
     replays_nested_observations,
 )
 from ..default_stack.base import holds_modelv2
 from ..default_stack.connectors import EnvToModuleConnectors, LearnerConnectors
-from ..default_stack.env_runner import ZooEnvRunner, ZooMultiAgentEnvRunner
-from ..default_stack.mended_runner import MendedRunner
+from ..fast.env_runner import ZooEnvRunner
 from ..policies.saved import Saved
+from ..workers import env_runner_class
 from . import given, unread
 from .callbacks import require_replayable, require_restored
 from .choice import Choice
@@ -105,28 +99,12 @@ def _sampling_settings(config: AlgorithmConfig, record: Record) -> dict[str, Any
     connectors = EnvToModuleConnectors(config._env_to_module_connector, mask_keys, has_gate)
     settings = {
         "_rl_module_spec": spec,
-        "env_runner_cls": _runner_class(config),
+        "env_runner_cls": env_runner_class(config),
         "_env_to_module_connector": connectors,
     }
     if config.is_multi_agent and config.episode_lookback_horizon < _TURN_LOOKBACK:
         settings["episode_lookback_horizon"] = _TURN_LOOKBACK
     return settings
-
-
-def _runner_class(config: AlgorithmConfig) -> type | None:
-    """Ours in place of the one that RLlib would choose, or else the user's with our mends."""
-    chosen = config.env_runner_cls
-    if chosen in (None, ZooEnvRunner, ZooMultiAgentEnvRunner):
-        if not config.output:
-            return ZooMultiAgentEnvRunner if config.is_multi_agent else ZooEnvRunner
-        if config.is_multi_agent:
-            return None  # RLlib then says that it cannot record several agents.
-        chosen = OfflineSingleAgentEnvRunner
-    if not (config.is_multi_agent or env_runners_get_model_config()):
-        chosen = with_mixin(chosen, GivesModelConfig)
-    if issubclass(chosen, SingleAgentEnvRunner | MultiAgentEnvRunner):
-        chosen = with_mixin(chosen, MendedRunner)
-    return chosen
 
 
 def _fit_evaluation(config: AlgorithmConfig, record: Record) -> None:

@@ -14,7 +14,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.utils import force_list
 
-from ..default_stack.env_runner import ZooMultiAgentEnvRunner
+from ..fast.env_runner import ZooMultiAgentEnvRunner
 from .callbacks import raise_learners_faults
 from .given import refuse_hidden_searches
 from .record import RECORD, Record, locate

@@ -6,27 +6,13 @@ from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 from ..common.algorithms import IMITATING
 from ..common.made_classes import with_mixin
 from ..default_stack.demonstrations import PreparesDemonstrations
-from ..default_stack.learner import BootstrapsCutEpisodes, RunsBackwardInOrder, RunsModulesInOrder
-from ..default_stack.learner_state import SavesWholeState
-from ..default_stack.quick_learner import ppo_learner_for
+from ..workers import learner_class
 from .record import Record
-
-_MIXINS: dict[str, list[type]] = {
-    "APPO": [BootstrapsCutEpisodes],
-    "IMPALA": [BootstrapsCutEpisodes],
-    "SAC": [RunsBackwardInOrder],
-}
 
 
 def install_learner(config: AlgorithmConfig, record: Record, algorithm: str) -> None:
-    learner_class = config.learner_class
-    if algorithm == "PPO":
-        learner_class = ppo_learner_for(learner_class)
-    mixins = [SavesWholeState, RunsModulesInOrder, *_MIXINS.get(algorithm, [])]
-    mixins += [choice.learner_mixin for choice in record.choices.values() if choice.learner_mixin]
-    for mixin in mixins:
-        learner_class = with_mixin(learner_class, mixin)
-    record.set(config, "_learner_class", learner_class)
+    mixins = [choice.learner_mixin for choice in record.choices.values() if choice.learner_mixin]
+    record.set(config, "_learner_class", learner_class(config, algorithm, mixins))
     if algorithm in IMITATING:
         _install_prelearner(config, record)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import tree
-from ray.rllib.connectors import learner
+from ray.rllib.connectors import env_to_module, learner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatch, MeanStdFilter
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -34,6 +34,15 @@ from .base import BaseModule
 from .columns import batched_like, is_batched, locate_item
 
 Served = tuple[SingleAgentEpisode, BaseModule]
+
+DEFAULT_TO_MODULE = [
+    env_to_module.AddObservationsFromEpisodesToBatch,
+    env_to_module.AddTimeDimToBatchAndZeroPad,
+    env_to_module.AddStatesFromEpisodesToBatch,
+    env_to_module.BatchIndividualItems,
+    env_to_module.NumpyToTensor,
+]
+"""What RLlib appends to the env-to-module pipeline of one agent."""
 
 # A config that is configured again has the mended one already.
 _FILTERS = (MeanStdFilter, filters.MeanStdFilter)

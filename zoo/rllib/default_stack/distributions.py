@@ -1,10 +1,7 @@
 """Action distributions for the default stack."""
 
-import math
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
-import torch
 from gymnasium import spaces
 from torch import Tensor
 
@@ -12,12 +9,13 @@ from ...core.actions import Actions
 from ...core.distribution import ActionDistribution
 from ...spaces.parts import Space
 from ..common.made_classes import remade
-from ..common.versions import Distribution, TorchCategorical, TorchDiagGaussian
+from ..common.versions import Distribution, TorchDiagGaussian
+from ..fast.module import categorical_class
 
 
 def distribution_class(actions: Actions) -> type:
     if isinstance(actions.space, spaces.Discrete):
-        return Categorical
+        return categorical_class()
     if isinstance(actions.space, spaces.Box) and actions.is_rllibs:
         return TorchDiagGaussian
     return _joint_for(actions)
@@ -26,49 +24,6 @@ def distribution_class(actions: Actions) -> type:
 @remade
 def _joint_for(actions: Actions) -> type:
     return type("Joint", (Joint,), {"actions": actions})
-
-
-class Categorical(TorchCategorical):
-    """RLlib's numbers and draws, in half the operations."""
-
-    def __init__(self, logits: Any = None, probs: Any = None) -> None:
-        self.logits, self.probs, self._one_hot = logits, probs, None
-        self._logps = logits.log_softmax(-1) if probs is None else self._dist.logits
-
-    @classmethod
-    def from_logits(cls, logits: Tensor, **kwargs: Any) -> Self:
-        return cls(logits, **kwargs)
-
-    @cached_property
-    def _dist(self) -> Any:
-        """For all that is left to RLlib's class."""
-        return self._get_torch_distribution(logits=self.logits, probs=self.probs)
-
-    def sample(self, **kwargs: Any) -> Tensor:
-        if kwargs or not self._logps.is_cpu:
-            return super().sample(**kwargs)
-        # This is how torch.multinomial draws, after checks that take thrice as long on a CPU.
-        noise = torch.empty_like(self._logps).exponential_()
-        best, actions = (self._logps.detach().exp() / noise).max(-1)
-        return super().sample() if math.isnan(best.sum()) else actions
-
-    def logp(self, value: Tensor, **kwargs: Any) -> Tensor:
-        if value.shape != self._logps.shape[:-1]:
-            return super().logp(value, **kwargs)
-        return self._logps.gather(-1, value.long().unsqueeze(-1)).squeeze(-1)
-
-    def entropy(self) -> Tensor:
-        return -(self._logps.exp() * self._finite_logps).sum(-1)
-
-    def kl(self, other: Any) -> Tensor:
-        if not isinstance(other, Categorical):
-            return super().kl(other)
-        return (self._logps.exp() * (self._finite_logps - other._finite_logps)).sum(-1)
-
-    @cached_property
-    def _finite_logps(self) -> Tensor:
-        """A head of the user's may give -inf, and 0 times that is NaN."""
-        return self._logps.clamp(min=torch.finfo(self._logps.dtype).min)
 
 
 class Joint(Distribution):

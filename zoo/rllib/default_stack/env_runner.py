@@ -1,116 +1,57 @@
-"""Env runners that give RLlib's episodes and metrics, with less work at each step."""
+"""What any of RLlib's env runners needs to give right results with a zoo model."""
 
+import sys
 from typing import Any
 
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
 from ray.rllib.core.columns import Columns
-from ray.rllib.env import env_runner
-from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
-from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
-from ray.rllib.env.single_agent_episode import SingleAgentEpisode
-from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
+from ray.rllib.utils.spaces.space_utils import clip_action, get_base_struct_from_space
 
-from ..common.versions import GivesModelConfig, has_known_sampling_loop
-from .fused import fuse, rows_of
-from .mended_runner import MendedRunner
-from .metrics import SparingLogger
+from ...spaces.actions import has_unscaled_bounds
+from ...spaces.errors import ZooError
+from ...wrappers.turns import hide_waiting_agents
 
 
-class ZooMultiAgentEnvRunner(MendedRunner, MultiAgentEnvRunner):
-    def __init__(self, *, config: Any, **kwargs: Any) -> None:
-        super().__init__(config=config, **kwargs)
-        self.metrics: Any = SparingLogger(self.metrics)
+class EnvRunnerFixes:
+    """Comes before an env runner among the bases. It bounds actions, and lets our errors rise."""
+
+    env: Any
+    _module_to_env: Any
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # No setting can add a connector here: the user's all come before RLlib's scaling.
+        for scaling in self._module_to_env[NormalizeAndClipActions]:
+            if scaling.normalize_actions and has_unscaled_bounds(scaling.input_action_space):
+                self._module_to_env.insert_after(type(scaling), ClipActions())
+
+    def sample(self, **kwargs: Any) -> Any:
+        try:
+            return super().sample(**kwargs)  # type: ignore[misc]
+        except RuntimeError as error:
+            # RLlib puts one with no message in place of any error from an environment's step.
+            if isinstance(error.__cause__, ZooError):
+                raise error.__cause__ from None
+            raise
+
+    def make_env(self) -> None:
+        # Under restart_failed_sub_environments, RLlib calls this while it handles the error.
+        if self.env is not None and isinstance(error := sys.exception(), ZooError):
+            raise error
+        super().make_env()  # type: ignore[misc]
+        for env in getattr(self.env.unwrapped, "envs", [self.env]):
+            hide_waiting_agents(env.unwrapped)
 
 
-class ZooEnvRunner(MendedRunner, GivesModelConfig, SingleAgentEnvRunner):
-    def __init__(self, *, config: Any, **kwargs: Any) -> None:
-        if config.is_multi_agent or config.output:
-            raise ValueError(
-                "This config, or its evaluation_config, became multi-agent or got an `output` "
-                "after zoo.configure. Call zoo.configure last on a new config, or set "
-                "config.env_runners(env_runner_cls=None)."
-            )
-        super().__init__(config=config, **kwargs)
-        self.metrics: Any = SparingLogger(self.metrics)
-        self._has_own_loop = fuse(self) and has_known_sampling_loop()
+class ClipActions(ConnectorV2):
+    """Clips what the environment gets. The episode keeps the action as it was drawn."""
 
-    def _sample(
-        self, *, explore: bool, num_timesteps: int | None = None, **others: Any
-    ) -> list[SingleAgentEpisode]:
-        """RLlib takes the last step. So it times the connectors, and cuts the open episodes."""
-        if not (self._has_own_loop and num_timesteps) or any(others.values()):
-            return super()._sample(explore=explore, num_timesteps=num_timesteps, **others)
-        if self._needs_initial_reset:
-            self._reset_envs_and_episodes(explore)
-        steps, finished = 0, []
-        while num_timesteps - steps > self.num_envs:
-            outputs = self._act(explore, steps)
-            results = self._try_env_step(outputs.pop(Columns.ACTIONS_FOR_ENV))
-            if results == env_runner.ENV_STEP_FAILURE:
-                self._reset_envs_and_episodes(explore)
-                steps = 0
-                continue
-            was_running = [episode.is_reset for episode in self._ongoing_episodes]
-            steps += sum(was_running)
-            self._record(outputs, *results)
-            self._cached_to_module = self._connect(self._env_to_module, {}, explore)
-            finished += self._call_back(was_running)
-        if steps:
-            self._log_env_steps(self._metrics_num_env_steps_sampled, steps)
-            self._increase_sampled_metrics(steps, len(finished))
-        self._done_episodes_for_metrics += finished
-        return finished + super()._sample(explore=explore, num_timesteps=num_timesteps - steps)
+    def __call__(self, *, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        spaces = get_base_struct_from_space(self.input_action_space)
 
-    def _act(self, explore: bool, steps: int) -> dict[str, Any]:
-        if explore:
-            runners = self.config.num_env_runners or 1
-            lifetime = (self.num_env_steps_sampled_lifetime // runners + steps) * runners
-            outputs = self.module.forward_exploration(self._cached_to_module, t=lifetime)
-        else:
-            outputs = self.module.forward_inference(self._cached_to_module)
-        return self._connect(self._module_to_env, outputs, explore)
+        def clip(action: Any, episode_id: Any, agent_id: Any, module_id: Any) -> Any:
+            return clip_action(action, spaces if agent_id is None else spaces[agent_id])
 
-    def _connect(self, pipeline: Any, batch: dict[str, Any], explore: bool) -> dict[str, Any]:
-        return pipeline(
-            rl_module=self.module,
-            batch=batch,
-            episodes=self._ongoing_episodes,
-            explore=explore,
-            shared_data=self._shared_data,
-        )
-
-    def _record(self, outputs: dict[str, Any], observations: Any, *results: Any) -> None:
-        """An environment whose episode had ended has been reset, and has ignored its action."""
-        for row, (episode, observation, action, reward, terminated, truncated, info) in enumerate(
-            zip(
-                self._ongoing_episodes,
-                rows_of(observations, self.num_envs),
-                rows_of(outputs.pop(Columns.ACTIONS), self.num_envs),
-                *results,
-                strict=True,
-            )
-        ):
-            if not episode.is_reset:
-                episode.add_env_reset(observation, info)
-                continue
-            extras = {column: values[row] for column, values in outputs.items()}
-            episode.add_env_step(
-                observation,
-                action,
-                reward,
-                info,
-                terminated=terminated,
-                truncated=truncated,
-                extra_model_outputs=extras | {WEIGHTS_SEQ_NO: self._weights_seq_no},
-            )
-
-    def _call_back(self, was_running: list[bool]) -> list[SingleAgentEpisode]:
-        """Makes the callbacks of a step, and gives the episodes that it has ended."""
-        episodes, finished = self._ongoing_episodes, []
-        for row, episode in enumerate(episodes):
-            event = "on_episode_step" if was_running[row] else "on_episode_start"
-            self._make_on_episode_callback(event, row, episodes)
-            if episode.is_done:
-                self._make_on_episode_callback("on_episode_end", row, episodes)
-                finished.append(episode.to_numpy() if self.episodes_to_numpy else episode)
-                self._new_episode(row, episodes)
-        return finished
+        self.foreach_batch_item_change_in_place(batch, Columns.ACTIONS_FOR_ENV, clip)
+        return batch

@@ -32,6 +32,7 @@ from ..common.algorithms import require_off_policy_fit, require_sequences
 from ..common.background import is_in_an_actor, is_learner_thread
 from ..common.made_classes import by_recipe, remade
 from ..common.model_config import KEYWORDS, ZOO_OPTIONS, algorithm_in, as_dict, module_spec
+from ..fast.module import SkipsModeSwitches
 from .base import BaseModule
 from .distributions import distribution_class
 from .dqn import ForDQN
@@ -44,7 +45,7 @@ FROZEN = "frozen_features"
 EXTRA_LOSS, EXTRA_MEANS = "zoo_extra_loss", "zoo_extra_means"
 
 
-class ZooModule(TorchAdapter, BaseModule):
+class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
     """A network as an RLModule. For DQN or SAC it becomes a subclass with that algorithm's part."""
 
     algorithm: ClassVar[str] = ""
@@ -111,19 +112,6 @@ class ZooModule(TorchAdapter, BaseModule):
         state = super().__getstate__()
         state["action_dist_cls"] = by_recipe(state["action_dist_cls"])
         return state
-
-    # RLlib's versions switch every layer to evaluation and back, which takes longer than the pass.
-    def forward_inference(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
-        act = self._forward_inference if self.is_repeatable else super().forward_inference
-        return act(batch, **kwargs)
-
-    def forward_exploration(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
-        act = self._forward_exploration if self.is_repeatable else super().forward_exploration
-        return act(batch, **kwargs)
-
-    def forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
-        is_ready = self.is_repeatable and self.training and not self.inference_only
-        return (self._forward_train if is_ready else super().forward_train)(batch, **kwargs)
 
     def reusable_towers(self) -> list[str]:
         """Name the towers whose features for a batch no update can change."""

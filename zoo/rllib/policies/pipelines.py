@@ -13,9 +13,9 @@ from ray.rllib.connectors import env_to_module
 from ...spaces.parts import Space, parts_of
 from ...weights.snapshot import Handling
 from ..common.versions import FlattenObservations, FrameStacking
-from ..default_stack.connectors import PrepareLiveStep
+from ..default_stack.connectors import DEFAULT_TO_MODULE, PrepareLiveStep
 from ..default_stack.filters import MeanStdFilter, MergeFor
-from ..default_stack.fused import DEFAULT_TO_MODULE, BatchForModule
+from ..fast.connectors import BatchForModule
 from .filters import read_filter
 
 FILTER = env_to_module.MeanStdFilter.__name__

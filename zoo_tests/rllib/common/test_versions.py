@@ -13,6 +13,7 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 import zoo
 from zoo.rllib.common.versions import NEWEST_TESTED, OlderRayError
+from zoo.rllib.fast import gate
 from zoo_tests.helpers import base_config, run_python, small
 from zoo_tests.manual.test_pages import ROOT, read
 from zoo_tests.older_ray.installed import is_before
@@ -78,11 +79,15 @@ logging.basicConfig(stream=sys.stdout)
 ray.__version__ = sys.argv[1]
 for _ in range(2):
     zoo.configure(PPOConfig(), "zoo_fc")
+from zoo.rllib.fast import gate
+print([path for path in gate.PATHS if gate.is_on(path)])
 """
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("later", "warnings"), [(0, 0), (1, 1)])
-def test_a_later_ray_gets_one_warning(later, warnings):
+def test_a_later_ray_gets_one_warning_and_rllibs_own_code(later, warnings):
     version = f"{NEWEST_TESTED[0]}.{NEWEST_TESTED[1] + later}.9"
-    assert run_python("-c", LATER_RAY, version).count("is newer than any") == warnings
+    output = run_python("-c", LATER_RAY, version)
+    assert output.count("is newer than any") == warnings
+    assert str(["frozen features"] if later else [*gate.PATHS]) in output

@@ -5,7 +5,7 @@ from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 
 import zoo
 from zoo.rllib.common.versions import TorchCategorical
-from zoo.rllib.default_stack.distributions import Categorical
+from zoo.rllib.fast.module import Categorical
 from zoo.spaces.actions import ILLEGAL_LOGIT
 from zoo_tests.cases import MIXED_ACTIONS, floats
 from zoo_tests.helpers import assert_close

@@ -1,7 +1,7 @@
 import pytest
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from zoo.rllib.default_stack.metrics import SparingLogger
+from zoo.rllib.fast.metrics import SparingLogger
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 
 import zoo
-from zoo.rllib.default_stack.env_runner import ZooEnvRunner, ZooMultiAgentEnvRunner
-from zoo.rllib.default_stack.fused import ActionsForEnv, BatchForModule
+from zoo.rllib.fast.connectors import ActionsForEnv, BatchForModule
+from zoo.rllib.fast.env_runner import ZooEnvRunner, ZooMultiAgentEnvRunner
 from zoo_tests.cases import CASES, Case
 from zoo_tests.envs import Recorded
 from zoo_tests.helpers import base_config, noise_config, small, with_filter

@@ -1,4 +1,4 @@
-"""A whole run on the fast paths gives the weights, metrics and callbacks of one on RLlib's own."""
+"""With the gate shut, a whole run gives the same weights, metrics and callbacks."""
 
 import re
 from itertools import filterfalse
@@ -10,14 +10,13 @@ import tree
 from gymnasium.spaces import Discrete
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.callbacks.callbacks import RLlibCallback
-from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 import zoo
 from zoo.rllib.common.versions import set_learner
-from zoo.rllib.default_stack.env_runner import ZooEnvRunner
-from zoo.rllib.default_stack.metrics import SparingLogger
-from zoo.rllib.default_stack.quick_learner import QuickPPOLearner
+from zoo.rllib.fast import gate
+from zoo.rllib.fast.env_runner import ZooEnvRunner
+from zoo.rllib.fast.metrics import SparingLogger
 from zoo_tests.cases import CASES, Case
 from zoo_tests.envs import Noise
 from zoo_tests.helpers import assert_trained, noise_config, small, weights_of, with_filter
@@ -62,17 +61,13 @@ def run(build_algo, config, model, options):
 
 
 def assert_same_runs(build_algo, make_config, model, **options):
-    plain = set_learner(make_config(), learner_class=OwnLearner)
-    plain.env_runners(
-        env_runner_cls=MultiAgentEnvRunner if plain.is_multi_agent else SingleAgentEnvRunner
-    )
-    theirs, their_metrics, their_weights = run(build_algo, plain, model, options)
+    with gate.switched_off(*gate.PATHS):
+        theirs, their_metrics, their_weights = run(build_algo, make_config(), model, options)
     ours, metrics, weights = run(build_algo, make_config(), model, options)
 
     for algorithm in (ours, theirs):
-        is_quick = isinstance(algorithm.learner_group._learner, QuickPPOLearner)
-        assert is_quick == (type(algorithm.env_runner.metrics) is SparingLogger)
-        assert is_quick == (algorithm is ours)
+        for worker in (algorithm.env_runner, algorithm.learner_group._learner):
+            assert (type(worker.metrics) is SparingLogger) == (algorithm is ours)
     assert ours.env_runner._callbacks[0].seen == theirs.env_runner._callbacks[0].seen
     tree.map_structure(lambda *x: np.testing.assert_allclose(*x, atol=1e-4), weights, their_weights)
     assert metrics.keys() == their_metrics.keys()
@@ -133,21 +128,24 @@ def test_a_gradient_that_is_not_finite_gets_rllibs_treatment(build_algo, log_gra
     tree.map_structure(lambda *x: np.testing.assert_allclose(*x, atol=1e-4), *weights)
 
 
-def test_a_checkpoint_goes_on_alike_in_either_learner(build_algo, tmp_path):
-    """The fused optimizer's state is RLlib's."""
+@pytest.mark.parametrize("off_when_saved", [(), gate.PATHS], ids=["gate open", "gate shut"])
+def test_a_checkpoint_goes_on_alike_with_the_gate_open_or_shut(
+    build_algo, tmp_path, off_when_saved
+):
+    def build():
+        config = with_filter(noise_config("new", Case("zoo_fc", *VECTOR)))
+        return build_algo(zoo.configure(config, "zoo_fc", **small("zoo_fc")))
 
-    def config_with(learner_class):
-        config = set_learner(noise_config("new", MASKED), learner_class=learner_class)
-        return zoo.configure(config, "zoo_masked", **small("zoo_masked"))
-
-    first = build_algo(config_with(PPOTorchLearner))
-    first.train()
-    first.save(str(tmp_path))
+    with gate.switched_off(*off_when_saved):
+        first = build()
+        first.train()
+        first.save(str(tmp_path))
     weights = []
-    for learner_class in (PPOTorchLearner, OwnLearner):
-        algorithm = build_algo(config_with(learner_class))
-        algorithm.restore(str(tmp_path))
-        algorithm.train()
+    for off in ((), gate.PATHS):
+        with gate.switched_off(*off):
+            algorithm = build()
+            algorithm.restore(str(tmp_path))
+            algorithm.train()
         weights.append(weights_of(algorithm))
     assert_trained(weights_of(first), weights[0])
     tree.map_structure(lambda *x: np.testing.assert_allclose(*x, atol=1e-4), *weights)

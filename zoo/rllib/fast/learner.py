@@ -1,37 +1,22 @@
-"""PPO's learner with the fast paths. They stay out of a user's, which may rely on RLlib's ways."""
+"""PPO's learner with the fast paths."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
-from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.learner import GeneralAdvantageEstimation
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
-from ...core.bad_numbers import all_finite
-from ..common.versions import has_known_learner
-from .advantages import in_minibatches
-from .learner import ZooPPOLearner
+from ..common import private
+from ..default_stack.advantages import in_minibatches
+from ..default_stack.learner import ZooPPOLearner
+from ..default_stack.module import FROZEN, ZooModule
+from . import gate
 from .metrics import SparingLogger
-from .module import FROZEN, ZooModule
-
-
-def ppo_learner_for(learner_class: type) -> type:
-    """The quick one in place of RLlib's, or the user's with the zoo's plain one behind it."""
-    if learner_class is PPOTorchLearner:
-        return QuickPPOLearner
-    if issubclass(learner_class, ZooPPOLearner):
-        return learner_class
-    if not issubclass(learner_class, PPOTorchLearner):
-        raise ValueError(
-            f"zoo.configure would have to replace your learner class {learner_class.__name__}. "
-            "Make it a subclass of PPOTorchLearner, which the zoo can extend."
-        )
-    members = {"__module__": learner_class.__module__}
-    return type(learner_class.__name__, (learner_class, ZooPPOLearner), members)
 
 
 class AddFrozenFeatures(ConnectorV2):
@@ -54,19 +39,22 @@ class QuickPPOLearner(ZooPPOLearner):
     def build(self) -> None:
         self._reports: dict[Any, Callable[[], Any]] = {}
         """They log the latest minibatch's metrics. RLlib keeps only those of the last."""
-        self._reports_once = has_known_learner() and not self.config.torch_compile_learner
+        is_compiled = self.config.torch_compile_learner
+        self._reports_once = gate.is_on("bare loss") and not is_compiled
         super().build()
-        if self._learner_connector[GeneralAdvantageEstimation]:
+        pipeline = private.learner_pipeline.of(self)
+        if gate.is_on("frozen features") and pipeline[GeneralAdvantageEstimation]:
             features = AddFrozenFeatures(self.config.minibatch_size)
-            self._learner_connector.insert_before(GeneralAdvantageEstimation, features)
-        if not self.config.torch_compile_learner:
+            pipeline.insert_before(GeneralAdvantageEstimation, features)
+        if gate.is_on("metrics") and not is_compiled:
             self.metrics: Any = SparingLogger(self.metrics)
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         super().configure_optimizers_for_module(module_id, config)
-        for group in self.get_optimizer(module_id).param_groups if has_known_learner() else ():
-            if all(x.is_floating_point() and x.is_contiguous() for x in group["params"]):
-                group["fused"] = True
+        if gate.is_on("fused Adam"):
+            for group in self.get_optimizer(module_id).param_groups:
+                if all(x.is_floating_point() and x.is_contiguous() for x in group["params"]):
+                    group["fused"] = True
 
     def compute_loss_for_module(self, *, module_id: str, **arguments: Any) -> Tensor:
         with_metrics = partial(super().compute_loss_for_module, module_id=module_id, **arguments)
@@ -89,16 +77,19 @@ class QuickPPOLearner(ZooPPOLearner):
         super().after_gradient_based_update(**kwargs)
 
     def apply_gradients(self, gradients_dict: dict[Any, Tensor]) -> None:
-        """RLlib tests each number of each gradient twice. One sum says that all is well."""
+        """Check the gradients with one sum. RLlib tests each number of each of them twice."""
+        if not gate.is_on("gradient check") or self._lr_scheduler_classes or self._grad_scalers:
+            super().apply_gradients(gradients_dict)
+            return
         for reference, gradient in gradients_dict.items():
             self._params[reference].grad = gradient
         # Under `log_gradients`, RLlib may leave gradients out of the dict, and still apply them.
-        gradients = (x.grad for x in self._params.values() if x.grad is not None)
-        if self._lr_scheduler_classes or self._grad_scalers or not all_finite(gradients):
-            super().apply_gradients(gradients_dict)
-        else:
+        total = sum(x.grad.sum() for x in self._params.values() if x.grad is not None)
+        if math.isfinite(total):
             for optimizer in self._named_optimizers.values():
                 optimizer.step()
+        else:
+            super().apply_gradients(gradients_dict)
 
     def _bare_loss(
         self, module_id: str, module: ZooModule, config: Any, batch: Any, fwd_out: dict[str, Any]

@@ -10,25 +10,23 @@ from typing import Any
 
 import numpy as np
 import torch
-from ray.rllib.connectors import env_to_module, module_to_env
+from ray.rllib.connectors import module_to_env
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
 
 from ...spaces.actions import has_unscaled_bounds
-from .connectors import PrepareLiveStep, live_observation, previous_step
-from .filters import MeanStdFilter
-from .mended_runner import ClipActions
-from .module import ZooModule
+from ..default_stack.connectors import (
+    DEFAULT_TO_MODULE,
+    PrepareLiveStep,
+    live_observation,
+    previous_step,
+)
+from ..default_stack.env_runner import ClipActions
+from ..default_stack.filters import MeanStdFilter
+from ..default_stack.module import ZooModule
 
-DEFAULT_TO_MODULE = [
-    env_to_module.AddObservationsFromEpisodesToBatch,
-    env_to_module.AddTimeDimToBatchAndZeroPad,
-    env_to_module.AddStatesFromEpisodesToBatch,
-    env_to_module.BatchIndividualItems,
-    env_to_module.NumpyToTensor,
-]
 _DEFAULT_TO_ENV = [
     module_to_env.GetActions,
     module_to_env.TensorToNumpy,
