@@ -1,8 +1,8 @@
-"""Chooses the cases of a test marked `one_in` that `make test` runs. Each commit has others."""
+"""Chooses the cases of a test marked `one_in` that `make test` runs. They rotate."""
 
+import hashlib
 import os
 import random
-import subprocess
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,10 +12,13 @@ VARIABLE = "ZOO_TEST_ROTATION"
 
 
 def fix_seed():
-    """Put the commit's hash into the environment, so that every xdist worker inherits the same."""
-    command = ["git", "rev-parse", "--short=12", "HEAD"]
-    head = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
-    os.environ.setdefault(VARIABLE, head.stdout.strip())
+    """Put the source's hash into the environment, so that every xdist worker inherits the same.
+
+    Unlike a commit's hash, it stays the same through a rebase, so CI runs what its author ran.
+    """
+    files = sorted((Path(__file__).parents[1] / "zoo").rglob("*.py"))
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files))
+    os.environ.setdefault(VARIABLE, digest.hexdigest()[:12])
 
 
 def header():

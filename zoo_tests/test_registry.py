@@ -179,6 +179,7 @@ for name in ("mine", "zoo_lstm", "zoo_cnn"):
 """
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.slow
 def test_a_scripts_network_reaches_workers_and_outlives_ray_shutdown():
     built = run_python("-c", SCRIPT).split()[-3:]

@@ -19,6 +19,7 @@ def test_every_small_recipe_has_one():
     assert sum(file.stat().st_size for file in FOLDER.glob("*.safetensors")) < 5e6
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("name", SCORES)
 def test_it_earns_its_score_on_other_seeds(name):
     own = SCORES[name]

@@ -63,7 +63,12 @@ class RunningStatistics(nn.Module):
         self.register_state_dict_pre_hook(_publish_before_reading)  # type: ignore[no-untyped-call]
         self.register_load_state_dict_post_hook(_forget_after_loading)  # type: ignore[no-untyped-call]
 
+    def holds_no_statistics(self) -> bool:
+        return not self.count and bool(self.running_std.any())
+
     def forward(self, values: Tensor) -> Tensor:
+        if self.is_blank and not torch.compiler.is_compiling():
+            self.is_blank = self.holds_no_statistics()  # Something may have written to a buffer.
         if self.is_blank:
             # Raw values that were clipped would look alike, and left whole they may be millions.
             excess = (values.abs() / LIMIT).clamp(min=1)
@@ -201,4 +206,4 @@ def _publish_before_reading(statistics: RunningStatistics, *_: Any) -> None:
 
 def _forget_after_loading(statistics: RunningStatistics, *_: Any) -> None:
     statistics.totals, statistics.is_ahead = None, False
-    statistics.is_blank = not statistics.count and bool(statistics.running_std.any())
+    statistics.is_blank = statistics.holds_no_statistics()

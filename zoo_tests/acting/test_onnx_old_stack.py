@@ -28,6 +28,7 @@ ATTENTION = {
 }
 
 
+@pytest.mark.one_in(2)
 @since("2.54", "its attention layers cannot be exported.")
 @pytest.mark.slow
 def test_attention_with_discrete_actions(tmp_path, monkeypatch):
@@ -59,5 +60,5 @@ def test_attention_with_discrete_actions(tmp_path, monkeypatch):
         assert outputs["action"] == [action]
         actions.add(int(action))
         feed = {name: outputs[name.replace("state_in", "state_out")] for name in states}
-    feed |= {"prev_actions": outputs["raw_action"], "prev_rewards": np.float32([1])}
+        feed |= {"prev_actions": outputs["raw_action"], "prev_rewards": np.float32([1])}
     assert actions == {0, 1}

@@ -91,7 +91,7 @@ def test_training(mistake, words, fix, capsys, ray_cluster):
 
 def test_one_policy_of_several(trained, capsys):
     command = f"{TRAIN} --weights {trained('stock players, new').folder}"
-    assert_refused(command, "Choose one with --source-id", capsys)
+    assert_refused(command, "on the command line --source-id", capsys)
     assert_command_trains(f"{command} --source-id p1")
 
 

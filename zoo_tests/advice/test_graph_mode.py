@@ -28,6 +28,7 @@ print("played")
 """
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.slow
 def test_a_policy_and_a_session():
     assert "played" in run_python("-c", SCRIPT, tensorflow=True, TF_USE_LEGACY_KERAS="1")

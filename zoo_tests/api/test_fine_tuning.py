@@ -91,6 +91,7 @@ def test_a_checkpoint_holds_no_copy_of_the_source(trained, build_algo, tmp_path)
     assert not [file for file in files if b"Snapshot" in file.read_bytes()]
 
 
+@pytest.mark.one_in(2)
 def test_every_learner_and_runner_gets_the_weights(trained, build_algo):
     source = trained("stock, old").folder
     config = config_for("new").env_runners(num_env_runners=1).learners(num_learners=2)

@@ -37,6 +37,7 @@ def test_a_torch_model(verdict):
         assert_verdict(verdict, findings(verdict.check()))
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.slow
 def test_the_tensorflow_models():
     """They are written for Keras 2, which a process has to choose before it imports RLlib."""

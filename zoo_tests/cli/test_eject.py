@@ -97,7 +97,7 @@ for stack in ("new", "old"):
 """
 
 
-@pytest.mark.full_suite
+@pytest.mark.one_in(8)
 def test_edited_files_train_on_both_stacks_with_a_remote_runner(shared_ray):
     for name in torch_models():
         file = Path(f"my_{name}.py")

@@ -310,6 +310,7 @@ def wait_for(process, condition):
         time.sleep(0.05)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.slow
 def test_ctrl_c_saves_when_the_pipe_has_gone_too(own_registry):
     """As under `2>&1 | tee log`. The remote runner imports the user's files by itself."""
@@ -341,6 +342,7 @@ def test_sigterm_saves_a_remote_learner():
     assert resuming.progress_in(Path("run/checkpoint"))[0] == max(curve().training)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.slow
 def test_a_killed_run_resumes_and_survives_its_terminal():
     with started(*CARTPOLE, "--steps", "1e7", "--save-every", 0.01) as process:

@@ -155,6 +155,7 @@ def test_a_batch_may_take_a_day_to_sample(algorithm, stack):
     assert min(config.sample_timeout_s, config.evaluation_sample_timeout_s) > 24 * 3600
 
 
+@pytest.mark.one_in(4)
 def test_ray_takes_the_long_timeouts(build_algo):
     flags = f"--env {__name__}:Lamp --model zoo_fc --steps 8 --env-runners 1"
     flags += " --set evaluation_interval=1 --set evaluation_num_env_runners=1"

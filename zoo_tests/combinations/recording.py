@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import tree
+from ray.rllib.algorithms.sac.sac_learner import SACLearner
 from ray.rllib.utils.numpy import convert_to_numpy
 
 from .workshop import ONLY_POLICY
@@ -84,10 +85,17 @@ def record_learner(learner):
     def recording(batch, **kwargs):
         modules = {policy_id: learner.module[policy_id].unwrapped() for policy_id in batch}
         weights = {policy_id: weights_now(module) for policy_id, module in modules.items()}
+        with torch.no_grad():  # First, since SAC's pass for training moves the normaliser.
+            acting = {
+                policy_id: module.forward_inference(batch[policy_id])
+                for policy_id, module in modules.items()
+                if isinstance(learner, SACLearner)
+            }
         outputs = forward_train(batch, **kwargs)
         for policy_id, module in modules.items():
             with torch.no_grad():
-                found = _of_a_module(module, batch[policy_id], outputs[policy_id])
+                both = acting.get(policy_id, {}) | outputs[policy_id]
+                found = _of_a_module(module, batch[policy_id], both)
             learner.record[policy_id].append(Learned(weights[policy_id], *found))
         return outputs
 
@@ -128,7 +136,7 @@ def _of_a_module(module, batch, outputs):
     if "action_probs" in outputs:  # SAC, with Discrete actions.
         logits = outputs["action_probs"].log()
     elif "logp_resampled" in outputs:  # SAC, which gives only draws of Box actions.
-        logits = module.forward_inference(batch)["action_dist_inputs"]
+        logits = outputs["action_dist_inputs"]
     elif "qf_preds" in outputs:  # DQN.
         logits = outputs["qf_preds"]
     else:

@@ -18,7 +18,7 @@ NESTED = (
     Dict(
         {
             "action_mask": flags(3),
-            "image": Box(0, 3, (4, 5, 3), np.uint8),
+            "image": Box(0, 3, (5, 5, 3), np.uint8),
             "pair": Tuple([Box(0, 3, (2,)), Box(0, 3, (2,), np.float64)]),
             "phase": Discrete(3),
             "secret": Dict({"kind": MultiDiscrete([2, 3], start=[4, 4]), "x": Box(0, 3, (2,))}),
@@ -26,7 +26,7 @@ NESTED = (
     ),
     Tuple([Discrete(3), Box(-0.1, 0.1, (2,), np.float64)]),
 )
-FILTERED = Box(90, 110, (4, 5, 3)), Box(np.float32([-2, 0]), np.float32([2, 0.001]))
+FILTERED = Box(90, 110, (5, 5, 3)), Box(np.float32([-2, 0]), np.float32([2, 0.001]))
 GATE = {"gate": {"key": "phase", "above": 0}, "idle_action": (0, [0.1, 0])}
 
 

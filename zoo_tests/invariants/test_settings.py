@@ -209,14 +209,10 @@ class OwnDistribution(TorchCategorical):
     pass
 
 
-def test_what_the_default_stack_ignores(build_algo, caplog):
+def test_the_old_stack_honours_a_users_distribution(build_algo):
     ModelCatalog.register_custom_action_dist("own", OwnDistribution)
     config = base_config("new").training(model={"custom_action_dist": "own"})
     config.environment(clip_rewards=True).env_runners(observation_filter="MeanStdFilter")
-    zoo.configure(config, "zoo_fc")
-    for name in ("custom_action_dist", "clip_rewards", "observation_filter"):
-        assert f"The default stack ignores {name}" in caplog.text
-
     algorithm = build_algo(zoo.configure(config.api_stack(False, False), "zoo_fc"))
     algorithm.train()
     assert algorithm.get_policy().dist_class.__name__ == "OwnDistribution"

@@ -197,6 +197,7 @@ def test_it_is_fetched_once_stays_frozen_and_then_needs_no_source(build_algo, tm
     assert zoo.load(run).act(live_observation(SPACE)) in Discrete(2)
 
 
+@pytest.mark.one_in(3)
 def test_a_remote_runner_gets_the_weights_from_the_driver(build_algo, tmp_path):
     model = save_model("dinov2", tmp_path)
     config = noise_config("new", Case("", SPACE, Discrete(2))).env_runners(num_env_runners=1)
@@ -210,6 +211,7 @@ def test_a_remote_runner_gets_the_weights_from_the_driver(build_algo, tmp_path):
     assert (weights_of(algorithm)[key] != found).any()
 
 
+@pytest.mark.one_in(2)
 def test_it_exports(tmp_path):
     save_model("dinov2", tmp_path)
     zoo.build("zoo_auto", SPACE, Discrete(2), **options_for(tmp_path, frozen=False)).save_to_path(

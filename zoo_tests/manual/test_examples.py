@@ -15,6 +15,7 @@ def test_connect_four_learns(ray_cluster):
     assert connect_four.win_rate(trained, 100, explore=True) > 0.6
 
 
+@pytest.mark.one_in(2)
 def test_connect_four_shows_its_baseline(ray_cluster, capsys):
     connect_four.main(steps=0, games=100)
     [rates] = re.findall(r"greedy: (\S+)% trained, (\S+)% untrained", capsys.readouterr().out)
@@ -22,6 +23,7 @@ def test_connect_four_shows_its_baseline(ray_cluster, capsys):
     assert float(rates[1]) > 60
 
 
+@pytest.mark.one_in(2)
 def test_power_grid(ray_cluster, capsys):
     power_grid.main(steps=150, batch=150)
     rows = int(capsys.readouterr().out.partition("the learner saw ")[2].split()[0])

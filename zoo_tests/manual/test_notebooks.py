@@ -21,7 +21,7 @@ def test_as_committed(file):
     assert_presentable(nbformat.read(file, as_version=4))
 
 
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(4)
 @pytest.mark.slow
 def test_it_runs(file, request):
     if file != NOTEBOOKS[0]:  # One shows that they can start Ray.

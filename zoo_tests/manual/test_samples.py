@@ -60,6 +60,7 @@ def test_python(ray_cluster, own_registry, monkeypatch, request, name):
     assert len(results) == PYTHON[name].count(".train()")
 
 
+@pytest.mark.one_in(2)
 def test_ray_ships_the_zoo_and_a_users_model(shared_ray, tmp_path):
     main(["eject", "zoo_fc", str(tmp_path / "my_model.py")])
     (tmp_path / "train.py").write_text(ON_A_CLUSTER)

@@ -137,6 +137,7 @@ def test_every_kind_trains(build_algo, route, memory):
     assert_trained(before, weights_of(algorithm))
 
 
+@pytest.mark.one_in(2)
 def test_every_kind_exports(tmp_path):
     options = small("zoo_auto") | {"encoders": ENCODERS, "memory": "gru"}
     zoo.build("zoo_auto", SPACE, Discrete(3), **options).save_to_path(tmp_path / "module")

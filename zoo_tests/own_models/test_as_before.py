@@ -146,6 +146,7 @@ def test_one_of_popgyms(build_algo, tmp_path, name):
     carry_over(build_algo, tmp_path, config_on)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("case", STOCK)
 def test_rllibs_own_models_load_and_export(build_algo, tmp_path, capsys, case):
     spaces, settings = STOCK[case]

@@ -68,7 +68,7 @@ def test_its_own_loss_trains_a_layer(build_algo, name):
         assert 0 < result["learners"]["default_policy"]["model"]["error"] < 2
 
 
-@pytest.mark.full_suite
+@pytest.mark.one_in(8)
 def test_a_remote_runner_and_two_learners(build_algo):
     config = config_for("new", SPACES).env_runners(num_env_runners=1).learners(num_learners=2)
     algorithm = build_algo(zoo.configure(config, models.Predicts, freeze="gain"))

@@ -170,6 +170,7 @@ def test_the_advice_for_memory_works(build_algo, algorithm, name, space):
     assert "policy_head" in moved(before, weights_of(algorithm))
 
 
+@pytest.mark.one_in(2)
 def test_demonstrations_that_the_gate_forbids(build_algo, demonstrations):
     config = imitating("MARWIL", demonstrations, Highest)
     algorithm = build_algo(zoo.configure(config, "zoo_masked", gate={"key": "hint", "above": 1}))

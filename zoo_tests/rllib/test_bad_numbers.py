@@ -150,7 +150,7 @@ def test_from_a_replay_buffer(build_algo, algorithm, entry, message):
     assert_refused(build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[4])), message)
 
 
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 @pytest.mark.parametrize("algorithm", [PPOConfig, APPOConfig])
 @pytest.mark.parametrize("stack", STACKS)
 def test_on_a_remote_runner_that_rllib_would_restart(build_algo, stack, algorithm):

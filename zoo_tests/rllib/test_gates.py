@@ -109,7 +109,7 @@ def test_nothing_but_idle_steps(build_algo, route):
     assert all(np.isfinite(array).all() for array in after.values())
 
 
-@pytest.mark.full_suite
+@pytest.mark.one_in(8)
 def test_two_learners_stay_equal_when_one_has_no_decision(build_algo):
     config = base_config("new", Alarm, rate=0.06).learners(num_learners=2)
     algorithm = build_algo(zoo.configure(config, "zoo_gated", gate=GATE))

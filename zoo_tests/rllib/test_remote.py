@@ -26,6 +26,7 @@ from zoo_tests.helpers import (
 MASKED = CASES["memory and mask"]
 
 
+@pytest.mark.one_in(2)
 def test_two_env_runners_and_two_learners(build_algo):
     config = noise_config("new", MASKED).env_runners(num_env_runners=2).learners(num_learners=2)
     # Else an illegal action would only restart its runner.

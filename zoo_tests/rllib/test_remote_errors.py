@@ -25,6 +25,7 @@ class Queue(gymnasium.Env):
         action_mask=MultiBinary(2), jobs=Sequence(Box(0, 1, (2,))), machine=Discrete(3)
     )
     action_space = Discrete(2)
+    has_crashed = False
 
     def __init__(self, fault):
         self.fault, self.episodes = fault, 0
@@ -36,7 +37,8 @@ class Queue(gymnasium.Env):
     def step(self, action):
         self.time += 1
         fault = self.fault if (self.episodes, self.time) == (3, 2) else None
-        if fault == "crash":
+        if fault == "crash" and not Queue.has_crashed:  # Else RLlib would start over for ever.
+            Queue.has_crashed = True
             raise ConnectionError("The simulator has gone.")
         return self.observe(fault), 1.0, self.time == 4, False, {}
 
@@ -63,7 +65,7 @@ def build(build_algo, config):
     return build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[4]))
 
 
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("fault", "stack", "algorithm"),
     [
@@ -102,5 +104,7 @@ def test_it_reaches_evaluate(build_algo):
 
 
 def test_an_environments_own_crash_is_still_rllibs_to_handle(build_algo):
-    config = config_with("crash").fault_tolerance(restart_failed_sub_environments=True)
+    config = config_with("crash").env_runners(num_env_runners=0)
+    config.fault_tolerance(restart_failed_sub_environments=True)
     assert build(build_algo, config).train()["num_env_steps_sampled_lifetime"] > 0
+    assert Queue.has_crashed

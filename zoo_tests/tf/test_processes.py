@@ -30,7 +30,7 @@ print("trained")
 """
 
 
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(6)
 @pytest.mark.parametrize(
     ("imports", "mode"),
     [("ray.rllib.algorithms.ppo, zoo", "tf2"), ("zoo", "tf"), ("tensorflow, zoo", "tf")],

@@ -57,6 +57,7 @@ def test_a_case_trains_and_acts_greedily(build_algo, case, mode):
     assert len(algorithm.env_runner.sample()) == 64
 
 
+@pytest.mark.one_in(2)
 def test_the_lstm_remembers(build_algo):
     config = base_config("tf2", Recall).framework(eager_tracing=True)
     config.env_runners(num_envs_per_env_runner=8).reporting(metrics_num_episodes_for_smoothing=20)

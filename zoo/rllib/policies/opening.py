@@ -68,7 +68,8 @@ def open_snapshots(
                 logger.warning("The source's policy %r has no weights to give to yours.", key)
             return {key: saved.snapshot() for key, saved in paired.items()}
         source_id = next(iter(policy_ids))  # For the error that names it.
-    return dict.fromkeys(policy_ids, pick_source(policies, source_id, "source_id").snapshot())
+    saved = pick_source(policies, source_id, "source_id, or on the command line --source-id")
+    return dict.fromkeys(policy_ids, saved.snapshot())
 
 
 def bare_weights(source: Any) -> Named | None:

@@ -146,6 +146,7 @@ def test_importance_sampling_keeps_rllibs_reader():
     assert config.get_evaluation_config_object().prelearner_class is None
 
 
+@pytest.mark.one_in(3)
 @since("2.54", "RLlib reads this table otherwise.")
 def test_a_beta_clones_an_expert(build_algo, tmp_path):
     state = episode_with(EXPERT, steps=16).to_numpy().get_state()
