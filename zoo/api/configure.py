@@ -25,6 +25,7 @@ def configure(
     module_id: str | None = None,
     weights: Any = None,
     source_id: str | None = None,
+    trust: bool = False,
     **options: Any,
 ) -> Config:
     """Make the config use the model `name`, on its stack and framework. Call this last.
@@ -37,7 +38,8 @@ def configure(
     the same policies replaces the first. An error leaves the config as it was.
 
     `weights` is a checkpoint or a live object to start from, as for `zoo.transfer`. It is read
-    now, and loaded at build. `source_id` picks one of its policies.
+    now, and loaded at build. `source_id` picks one of its policies, and `trust` lets a checkpoint
+    run the code that came with it.
     """
     model = None if name is None else resolve(name)
     if isinstance(model, str) and getattr(config, "framework_str", "torch") != "torch":
@@ -48,7 +50,7 @@ def configure(
     if source_id is not None and not has_weights:
         raise ValueError("source_id picks a policy out of `weights`: give that too.")
     policy_ids = list(config.policies) if module_id is None else [module_id]
-    sources = open_snapshots(policy_ids, weights, source_id) if has_weights else {}
+    sources = open_snapshots(policy_ids, weights, source_id, trust) if has_weights else {}
     with undone_on_error(config):
         for key, own in models.items():
             _install(config, own, key, dict(options), sources)

@@ -36,15 +36,21 @@ def evaluate(
     explore: bool = False,
     seed: int = 0,
     max_steps: int = MAX_STEPS,
+    trust: bool = False,
 ) -> Evaluation:
-    """Play episodes from the seeds `seed`, `seed + 1` and so on, and give their returns.
+    """Play seeded episodes, and return their returns and lengths.
 
-    `source` is an agent, anything that `zoo.load` opens, or "random" for random legal actions. In
-    a game it serves every agent, unless it is a dict with one for each. `env` is a gymnasium ID,
-    an environment, or a game of RLlib's or PettingZoo's.
+    It changes neither an agent's memory nor torch's random state.
 
-    The actions are the likeliest, or with `explore` sampled. An episode ends after `max_steps` at
-    the latest. It changes neither an agent's memory nor torch's random state.
+    Args:
+        source: An agent, anything that `zoo.load` opens, or "random" for random legal actions. In
+            a game it serves every agent, unless it is a dict with a source for each.
+        env: A gymnasium ID, an environment, or a game of RLlib's or PettingZoo's.
+        episodes: How many to play.
+        explore: Whether to sample the actions, instead of taking the most probable.
+        seed: That of the first episode. The next has `seed + 1`, and so on.
+        max_steps: The most steps of one episode.
+        trust: Whether a checkpoint may run the code that came with it.
     """
     limits = {"episodes": (episodes, 1), "max_steps": (max_steps, 1), "seed": (seed, 0)}
     for name, (value, least) in limits.items():
@@ -56,7 +62,8 @@ def evaluate(
         raise TypeError("Give a single environment, not a vector of them.")
     with closing(_make(env)) if isinstance(env, str) else nullcontext(env) as built:
         seeds = range(seed, seed + episodes)
-        result = Evaluation._of([*played(built, players(source, built), seeds, explore, max_steps)])
+        player_of = players(source, built, trust=trust)
+        result = Evaluation._of([*played(built, player_of, seeds, explore, max_steps)])
     if cuts := sum(result.was_cut):
         logger.warning("max_steps=%d cut %d of the %d episodes short.", max_steps, cuts, episodes)
     return result
@@ -79,6 +86,7 @@ def played(
     max_steps: int,
     watch: Callable[[], None] = lambda: None,
 ) -> Iterator[Episode]:
+    """Play one episode for each seed. `watch` is called at every step, as to record a frame."""
     for seed in seeds:
         with random_state_kept():
             torch.manual_seed(seed)
@@ -86,8 +94,13 @@ def played(
         yield episode
 
 
-def players(source: Any, env: Any, at_random: bool = False) -> Callable[[Any], Any]:
-    """Gives each agent a player with its own memory. `at_random` plays by the source's rules."""
+def players(
+    source: Any, env: Any, at_random: bool = False, trust: bool = False
+) -> Callable[[Any], Any]:
+    """Return a function that gives each agent's player, which has a memory of its own.
+
+    With `at_random`, a player takes random actions among those that the source's mask allows.
+    """
     if isinstance(source, Mapping):
         agents = [*spaces_by_agent(env)] if kind_of(env) else []
         if source.keys() != set(agents):
@@ -100,12 +113,12 @@ def players(source: Any, env: Any, at_random: bool = False) -> Callable[[Any], A
         own, (observations, actions) = sources.get(agent, source), _spaces(env, agent)
         if is_random(own):
             return RandomPlayer(observations, actions, _alike(observations, actions))
-        player = _agent(own, agent)
+        player = _agent(own, agent, trust)
         _require_fit(player, observations, actions)
         return RandomPlayer(observations, actions, player) if at_random else player
 
     def _alike(*spaces: Space) -> Agent | None:
-        """Another player with the same spaces."""
+        """Return a trained player with these spaces, whose mask a random one can follow."""
         others = [key for key, own in sources.items() if not is_random(own)]
         alike = [player_of(key) for key in others if _spaces(env, key) == spaces]
         return next((other for other in alike if isinstance(other, Agent)), None)
@@ -114,7 +127,10 @@ def players(source: Any, env: Any, at_random: bool = False) -> Callable[[Any], A
 
 
 def _require_fit(player: Agent, observations: Space, actions: Space) -> None:
-    """`act` checks the entries of a nested observation, which may lack those for the critic."""
+    """Raise if the policy's spaces are not the environment's.
+
+    A nested observation may lack the critic's entries, so `act` checks which ones it has.
+    """
     own = player.observation_space
     theirs = _choices_in(observations)
     fits = all(theirs.get(path, values) == values for path, values in _choices_in(own).items())
@@ -139,16 +155,16 @@ def is_random(source: Any) -> bool:
     return isinstance(source, str) and source == RANDOM and not Path(source).exists()
 
 
-def _agent(source: Any, agent: Any) -> Agent:
+def _agent(source: Any, agent: Any, trust: bool) -> Agent:
     if isinstance(source, Agent):
         fresh = copy.copy(source)
         fresh.reset()
         return fresh
     if agent is None or find_file(source):
-        return load(source)
+        return load(source, trust=trust)
     from ..rllib.policies.actors import open_actor_for
 
-    return Agent(open_actor_for(source, agent))
+    return Agent(open_actor_for(source, agent, trust))
 
 
 def _spaces(env: Any, agent: Any) -> tuple[Space, Space]:

@@ -8,16 +8,24 @@ from ..suggestions import pick
 
 
 def load(
-    checkpoint: Any, module_id: str | None = None, *, agent_id: Any = None, **code: Any
+    checkpoint: Any,
+    module_id: str | None = None,
+    *,
+    agent_id: Any = None,
+    trust: bool = False,
+    **code: Any,
 ) -> Agent:
     """Open a checkpoint or a policy file, or copy a live policy, as an agent.
 
-    The agent needs no running Ray, and that of a policy file imports none. The name of a recipe,
-    such as "taxi", stands for its trained policy.
+    The agent needs no running Ray, and that of a policy file imports none.
 
-    `module_id` picks one of several policies. `agent_id` is needed only if that policy served
-    several agents, each with its own observation filter. Other keywords give a policy file the
-    options that are code, such as a function `gate`.
+    Args:
+        checkpoint: A checkpoint's folder or URI, a Tune Checkpoint or Result, a policy file, an
+            Algorithm, a Policy or a model. A recipe's name, such as "taxi", is its trained policy.
+        module_id: Which of several policies.
+        agent_id: Whose observation filter, if the policy served agents that each had their own.
+        trust: Whether a checkpoint may run the code that came with it.
+        **code: For a policy file, the options that it cannot hold, such as a function `gate`.
     """
     if file := find_file(checkpoint):
         return Agent(read_actor(pick({"default_policy": file}, module_id, "module_id"), code)[0])
@@ -25,4 +33,4 @@ def load(
         raise TypeError(f"zoo.load takes no {', '.join(code)} for a checkpoint.")
     from ..rllib.policies.actors import open_actor
 
-    return Agent(open_actor(checkpoint, module_id, agent_id))
+    return Agent(open_actor(checkpoint, module_id, agent_id, trust))

@@ -21,10 +21,14 @@ from ..summaries.tracing import describe, describe_without_network
 
 
 @random_state_kept()
-def summary(x: Any) -> Summary:
-    """The layers of an Algorithm, a config, a Policy, a ModelV2, an RLModule or a checkpoint.
+def summary(x: Any, *, trust: bool = False) -> Summary:
+    """Return a table of a model's layers, with their shapes, their sizes and what is frozen.
 
     Print the result, or let a notebook show it. It changes neither `x` nor any random state.
+
+    Args:
+        x: An Algorithm, a config, a Policy, a ModelV2, an RLModule, a checkpoint or a policy file.
+        trust: Whether a checkpoint may run the code that came with it.
     """
     if isinstance(x, AlgorithmConfig):
         models = models_of_config(x)
@@ -38,7 +42,7 @@ def summary(x: Any) -> Summary:
         config = x.config if isinstance(x, Algorithm) else {}
         trained = {key for key in sections if is_trained(key, config)}
     else:
-        policies = open_policies(x)
+        policies = open_policies(x, trust)
         sections = {key: _describe_saved(saved) for key, saved in policies.items()}
         trained = {key for key, saved in policies.items() if saved.is_trained}
     return Summary({key: s if key in trained else _untrained(s) for key, s in sections.items()})

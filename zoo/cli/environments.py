@@ -91,7 +91,7 @@ def of_config(config: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     if isinstance(env, str):
         return env, settings
     if key := {"NamedEnv": _NAME, "ImportedEnv": _ID}.get(getattr(env, "__name__", "")):
-        return settings.pop(key), settings
+        return str(settings.pop(key)), settings
     return None, {}
 
 

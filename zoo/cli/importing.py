@@ -8,10 +8,16 @@ from types import ModuleType
 from .errors import UsageError
 
 folders: set[str] = set()
-"""Those that files have been imported from."""
+"""The folders that files have been imported from, which Ray's workers need on their path."""
+
+
+def names_code(text: str) -> bool:
+    """Whether an environment or a model is given by its file or its module."""
+    return ":" in text or text.endswith(".py")
 
 
 def import_location(location: str) -> ModuleType:
+    """Import FILE.py, or a module by its name."""
     name, file = location, Path(location).resolve()
     if location.endswith(".py"):
         if not file.is_file():

@@ -15,12 +15,13 @@ _ENV_CONFIG: Any = _PAIRS | {"help": "a setting of the environment, such as size
 _SEED: Any = {"type": whole_number(0, 2**32), "metavar": "N"}
 _SOURCE = "a run, a checkpoint, a policy file, or a trained policy from `zoo list`"
 _OWN_MODEL: Any = {"metavar": "FILE", "help": "your own network's file, if the policy has one"}
+_TRUST: Any = {"action": "store_true", "help": "let the source run its own code and files"}
 _COUNT: Any = {"default": 0, "type": whole_number(0), "metavar": "N"}
 _ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
 
 
 def make_parser() -> ArgumentParser:
-    """What it parses has, as `run`, the name of the command and of its file."""
+    """Return the parser. In its result, `run` is the name of the command's module."""
     parser = ArgumentParser(prog="zoo", description="Ready-made networks for Ray RLlib.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -41,6 +42,7 @@ def make_parser() -> ArgumentParser:
     add("--env", **_ENV)
     add("--env-config", **_ENV_CONFIG)
     add("-o", "--option", **_PAIRS, help="a model option, such as freeze=hidden")
+    add("--trust", **_TRUST)
 
     add = command(
         "check",
@@ -58,7 +60,12 @@ def make_parser() -> ArgumentParser:
         "Train a model, and leave a checkpoint and a learning curve. It saves every few minutes, "
         "and when it is stopped.",
     )
-    add("--resume", type=Path, metavar="DIR", help="go on with this run, to --steps in all")
+    add(
+        "--resume",
+        type=Path,
+        metavar="DIR",
+        help="go on with this run, to --steps in all; it runs the code in its checkpoint",
+    )
     add("--recipe", metavar="NAME", help="settings from `zoo list`, which other flags override")
     add("--env", **_ENV)
     add("--env-config", **_ENV_CONFIG)
@@ -70,6 +77,7 @@ def make_parser() -> ArgumentParser:
     add("--reward-scale", type=positive_number, metavar="X", help="multiply the learner's rewards")
     add("--weights", metavar="CHECKPOINT", help="start from these weights")
     add("--source-id", metavar="ID", help="which of that checkpoint's policies")
+    add("--trust", **_TRUST)
     add("--algo", "--algorithm", type=str.upper, choices=_ALGORITHMS, help="default: PPO")
     add("--stack", choices=["new", "old"], help="RLlib's API stack (default: new; old for _tf)")
     add("--seed", **_SEED, help="for the environments and the weights")
@@ -92,6 +100,7 @@ def make_parser() -> ArgumentParser:
     add("--max-steps", type=whole_number(1), default=10_000, metavar="N", help="of an episode")
     add("--module-id", metavar="ID", help="which of several policies")
     add("--model", **_OWN_MODEL)
+    add("--trust", **_TRUST)
     add("--json", action="store_true", help="print every return and length as JSON")
     add("--gif", type=Path, metavar="FILE", help="record the first episode")
 
@@ -112,6 +121,7 @@ def make_parser() -> ArgumentParser:
     )
     add("checkpoint", help=_SOURCE)
     add("--model", **_OWN_MODEL)
+    add("--trust", **_TRUST)
     add("--out", type=Path, default="policy.onnx", metavar="FILE", help="default: %(default)s")
     add("--module-id", metavar="ID", help="which of several policies")
     add("--agent-id", metavar="ID", help="whose observation filter, if the policy has several")

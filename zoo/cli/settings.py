@@ -60,7 +60,11 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         raise UsageError("The weights are not an option of the model: use --weights CHECKPOINT.")
     with mistakes_as_usage_errors():
         config = config_without_model(arguments)
-        source = {"weights": arguments.weights, "source_id": arguments.source_id}
+        source = {
+            "weights": arguments.weights,
+            "source_id": arguments.source_id,
+            "trust": arguments.trust,
+        }
         configure(config, arguments.model, **source, **options)
         if arguments.normalize is False and filtered(pending_sources(config).values()):
             # Giving this option outright is how a user declines the source's filter.

@@ -18,6 +18,12 @@ from .inputs import Inputs, as_frames
 
 # These pair a vision model with a text model, and the encoder is the first alone.
 _WITH_TEXT = "clip", "siglip"
+# A description may come from a checkpoint, and these would let it name code on the hub.
+_NO_HUB_CODE = {
+    "trust_remote_code": False,
+    "attn_implementation": None,
+    "experts_implementation": None,
+}
 _ADVICE = "Choose a family such as DINOv2, ViT, CLIP, SigLIP or ResNet, or write your own encoder."
 
 
@@ -52,7 +58,7 @@ class Pretrained(nn.Module):
         [self.image], self.model_name = inputs.images(layout), model
         described, transformers = json.loads(description), _transformers()
         config = transformers.AutoConfig.for_model(**described["config"])
-        self.backbone = transformers.AutoModel.from_config(config).float().eval()
+        self.backbone = transformers.AutoModel.from_config(config, **_NO_HUB_CODE).float().eval()
         self.backbone.requires_grad_(not frozen)
         space: Any = self.image.part.space
         self.low, self.span = float(space.low.min()), float(space.high.max()) - space.low.min()
@@ -168,7 +174,9 @@ class Pretrained(nn.Module):
     @staticmethod
     def fetch_weights(model: str) -> dict[str, Tensor]:
         """Download the backbone's pretrained weights, or read them from the model's folder."""
-        backbone = _transformers().AutoModel.from_pretrained(model, config=_vision_config(model))
+        backbone = _transformers().AutoModel.from_pretrained(
+            model, config=_vision_config(model), **_NO_HUB_CODE
+        )
         return backbone.float().state_dict()
 
 

@@ -21,14 +21,19 @@ from .snapshot import Found, Named, Weights
 class Source:
     """A source of weights, with some of its layers renamed, and some left out.
 
-    `rename` maps the start of a layer's name to what the target calls it, and the longest match
-    wins. `skip` has globs, as `freeze` does, over the old names or the new.
+    Args:
+        weights: Anything that `zoo.transfer` takes as its source.
+        rename: Maps the start of a layer's name to what the target calls it. The longest match
+            wins.
+        skip: Globs, as `freeze` takes them, over the old names or the new.
+        trust: Whether a checkpoint may run the code that came with it.
     """
 
     weights: Any
     _: KW_ONLY
     rename: Mapping[str, str] = field(default_factory=dict)
     skip: str | Sequence[str] = ()
+    trust: bool = False
 
     def __post_init__(self) -> None:
         rename = self.rename

@@ -116,5 +116,6 @@ def test_a_gate(tmp_path, name):
 def test_a_gate_that_cannot_be_exported(tmp_path, capsys):
     module = zoo.build("zoo_gated", *VECTOR, gate=lambda x: x.numpy()[:, 0] > 0)
     module.save_to_path(tmp_path / "module")
-    assert main(["export", str(tmp_path / "module"), "--out", str(tmp_path / "policy.onnx")]) == 2
+    out = str(tmp_path / "policy.onnx")
+    assert main(["export", str(tmp_path / "module"), "--trust", "--out", out]) == 2
     assert "only torch operations" in capsys.readouterr().err

@@ -172,6 +172,9 @@ def test_a_network_that_cannot_be_imported(tmp_path, monkeypatch, own_registry):
         zoo.build("far", *VECTOR).save_to_path(tmp_path / "module")
     del sys.modules["far_away"]
     with pytest.raises(ImportError, match="put its folder on PYTHONPATH"):
-        zoo.load(tmp_path / "module")
+        zoo.load(tmp_path / "module", trust=True)
     monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ImportError, match="define or import it first"):
+        zoo.load(tmp_path / "module")
+    importlib.import_module("far_away")
     play_with(zoo.load(tmp_path / "module"), noise(*VECTOR))

@@ -262,11 +262,12 @@ def test_a_run_knows_its_own_files_and_settings(zoo_here, own_registry, capsys):
     Path("own/paid_jobs.py").write_text(JOBS)
     env = "--env", "own/paid_jobs.py:Plain"
     zoo_here("train", *env, "--env-config", "pay=7", *PPO, "--steps", 1)
-    for flags in [(), env, (*env, "--env-config", "size=2")]:
+    for flags in [("--trust",), env, (*env, "--env-config", "size=2")]:
         assert main(["eval", "run", *flags]) == 0
         assert "Mean return:  7 ± 0" in capsys.readouterr().out
     shutil.rmtree("own")
-    assert main(["eval", "run"]) == main(["train", "--resume", "run", "--steps", "99"]) == 2
+    assert main(["eval", "run", "--trust"]) == 2
+    assert main(["train", "--resume", "run", "--steps", "99"]) == 2
     assert capsys.readouterr().err.count("put a link in its old place") == 2
 
 
@@ -328,7 +329,7 @@ def test_ctrl_c_saves_when_the_pipe_has_gone_too(own_registry):
     assert shown[0].startswith("Training into run.")
     assert shown[1] == "64/10000000 steps, mean return 2\n"
     assert Path("run/train.log").stat().st_size
-    assert main(["export", "run", "--out", "policy.safetensors"]) == 0
+    assert main(["export", "run", "--trust", "--out", "policy.safetensors"]) == 0
     assert zoo.load("policy.safetensors").observation_space.n == 3
 
 

@@ -36,12 +36,13 @@ def test_it_acts_as_it_did(unpacked, name):
     episodes = episodes_of(unpacked / name)
     assert episodes
     for agent, episode in episodes.items():
-        assert_plays(zoo.load(unpacked / name, agent and f"for_{agent}", agent_id=agent), episode)
+        choice = {"module_id": agent and f"for_{agent}", "agent_id": agent}
+        assert_plays(zoo.load(unpacked / name, **choice, trust="in-script" in name), episode)
 
 
 @pytest.mark.parametrize("name", OPENING)
 def test_it_has_a_summary(unpacked, name):
-    text = str(zoo.summary(unpacked / name))
+    text = str(zoo.summary(unpacked / name, trust="in-script" in name))
     assert "Linear" in text
     assert "trial batch failed" not in text
 
@@ -71,7 +72,7 @@ def test_the_preview_of_the_new_stack_is_refused(unpacked, name):
 @pytest.mark.parametrize("use", [zoo.load, zoo.summary])
 def test_a_model_from_another_pythons_script_is_refused(unpacked, name, use):
     with pytest.raises(ImportError, match=r"model needs .*InScript.* bytecode of another Python"):
-        use(unpacked / name)
+        use(unpacked / name, trust=True)
 
 
 def test_a_policy_without_connectors_finds_its_filter_or_is_refused(unpacked, tmp_path):
@@ -92,7 +93,7 @@ def test_a_mapping_that_cannot_run_is_not_guessed(unpacked):
 @pytest.mark.parametrize("name", [name for name in STORED if name.endswith("agents")])
 def test_which_policies_train_is_right_or_said_to_be_unknown(unpacked, name):
     if is_from_this_python(name):
-        assert str(zoo.summary(unpacked / name)).count("Nothing trains") == 2
+        assert str(zoo.summary(unpacked / name, trust=True)).count("Nothing trains") == 2
     else:
         with pytest.warns(UserWarning, match=r"policies_to_train cannot run.*another Python"):
-            zoo.summary(unpacked / name)
+            zoo.summary(unpacked / name, trust=True)

@@ -56,7 +56,7 @@ def test_a_gate_from_another_python_decides_nothing(tmp_path):
     zoo.build("zoo_gated", *SPACES, gate=gate, idle_action=0).save_to_path(tmp_path)
     as_if_from_another_python(tmp_path / "class_and_ctor_args.pkl", gate)
     with pytest.raises(ImportError, match=r"\.gate, which was stored as the bytecode of another"):
-        zoo.load(tmp_path).act(np.ones(3))
+        zoo.load(tmp_path, trust=True).act(np.ones(3))
 
 
 def test_an_initializer_from_another_python_is_not_needed(tmp_path):
@@ -70,7 +70,7 @@ def test_an_initializer_from_another_python_is_not_needed(tmp_path):
     ).save_to_path(tmp_path)
     before = zoo.load(tmp_path).act(np.eye(3))
     as_if_from_another_python(tmp_path / "class_and_ctor_args.pkl", initialize)
-    np.testing.assert_equal(zoo.load(tmp_path).act(np.eye(3)), before)
+    np.testing.assert_equal(zoo.load(tmp_path, trust=True).act(np.eye(3)), before)
 
 
 def test_a_function_that_encloses_another_pythons_is_a_stand_in(tmp_path):
@@ -80,14 +80,14 @@ def test_a_function_that_encloses_another_pythons_is_a_stand_in(tmp_path):
     (tmp_path / "file").write_bytes(cloudpickle.dumps({"outer": outer}))
     as_if_from_another_python(tmp_path / "file", outer())
     with pytest.raises(ImportError, match=r"outer, which was stored as the bytecode"):
-        unpickle(tmp_path / "file")["outer"]()
+        unpickle(tmp_path / "file", trust=True)["outer"]()
 
 
 def test_a_function_that_cannot_be_imported_gives_no_answer(tmp_path):
     content = pickle.dumps({"function": pickle.loads}).replace(b"_pickle", b"far_off")
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(ImportError, match=r"needs far_off\.loads, which cannot be imported"):
-        unpickle(tmp_path / "file")["function"]("agent")
+        unpickle(tmp_path / "file", trust=True)["function"]("agent")
 
 
 class Changed:
@@ -98,7 +98,7 @@ class Changed:
 def test_a_whole_file_is_not_called_damaged(tmp_path):
     (tmp_path / "file").write_bytes(pickle.dumps({"object": Changed()}))
     with pytest.raises(ValueError, match=r"looks whole.*Changed\(\) takes no arguments"):
-        unpickle(tmp_path / "file")
+        unpickle(tmp_path / "file", trust=True)
 
 
 def test_without_its_mapping_a_policy_gets_no_agents_observations_by_chance():

@@ -77,10 +77,10 @@ def play(agent, observations):
     return tree.map_structure(lambda batch: batch[0], batches)
 
 
-def assert_plays(source, expected, key="actions"):
+def assert_plays(source, expected, key="actions", trust=False):
     import zoo
 
-    assert_same(play(zoo.load(source), expected["observations"]), expected[key])
+    assert_same(play(zoo.load(source, trust=trust), expected["observations"]), expected[key])
 
 
 def assert_part_plays(folder):

@@ -25,6 +25,10 @@ REMOTE = {f"{archive}/command-new": 2 for archive in SCRIPTS} | {"0.1.0-scripts/
 HOOKED = [f"{archive}/script_hooks-new" for archive in SCRIPTS]
 
 
+def has_a_scripts_model(name):
+    return "/script_" in name and not re.search("/script_(env|hooks)", name)
+
+
 def kind_of(name):
     """The release, the way in which the run was made, and its stack, whatever its model."""
     return re.sub(r"zoo_[a-z]+|script_(fc|impala|lstm)", "model", name)
@@ -79,8 +83,10 @@ def test_a_policy_file_acts_as_it_did(folder):
 
 
 @pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name not in HOOKED])
-def test_it_acts_as_it_did(folder):
-    assert_plays(folder, expected_of(folder))
+def test_it_acts_as_it_did(folder, name):
+    if name.endswith("ejected-new"):
+        import_module(next(folder.parent.glob("ejected_lstm*.py")).stem)
+    assert_plays(folder, expected_of(folder), trust=has_a_scripts_model(name))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +101,7 @@ def test_rllib_restores_it_and_trains_on(restored, folder, name, tmp_path):
     expected = expected_of(folder)
     if "/script_" in name:  # A class that was stored whole has to survive being stored again.
         restored.save(str(tmp_path))
-        assert_plays(tmp_path, expected)
+        assert_plays(tmp_path, expected, trust=has_a_scripts_model(name))
     result = assert_resumes(restored, expected)
     assert ("script_callbacks" in result) == ("script_hooks" in name)
 

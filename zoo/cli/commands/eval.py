@@ -17,12 +17,13 @@ from ...acting.files import find_file
 from ...api.evaluate import is_random, played, players
 from ...api.load import load
 from ...core.quiet import errors_only
+from ...rllib.policies.stand_ins import require_trusted
 from ...trained import find_trained, trained_policies
 from ...weights.folders import replacing_file, whole
 from ...wrappers.games import kind_of
 from .. import environments, importing
 from ..errors import UsageError, mistakes_as_usage_errors
-from ..sources import import_own_model, named_by_the_run
+from ..sources import import_own_model, named_by_the_run, require_known_environment
 from ..training.folder import CHECKPOINT
 
 _MOST_FRAMES = 1000
@@ -36,20 +37,21 @@ def run(arguments: Namespace) -> int:
             raise UsageError(
                 f"{arguments.gif} exists, and is no recording of `zoo eval`. Give another --gif."
             )
-        source = arguments.source
-        import_own_model(source, arguments.model)
+        source, trust = arguments.source, arguments.trust
+        import_own_model(source, arguments.model, trust)
         name, settings = _environment(arguments)
         with nullcontext() if arguments.env else named_by_the_run():
             env = environments.make(name, settings)
         with closing(env), errors_only("ray"):
             if arguments.module_id or not (kind_of(env) or is_random(source)):
-                source = load(source, arguments.module_id)
-            policy = players(source, env)
+                source = load(source, arguments.module_id, trust=trust)
+            policy = players(source, env, trust=trust)
+            chance = players(source, env, at_random=True, trust=trust)
             if arguments.gif:  # First, so that a missing renderer shows at once.
                 _record(name, settings, policy, arguments)
             results = {
                 "policy": _evaluate(env, policy, "policy", arguments),
-                "random": _evaluate(env, players(source, env, at_random=True), "random", arguments),
+                "random": _evaluate(env, chance, "random", arguments),
             }
     if arguments.json:
         described = _as_json(results["policy"]) | {"random": _as_json(results["random"])}
@@ -60,15 +62,19 @@ def run(arguments: Namespace) -> int:
 
 
 def _environment(arguments: Namespace) -> tuple[str, dict[str, Any]]:
-    """The run's settings stay, unless `--env` names another environment."""
-    own, settings = _trained_on(arguments.source)
+    """Return the environment's name and settings. The run's stay, unless `--env` names another."""
+    own, settings = _trained_on(arguments.source, arguments.trust)
     name = importing.absolute(arguments.env) if arguments.env else own
     if name is None:
         raise UsageError(f"{arguments.source} does not name its environment. Give --env.")
-    return name, (settings if name == own else {}) | dict(arguments.env_config)
+    if not (arguments.env or arguments.trust):
+        require_known_environment(name)
+    settings = (settings if name == own else {}) | dict(arguments.env_config)
+    require_trusted(settings, "The run's environment")
+    return name, settings
 
 
-def _trained_on(source: str) -> tuple[str | None, dict[str, Any]]:
+def _trained_on(source: str, trust: bool) -> tuple[str | None, dict[str, Any]]:
     if find_trained(source):
         return trained_policies()[source]["env"], {}
     if find_file(source) or is_random(source) or "://" in source:
@@ -79,9 +85,9 @@ def _trained_on(source: str) -> tuple[str | None, dict[str, Any]]:
     if not folder.exists():
         names = ", ".join(trained_policies())
         raise UsageError(f"{source} is no path, and none of the trained policies: {names}.")
-    read_checkpoint(folder)  # For its error, if this is another kind of folder.
+    read_checkpoint(folder, trust)  # For its error, if this is another kind of folder.
     inner = whole(folder / CHECKPOINT)
-    return environments.of_config(read_config(inner if inner.is_dir() else folder))
+    return environments.of_config(read_config(inner if inner.is_dir() else folder, trust))
 
 
 def _evaluate(

@@ -22,8 +22,10 @@ def run(arguments: Namespace) -> int:
         # Release 0.1.0 took any name.
         print(f"zoo: {out} gets ONNX. A policy file's name ends in {SUFFIX}.", file=sys.stderr)
     with mistakes_as_usage_errors():
-        import_own_model(arguments.checkpoint, arguments.model)
-        actor = open_actor(arguments.checkpoint, arguments.module_id, arguments.agent_id)
+        import_own_model(arguments.checkpoint, arguments.model, arguments.trust)
+        actor = open_actor(
+            arguments.checkpoint, arguments.module_id, arguments.agent_id, arguments.trust
+        )
         out.parent.mkdir(parents=True, exist_ok=True)
         if out.suffix == SUFFIX:
             save_actor(actor, out)

@@ -14,7 +14,7 @@ from ..sources import import_own_model
 
 def run(arguments: Namespace) -> int:
     with mistakes_as_usage_errors():
-        print(summary(_subject(arguments)))
+        print(summary(_subject(arguments), trust=arguments.trust))
     return 0
 
 
@@ -23,7 +23,7 @@ def _subject(arguments: Namespace) -> Any:
     if checkpoint in list_models() and env_id and not model:
         checkpoint, model = None, checkpoint
     if checkpoint and not (env_id or arguments.option or arguments.env_config):
-        import_own_model(checkpoint, model)
+        import_own_model(checkpoint, model, arguments.trust)
         return checkpoint
     if checkpoint or not (model and env_id):
         raise UsageError("Give either a checkpoint alone, or --model NAME and --env ID.")

@@ -38,7 +38,7 @@ from .loop import Run, ray_for
 from .signals import Stop
 from .terminal import Terminal
 
-_OF_RESUMING = {"run", "resume", "steps", "save_every"}
+_OF_RESUMING = {"run", "resume", "steps", "save_every", "trust"}
 _SECONDS_BETWEEN_SAVES = 180
 
 
@@ -56,7 +56,7 @@ def start(arguments: Namespace, terminal: Terminal) -> Run:
         flags = {
             key: dict(value) if isinstance(value, list) else value
             for key, value in vars(arguments).items()
-            if key not in ("run", "resume", "out")
+            if key not in ("run", "resume", "out", "trust")
         }
         env_config = environments.of_config(vars(config))[1]
         own = {"model": given_model or arguments.model, "env_config": env_config}
@@ -105,12 +105,15 @@ def resume(arguments: Namespace, terminal: Terminal) -> Run:
 
 
 def _stored_config(checkpoint: Path) -> AlgorithmConfig:
-    """What is missing shows here as one line, and not from inside RLlib's unpickling."""
-    import_own_model(checkpoint)
-    for saved in open_policies(checkpoint).values():
+    """Return the run's config, or raise a short error for what RLlib's restore would fail on.
+
+    That restore runs all the checkpoint's code, so to resume a run is to trust it.
+    """
+    import_own_model(checkpoint, None, trust=True)
+    for saved in open_policies(checkpoint, trust=True).values():
         saved.as_module()
     _require_undamaged(checkpoint)
-    stored = read_config(checkpoint)
+    stored = read_config(checkpoint, trust=True)
     name, settings = environments.of_config(stored)
     if name:
         with named_by_the_run():
@@ -124,7 +127,7 @@ def _require_undamaged(checkpoint: Path) -> None:
     """Name a damaged file among those that only a restore reads, as RLlib's error would not."""
     for name in ("state.pkl", "algorithm_state.pkl", "class_and_ctor_args.pkl"):
         for file in checkpoint.rglob(name):
-            unpickle(file)
+            unpickle(file, trust=True)
     for name in ("rllib_checkpoint.json", "metadata.json"):
         for file in checkpoint.rglob(name):
             try:

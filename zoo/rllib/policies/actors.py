@@ -16,25 +16,29 @@ from ..default_stack.module import ZooModule
 from .opening import open_policies, pick_source
 from .pipelines import without_stacking
 from .saved import Saved
+from .stand_ins import require_trusted
 
 logger = logging.getLogger(__name__)
 
 
-def open_actor(source: Any, module_id: str | None, agent_id: Any) -> Actor:
+def open_actor(source: Any, module_id: str | None, agent_id: Any, trust: bool = False) -> Actor:
     if file := find_file(source):
         read_actor(file, {})  # Refuses one that lacks its gate, where a stand-in will not do.
-    return _actor_of(pick_source(open_policies(source), module_id, "module_id"), agent_id)
+    return _actor_of(pick_source(open_policies(source, trust), module_id, "module_id"), agent_id)
 
 
-def open_actor_for(source: Any, agent_id: Any) -> Actor:
+def open_actor_for(source: Any, agent_id: Any, trust: bool) -> Actor:
     """Of the policy that served this agent of a game."""
-    policies = open_policies(source)
+    policies = open_policies(source, trust)
     chosen = None if len(policies) == 1 else _policy_of(agent_id, policies)
     return _actor_of(pick_source(policies, chosen, "module_id"), agent_id)
 
 
 def _policy_of(agent_id: Any, policies: Mapping[str, Saved]) -> str:
     for saved in policies.values():
+        require_trusted(
+            saved.mapping, "Unless you give a dict with a source for each agent, the checkpoint"
+        )
         with suppress(Exception):  # It may need a real episode.
             return saved.mapping(agent_id, None)
     if agent_id in policies:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.rl_module import RLModule
 
 from ...weights.folders import whole
 from ..common.model_config import as_dict
@@ -17,7 +18,7 @@ from .older_sac import with_fitting_catalog
 from .pickles import incomplete, unpickle
 from .pipelines import FILTER, is_trained, module_handling
 from .saved import Saved, saved_module, without_network
-from .stand_ins import Missing, is_stand_in
+from .stand_ins import drop_lost_initializers, is_stand_in, require_trusted
 
 logger = logging.getLogger(__name__)
 
@@ -28,19 +29,21 @@ _PIPELINE = "env_to_module_connector"
 
 
 class _Policies(Mapping[str, Saved]):
-    """One that lacks a file raises only when it is asked for, so the others still serve."""
+    """Policies by ID. One that lacks a file or its code raises only when it is asked for."""
 
-    def __init__(self, folder: Path, ids: Iterable[str], read: Callable[[Path], Saved]) -> None:
-        self._found: dict[str, Saved | FileNotFoundError] = {}
+    def __init__(
+        self, folder: Path, ids: Iterable[str], read: Callable[[Path, bool], Saved], trust: bool
+    ) -> None:
+        self._found: dict[str, Saved | Exception] = {}
         for key in sorted(set(ids)):
             try:
-                self._found[key] = read(folder / key)
-            except FileNotFoundError as error:
+                self._found[key] = read(folder / key, trust)
+            except (FileNotFoundError, ImportError) as error:
                 self._found[key] = error
 
     def __getitem__(self, key: str) -> Saved:
         found = self._found[key]
-        if isinstance(found, FileNotFoundError):
+        if isinstance(found, Exception):
             raise found
         return found
 
@@ -51,7 +54,7 @@ class _Policies(Mapping[str, Saved]):
         return len(self._found)
 
 
-def read_checkpoint(folder: Path) -> Mapping[str, Saved]:
+def read_checkpoint(folder: Path, trust: bool) -> Mapping[str, Saved]:
     """The policies of an Algorithm, a Policy, an RLModule or a MultiRLModule, by ID."""
     folder = whole(folder)
     if not folder.exists():
@@ -59,28 +62,30 @@ def read_checkpoint(folder: Path) -> Mapping[str, Saved]:
     if is_preview_folder(folder):
         raise preview_refusal(folder)
     if any(folder.glob("policy_state.*")):
-        return {_policy_id(folder): _read_policy(folder)}
+        return {_policy_id(folder): _read_policy(folder, trust)}
     if policies := [child.name for child in _subfolders(folder / "policies")]:
-        return _Policies(folder / "policies", policies + _listed_policies(folder), _read_policy)
+        return _Policies(
+            folder / "policies", policies + _listed_policies(folder), _read_policy, trust
+        )
     if any(folder.glob("module_state.*")):
-        return _read_modules(folder)
+        return _read_modules(folder, trust)
     if (folder / _MODULES).is_dir():
-        return _read_modules(folder / _MODULES)
+        return _read_modules(folder / _MODULES, trust)
     if whole(folder / "checkpoint").is_dir():  # What `zoo train` leaves.
-        return read_checkpoint(folder / "checkpoint")
+        return read_checkpoint(folder / "checkpoint", trust)
     if _is_from_rllib(folder):
         raise FileNotFoundError(f"The checkpoint is incomplete: {folder} has no weights in it.")
-    if (folder / _CONSTRUCTOR).exists() and "model_config" in _constructor(folder)[1][1]:
-        return _read_modules(folder)
+    if (folder / _CONSTRUCTOR).exists() and "model_config" in _constructor(folder, trust)[1][1]:
+        return _read_modules(folder, trust)
     raise ValueError(f"{folder} is not an RLlib checkpoint with weights. {_advice(folder)}")
 
 
-def read_config(folder: Path) -> dict[str, Any]:
+def read_config(folder: Path, trust: bool) -> dict[str, Any]:
     """An Algorithm's settings, or none if it is the folder of a model alone."""
     if (folder / _MODULES).is_dir():
-        _, ([config], _) = _constructor(folder)
+        _, ([config], _) = _constructor(folder, trust)
     elif (folder / "algorithm_state.pkl").exists():
-        config = unpickle(folder / "algorithm_state.pkl", "config")["config"]
+        config = unpickle(folder / "algorithm_state.pkl", "config", trust=trust)["config"]
     else:
         return {}
     return config if isinstance(config, dict) else vars(config)
@@ -101,28 +106,28 @@ def _listed_policies(folder: Path) -> list[str]:
         return []
 
 
-def _read_policy(folder: Path) -> Saved:
+def _read_policy(folder: Path, trust: bool) -> Saved:
     from .old_stack.reading import read_policy_folder
 
-    return read_policy_folder(folder)
+    return read_policy_folder(folder, trust)
 
 
-def _read_modules(folder: Path) -> Mapping[str, Saved]:
+def _read_modules(folder: Path, trust: bool) -> Mapping[str, Saved]:
     modules = [child.name for child in _subfolders(folder) if _holds_a_module(child)]
-    if modules := modules + _listed_modules(folder):
-        return _Policies(folder, modules, _read_module)
+    if modules := modules + _listed_modules(folder, trust):
+        return _Policies(folder, modules, _read_module, trust)
     is_named = _holds_a_module(folder.parent)
-    return {folder.name if is_named else DEFAULT_MODULE_ID: _read_module(folder)}
+    return {folder.name if is_named else DEFAULT_MODULE_ID: _read_module(folder, trust)}
 
 
 def _holds_a_module(folder: Path) -> bool:
     return (folder / _CONSTRUCTOR).exists() or any(folder.glob("module_state.*"))
 
 
-def _listed_modules(folder: Path) -> list[str]:
+def _listed_modules(folder: Path, trust: bool) -> list[str]:
     """Those that a MultiRLModule had when it was saved."""
     try:
-        _, (_, arguments) = _constructor(folder)
+        _, (_, arguments) = _constructor(folder, trust)
     except FileNotFoundError:
         return []
     except ValueError:
@@ -133,17 +138,20 @@ def _listed_modules(folder: Path) -> list[str]:
     return list(arguments.get("rl_module_specs") or [])
 
 
-def _read_module(folder: Path) -> Saved:
-    module_class, (positional, arguments) = _constructor(folder)
+def _read_module(folder: Path, trust: bool) -> Saved:
+    module_class, (positional, arguments) = _constructor(folder, trust)
     if is_preview_module(positional):
         raise preview_refusal(folder)
     if "rl_module_specs" in arguments:
         raise FileNotFoundError(f"The checkpoint is incomplete: {folder} has no module in it.")
-    if issubclass(module_class, torch.nn.Module | Missing):
-        weights = unpickle(weights_file(folder))
+    is_unknown = is_stand_in(module_class)
+    is_torch = issubclass(module_class, RLModule) and issubclass(module_class, torch.nn.Module)
+    weights = unpickle(weights_file(folder), trust=trust) if is_torch or is_unknown else {}
+    if is_torch or weights:
+        drop_lost_initializers(as_dict(arguments["model_config"]))
+        require_trusted([arguments, weights, module_class])
         saved = saved_module(module_class, with_fitting_catalog(arguments, weights), weights)
-        _drop_lost_initializers(as_dict(saved.model_config))
-    else:
+    else:  # It acts by rules of its own, as a random one does.
         spaces = arguments["observation_space"], arguments["action_space"]
         saved = without_network(module_class, *spaces)
     # Even if only the module's folder was named, its algorithm knows how it was run.
@@ -151,8 +159,8 @@ def _read_module(folder: Path) -> Saved:
     if root is None or not (_is_from_rllib(root) or (root / _CONSTRUCTOR).exists()):
         return saved
     try:
-        _, ([config], _) = _constructor(root)
-        pipeline = _read_pipeline(root, config)
+        _, ([config], _) = _constructor(root, trust)
+        pipeline = _read_pipeline(root, config, trust)
     except FileNotFoundError as error:
         raise FileNotFoundError(
             f"{error} That says how the policy was run, as with an observation filter. To take "
@@ -163,30 +171,27 @@ def _read_module(folder: Path) -> Saved:
     return replace(saved, handling=handling, is_trained=trained, mapping=mapping)
 
 
-def _drop_lost_initializers(settings: dict[str, Any]) -> None:
-    """The stored weights replace whatever these would give."""
-    for key, value in settings.items():
-        if key.endswith("_initializer") and is_stand_in(value):
-            settings[key] = None
-
-
-def _read_pipeline(root: Path, config: Mapping[str, Any]) -> tuple[Any, dict[Any, Any]]:
+def _read_pipeline(
+    root: Path, config: Mapping[str, Any], trust: bool
+) -> tuple[Any, dict[Any, Any]]:
     """The env-to-module pipeline's arguments, and its filter's state. Offline runs have none."""
     places = [root / "env_runner" / _PIPELINE, root / _PIPELINE]
     for folder in places:
         if folder.is_dir():
-            _, arguments = _constructor(folder)
+            _, arguments = _constructor(folder, trust)
             if "connectors" not in arguments[1]:
                 raise preview_refusal(root)
+            require_trusted(arguments[0], "The checkpoint's observation space")
             has_filter = any(cls.__name__ == FILTER for cls, *_ in arguments[1]["connectors"])
-            return arguments, unpickle(folder / FILTER / "state.pkl") if has_filter else {}
+            state = unpickle(folder / FILTER / "state.pkl", trust=trust) if has_filter else {}
+            return arguments, state
     if config.get("_is_online", config.get("input_") == "sampler"):
         raise incomplete(places[0] if config.get("create_local_env_runner", True) else places[1])
     return None, {}
 
 
-def _constructor(folder: Path) -> tuple[Any, Any]:
-    stored = unpickle(folder / _CONSTRUCTOR, "class", "ctor_args_and_kwargs")
+def _constructor(folder: Path, trust: bool) -> tuple[Any, Any]:
+    stored = unpickle(folder / _CONSTRUCTOR, "class", "ctor_args_and_kwargs", trust=trust)
     return stored["class"], stored["ctor_args_and_kwargs"]
 
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 from ray.rllib.utils.filter import RunningStat
-from ray.rllib.utils.serialization import _deserialize_ndarray
 
 from ...weights.snapshot import Filter
 from ..common.versions import SUM_OF_SQUARES
 from .older_ray import filter_deviation
+from .pickles import decode_array
 
 
 def read_filter(state: Mapping[str, Any], *keys: str) -> Filter:
     stored = {
-        key: _deserialize_ndarray(value) if isinstance(value, str) else value
+        key: decode_array(value) if isinstance(value, str) else value
         for key, value in state["running_stats"][0].items()
     }
     count, mean = stored["num_pushes"], stored["mean_array"]

@@ -25,8 +25,10 @@ logger = logging.getLogger(__name__)
 
 
 @random_state_kept()  # The user's policy_mapping_fn gets called.
-def open_policies(source: Any) -> Mapping[str, Saved]:
-    """Its policies, by ID."""
+def open_policies(source: Any, trust: bool = False) -> Mapping[str, Saved]:
+    """Return the source's policies by ID. `trust` lets a checkpoint run its own code."""
+    if not isinstance(trust, bool):
+        raise TypeError(f"trust is True or False, not {trust!r}.")
     if is_live(source):
         return read_live(source)
     if file := find_file(source):
@@ -37,9 +39,9 @@ def open_policies(source: Any) -> Mapping[str, Saved]:
         checkpoint = tune.Checkpoint(checkpoint)
     if isinstance(checkpoint, tune.Checkpoint | train.Checkpoint):
         with checkpoint.as_directory() as folder:
-            return read_checkpoint(Path(folder))
+            return read_checkpoint(Path(folder), trust)
     if isinstance(checkpoint, str | os.PathLike):
-        return read_checkpoint(Path(checkpoint).expanduser().resolve())
+        return read_checkpoint(Path(checkpoint).expanduser().resolve(), trust)
     given = "one with no checkpoint" if checkpoint is not source else f"a {type(source).__name__}"
     raise TypeError(
         "Give a checkpoint folder, a Tune Checkpoint or Result, an Algorithm, a Policy, an "
@@ -48,11 +50,15 @@ def open_policies(source: Any) -> Mapping[str, Saved]:
 
 
 def open_snapshots(
-    policy_ids: Collection[str], source: Any, source_id: str | None
+    policy_ids: Collection[str], source: Any, source_id: str | None, trust: bool = False
 ) -> dict[str, Found]:
-    """For each policy: the one that `source_id` names, that of its own ID, or the only one."""
+    """Return the weights for each policy, by its ID.
+
+    They are those of the source's policy that `source_id` names, of its policy with the same ID,
+    or of its only one.
+    """
     if isinstance(source, Source):
-        found = open_snapshots(policy_ids, source.weights, source_id)
+        found = open_snapshots(policy_ids, source.weights, source_id, trust or source.trust)
         return {key: edited(own, source) for key, own in found.items()}
     if bare := bare_weights(source):
         if source_id is not None:
@@ -60,7 +66,7 @@ def open_snapshots(
                 "source_id picks a policy of a checkpoint, and this source is one model."
             )
         return dict.fromkeys(policy_ids, bare)
-    policies = open_policies(source)
+    policies = open_policies(source, trust)
     if source_id is None and policies.keys() >= set(policy_ids):
         paired = {key: policies[key] for key in policy_ids if policies[key].has_network}
         if paired:
@@ -73,7 +79,7 @@ def open_snapshots(
 
 
 def bare_weights(source: Any) -> Named | None:
-    """None for a policy, which says how it was run."""
+    """Return the weights of a source that is only tensors, or None if it is a whole policy."""
     is_policy = is_live(source) or ((file := find_file(source)) and is_policy_file(file))
     return None if is_policy else read_bare(source)
 

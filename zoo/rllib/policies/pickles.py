@@ -1,31 +1,46 @@
-"""Opens a checkpoint's files on a machine that lacks its GPU, environment, callbacks or Python."""
+"""Reads a checkpoint's pickles, on a machine that may lack its GPU, its code or its Python."""
 
+import base64
 import importlib
 import io
 import pickle
 import pickletools
+import zlib
 from functools import partial
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..common.versions import installed_name
 from .bytecode import is_native
 from .older_ray import current_name
 from .stand_ins import OtherPython, is_stand_in, stand_in, unpickling
+from .untrusted.parsing import parse
+from .untrusted.rebuilding import rebuild
 
 # An eager policy stores its optimizer's variables. Loading one could fix TensorFlow's mode.
 _NOT_LOADED = {"tensorflow", "keras", "tf_keras"}
 
 
 def incomplete(missing: Path) -> FileNotFoundError:
+    """Return the error for a checkpoint that lacks this file or folder."""
     return FileNotFoundError(f"The checkpoint is incomplete: {missing} is missing.")
 
 
-def unpickle(file: Path, *keys: str) -> dict[str, Any]:
-    """The dict in the file, which has to have these keys."""
+def decode_array(text: str) -> Any:
+    """Return an array that RLlib stored as text. RLlib's own decoder would run a pickle in it."""
+    stream = io.BytesIO(zlib.decompress(base64.b64decode(text)))
+    return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def unpickle(file: Path, *keys: str, trust: bool) -> dict[str, Any]:
+    """Return the dict in the file, which has to have these keys.
+
+    Without `trust` it is read as data. With it, the file may import and call anything.
+    """
     if not file.is_file():
         if file.with_suffix(".msgpack").exists() or file.with_suffix(".msgpck").exists():
             raise ValueError(
@@ -35,7 +50,7 @@ def unpickle(file: Path, *keys: str) -> dict[str, Any]:
         raise incomplete(file)
     try:
         with file.open("rb") as stream, unpickling():
-            content = _Unpickler(stream).load()
+            content = _TrustingUnpickler(stream).load() if trust else rebuild(parse(stream))
     except Exception as error:  # Damaged bytes can raise anything.
         if _is_whole(file) and not isinstance(error, pickle.UnpicklingError):
             raise ValueError(
@@ -58,7 +73,9 @@ def _is_whole(file: Path) -> bool:
         return False
 
 
-class _Unpickler(pickle.Unpickler):
+class _TrustingUnpickler(pickle.Unpickler):
+    """Runs all that it can, and gives a stand-in for what it cannot import or run."""
+
     _is_from_this_python = True
 
     def find_class(self, module: str, name: str) -> Any:

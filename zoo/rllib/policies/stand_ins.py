@@ -1,10 +1,13 @@
-"""What takes the place of the parts of a checkpoint that cannot be had here."""
+"""Stand-ins for the classes and functions in a checkpoint that cannot, or may not, run here."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import is_dataclass
 from typing import Any, ClassVar
+
+from gymnasium import spaces
 
 _is_unpickling = ContextVar("is_unpickling", default=False)
 
@@ -17,7 +20,7 @@ class Missing:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # A function's stand-in is a class too, and its caller would take this for an answer.
         if not _is_unpickling.get():
-            raise self.error("The checkpoint")
+            raise type(self).error("The checkpoint")
 
     __call__ = __init__
 
@@ -53,17 +56,31 @@ class OtherPython(Missing):
         )
 
 
+class Untrusted(Missing):
+    """Stands in for code that only the checkpoint has, or that it may not choose by name."""
+
+    @classmethod
+    def error(cls, subject: str) -> ImportError:
+        return ImportError(
+            f"{subject} needs {cls.path:.200}. Reading a checkpoint neither runs its code nor "
+            "imports what it names. If that is a class or a function of yours, define or import it "
+            "first. Or else, if you trust the checkpoint, give trust=True, or --trust to a command."
+        )
+
+
 def stand_in(path: str, kind: type[Missing] = Missing) -> type[Missing]:
+    """Return a class that has the name of what it stands for, and raises when it is called."""
     return type(path.rpartition(".")[2], (kind,), {"path": path})
 
 
 def is_stand_in(x: Any, kind: type[Missing] = Missing) -> bool:
+    """Whether it is a stand-in, or an object whose class is one."""
     return issubclass(x if isinstance(x, type) else type(x), kind)
 
 
 @contextmanager
 def unpickling() -> Iterator[None]:
-    """Meanwhile, a stand-in lets itself be called."""
+    """Let stand-ins be called without an error, as pickle calls a class to make its object."""
     token = _is_unpickling.set(True)
     try:
         yield
@@ -81,3 +98,30 @@ def require_imported(model_class: Any) -> None:
             for member in vars(cls).values():
                 if is_stand_in(member, OtherPython):
                     raise member.error("The checkpoint's model")
+
+
+def require_trusted(needed: Any, subject: str = "The checkpoint's model") -> None:
+    """Raise if a value has untrusted code anywhere in its containers, spaces or dataclasses."""
+    pending, seen = [needed], set()
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if is_stand_in(value, Untrusted):
+            raise (value if isinstance(value, type) else type(value)).error(subject)
+        if isinstance(value, Mapping):
+            pending += [*value.keys(), *value.values()]
+        elif isinstance(value, list | tuple | set | frozenset | spaces.Tuple):
+            pending += value
+        elif is_dataclass(value) and not isinstance(value, type):
+            pending += vars(value).values()
+
+
+def drop_lost_initializers(settings: dict[Any, Any]) -> None:
+    """Unset each initializer that is a stand-in. The stored weights replace what it would give."""
+    for key, value in settings.items():
+        if str(key).endswith("_initializer") and is_stand_in(value):
+            settings[key] = None
+        elif isinstance(value, dict):
+            drop_lost_initializers(value)

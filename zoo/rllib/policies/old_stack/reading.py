@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.evaluation.rollout_worker import RolloutWorker
@@ -25,9 +26,10 @@ from ...old_stack.connectors import CopyStep, RequireLegalAction
 from ...old_stack.offsets import with_offsets
 from ..filters import read_filter
 from ..older_ray import is_preview_policy, keeps_filter_on_worker, preview_refusal
-from ..pickles import unpickle
+from ..pickles import decode_array, unpickle
 from ..pipelines import is_trained, mapping_of, trains_critic
 from ..saved import Saved, copy_weights, without_network
+from ..stand_ins import drop_lost_initializers, require_trusted
 from .saved import SavedModelV2
 
 _KNOWN_STEPS = {
@@ -45,22 +47,24 @@ _FILTER_SETTINGS = "demean", "destd", "clip"
 _NETWORK_KEYS = {"_optimizer_variables", "_exploration_state"}
 
 
-def read_policy_folder(folder: Path) -> Saved:
-    state = unpickle(folder / "policy_state.pkl", "weights", "policy_spec")
+def read_policy_folder(folder: Path, trust: bool) -> Saved:
+    state = unpickle(folder / "policy_state.pkl", "weights", "policy_spec", trust=trust)
     if is_preview_policy(state):
         raise preview_refusal(folder)
     spec = state["policy_spec"]
     # An older Ray lacks some of the settings that today's models read.
     config = spec["config"] | {"model": MODELV2_DEFAULTS | spec["config"]["model"]}
-    space = with_offsets(space_from_dict(spec["observation_space"]), config["model"])
-    actions = space_from_dict(spec["action_space"])
+    space = with_offsets(_read_space(spec["observation_space"]), config["model"])
+    actions = _read_space(spec["action_space"])
     trained = folder.parent.name != "policies" or is_trained(folder.name, config)
     if not state.keys() & _NETWORK_KEYS:
         return replace(without_network(spec["policy_class"], space, actions), is_trained=trained)
     handling = _handling(space, config, state.get("connector_configs", {}))
     if keeps_filter_on_worker(config):
-        handling = _with_workers_filter(handling, folder)
+        handling = _with_workers_filter(handling, folder, trust)
     model = config["model"]
+    drop_lost_initializers(model)
+    require_trusted([model, state["weights"]])
     saved = SavedModelV2(
         model_class_of(model), model, space, actions, {}, handling, is_trained=trained
     )
@@ -103,7 +107,27 @@ def untrained_models(config: AlgorithmConfig) -> dict[str, Any]:
     return {key: model_of(worker.policy_map[key]) for key in sorted(worker.policy_map.keys())}
 
 
-def _with_workers_filter(handling: Handling, folder: Path) -> Handling:
+def _read_space(stored: Any) -> Space:
+    _require_no_pickles(stored)
+    return space_from_dict(stored)
+
+
+def _require_no_pickles(stored: Any) -> None:
+    """Raise if an array in a serialized space holds a pickle, which RLlib's decoder would run."""
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            if key in ("low", "high", "nvec") and not isinstance(value, dict):
+                decode_array(value)
+            else:
+                _require_no_pickles(value)
+    elif isinstance(stored, list | tuple):
+        for value in stored:
+            _require_no_pickles(value)
+    elif not isinstance(stored, str | int | float | frozenset | np.ndarray | np.generic | None):
+        raise ValueError(f"The checkpoint has a {type(stored).__name__} inside a serialized space.")
+
+
+def _with_workers_filter(handling: Handling, folder: Path, trust: bool) -> Handling:
     file = folder.parent.parent / "algorithm_state.pkl"
     if folder.parent.name != "policies" or not file.exists():
         raise FileNotFoundError(
@@ -111,7 +135,7 @@ def _with_workers_filter(handling: Handling, folder: Path) -> Handling:
             "filter and enable_connectors=False, so the filter is in its Algorithm's "
             f"{file.name}, which is missing. Give the Algorithm's whole checkpoint."
         )
-    stored = unpickle(file, "worker")["worker"]["filters"][folder.name]
+    stored = unpickle(file, "worker", trust=trust)["worker"]["filters"][folder.name]
     if type(stored) is not MeanStdFilter or stored.no_preprocessor:
         step = f"the observation_filter {type(stored).__name__}"
         return replace(handling, other_steps=(*handling.other_steps, step))

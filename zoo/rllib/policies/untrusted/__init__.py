@@ -1,0 +1,1 @@
+"""Reads a pickle as data: `parsing` calls nothing, and `rebuilding` only a short list."""
