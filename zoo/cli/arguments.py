@@ -29,7 +29,7 @@ class _ReadConstants(ast.NodeTransformer):
 
 
 def assignment(text: str) -> tuple[str, Any]:
-    """KEY=VALUE, where the value is a Python or JSON literal, or else a `Word`."""
+    """Parse KEY=VALUE, where the value is a Python or JSON literal, or else a `Word`."""
     key, equals, value = (piece.strip() for piece in text.partition("="))
     if not (key and equals):
         raise ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
@@ -59,7 +59,7 @@ def require_unambiguous(key: str, value: Any, kind: Any = None) -> None:
 
 
 def whole_number(minimum: int, limit: float = math.inf) -> Callable[[str], int]:
-    """As 100000, 100_000, 1e5 or 100k."""
+    """Return a parser of whole numbers in a range, written as 100000, 100_000, 1e5 or 100k."""
 
     def parse(text: str) -> int:
         with suppress(ValueError):

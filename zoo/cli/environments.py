@@ -19,7 +19,7 @@ _ID, _NAME = "id", "zoo_env"
 
 
 def make(name: str, settings: Mapping[str, Any]) -> Any:
-    """`name` is ID, MODULE:ID, or either MODULE:CLASS or FILE.py:CLASS."""
+    """Make the environment that `name` gives as ID, MODULE:ID, MODULE:CLASS or FILE.py:CLASS."""
     words = {key: value for key, value in settings.items() if isinstance(value, Word)}
     env, maker = _make(name, _as_plain(settings) if words else settings)
     for key, word in words.items():
@@ -71,7 +71,7 @@ def _as_plain(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class NamedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """For RLlib, which would take a name with a dot for the path of a class."""
+    """Makes the environment named in its config, as RLlib takes a dotted name for a class."""
 
     def __init__(self, env_config: dict[str, Any]) -> None:
         settings = copy.copy(env_config)  # It keeps RLlib's worker_index.
@@ -79,7 +79,7 @@ class NamedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def for_rllib(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords of `config.environment`."""
+    """Return the keywords of `config.environment` for this environment."""
     if ":" in name or "." in name:
         return {"env": NamedEnv, "env_config": {_NAME: name, **_as_plain(settings)}}
     return {"env": name, "env_config": _as_plain(settings)}
@@ -104,7 +104,7 @@ def require_one_agent(env: Any, name: str) -> None:
 
 
 def _call(maker: Any, settings: Mapping[str, Any]) -> Any:
-    """It takes the settings as keywords, or as RLlib's one `config`."""
+    """Call an environment's class or function with the settings, as keywords or as one config."""
     parameters = inspect.signature(maker).parameters.values()
     first = next((x for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD), None)
     is_config = first is not None and first.name not in settings and _is_config(first, parameters)

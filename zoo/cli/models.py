@@ -17,7 +17,7 @@ from .importing import import_location
 
 
 def find_model(text: str) -> Any:
-    """A class if the text names a file or a module, and otherwise the text, as a name."""
+    """Return the class that a file or a module defines, or else the text, as a model's name."""
     location, colon, name = text.rpartition(":")
     if text.endswith(".py"):
         location, name = text, ""
@@ -62,7 +62,7 @@ def find_name(text: str) -> str:
 
 
 def options_for(name: Any, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Where a zoo model's option takes a list, 64 stands for [64], and a,b for ["a", "b"]."""
+    """Return the `-o` pairs as options. For a list, 64 stands for [64], and a,b for ["a", "b"]."""
     network = networks.get(name) if isinstance(name, str) else name
     is_zoo = isinstance(network, type) and issubclass(network, Network)
     hints = network.Options.types() if is_zoo else {}  # type: ignore[union-attr]

@@ -8,7 +8,7 @@ from ray.rllib.core.columns import Columns
 
 
 class ScaleRewards(ConnectorV2):
-    """It leaves the episodes alone, so the returns are reported in the environment's units."""
+    """Multiplies the rewards in the learner's batch. The reported returns stay as they are."""
 
     def __init__(self, scale: float) -> None:
         super().__init__()

@@ -80,7 +80,7 @@ _NUMBERS = _FRACTIONS | _NOT_NEGATIVE | _POSITIVE | _COUNTS | _COUNTS_FROM_0
 
 
 def checked(config: AlgorithmConfig, key: str, value: Any, option_names: Collection[str]) -> Any:
-    """The value as RLlib takes it."""
+    """Check the value of a `--set`, and return it as RLlib takes it."""
     default = vars(config).get(key)
     if key in vars(config) and value == default:  # A run that ignores it still does as it says.
         return default

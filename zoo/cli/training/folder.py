@@ -39,7 +39,7 @@ def make_folder(arguments: Namespace) -> Path:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """The system lets go of the lock however the process ends."""
+    """Lock the folder against a second run. The lock goes however the process ends."""
     try:
         lock = FileLock(folder / ".zoo-lock").acquire(blocking=False)
     except Timeout:
@@ -86,7 +86,7 @@ def require_resumable(folder: Path, keeps_best: bool) -> None:
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    """The run's flags. A run of release 0.1.0 has none, nor has another program's run.json."""
+    """Return the run's flags, or {} for a run of 0.1.0 and for another program's run.json."""
     file = folder / RECORD
     try:
         record = json.loads(file.read_bytes()) if file.is_file() else {}

@@ -64,10 +64,10 @@ class Run:
     saved_steps: int | None = None
     best: float = -math.inf
     unbounded: Set[Any] = frozenset()
-    """The tensors that were not finite at the start: a network may hold a constant of -inf."""
+    """The names of the tensors that were not finite at the start, such as a constant of -inf."""
 
     def train(self, algorithm: Algorithm, total: int, seconds_between_saves: float) -> None:
-        """However it ends, it tries to save what it has learned."""
+        """Train to that many steps, and save a checkpoint however the training ends."""
         self.unbounded = _not_finite_in(algorithm)
         try:
             self._iterate(algorithm, total, seconds_between_saves)
@@ -110,7 +110,7 @@ class Run:
 
     @contextmanager
     def _progress(self, total: int) -> Iterator[Callable[[], None]]:
-        """A bar on a terminal, and else a line for each iteration."""
+        """Show the progress as a bar on a terminal, and else as a line for each iteration."""
         is_live, curve = self.terminal.isatty(), self.curve
         bar = tqdm(
             total=total,
@@ -134,7 +134,7 @@ class Run:
             yield show
 
     def _save(self, algorithm: Algorithm) -> None:
-        """The checkpoint comes first, and no later failure touches it."""
+        """Save the checkpoint, and then the curve, whose failure cannot cost the checkpoint."""
         if self._write(algorithm, CHECKPOINT):
             self.saved_steps = self.steps
         with self._attempt(TABLE):
@@ -153,7 +153,7 @@ class Run:
 
     @contextmanager
     def _attempt(self, name: str) -> Iterator[None]:
-        """A failed save neither ends the run, nor hides the error that did."""
+        """Report a failed save, so that it neither ends the run nor hides the error that did."""
         try:
             with self.stop.uninterrupted():
                 yield
@@ -167,7 +167,7 @@ def _not_finite_in(algorithm: Algorithm) -> set[Any]:
 
 
 def _evaluated(result: dict[str, Any]) -> bool:
-    """RLlib may repeat the last evaluation in the iterations between."""
+    """Whether this iteration evaluated. In the others, RLlib may repeat the last evaluation."""
     interval = result["config"]["evaluation_interval"]
     return bool(interval) and result["training_iteration"] % interval == 0
 

@@ -26,14 +26,14 @@ def save(algorithm: Algorithm, steps: int, curve: Curve, folder: Path) -> None:
 
 
 def progress_in(checkpoint: Path) -> tuple[int, Curve]:
-    """The steps and the curve up to it. Release 0.1.0 kept only a curve, beside the checkpoint."""
+    """Return a checkpoint's step count and curve. Release 0.1.0 kept only a curve, beside it."""
     tables = [file for file in (checkpoint / TABLE, checkpoint.parent / TABLE) if file.exists()]
     curve = Curve.read(tables[0]) if tables else Curve()
     return _state(checkpoint).get("steps", max(curve.training, default=0)), curve
 
 
 def restore(algorithm: Algorithm, checkpoint: Path, steps: int, terminal: Terminal) -> None:
-    """The algorithm has read the checkpoint already."""
+    """Restore what RLlib's own restore, which has run already, leaves out."""
     if algorithm.learner_group is None:  # The old stack's policies store theirs.
         return
     count_restored_steps_once(algorithm)
@@ -89,7 +89,7 @@ def _restore_earlier_release(
 
 
 def _refill(algorithm: Algorithm, terminal: Terminal) -> None:
-    """RLlib would learn at once from the first few steps."""
+    """Fill the replay buffer, since RLlib would otherwise learn from the first few steps."""
     buffer, config = algorithm.local_replay_buffer, algorithm.config
     wanted = min(config.num_steps_sampled_before_learning_starts, buffer.capacity)
     if buffer.get_num_timesteps() >= wanted:

@@ -10,7 +10,7 @@ _STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 class Stop:
-    """The first signal is only noted, so that no update is cut in half."""
+    """Notes the first signal to stop, so that the run can finish its update before it ends."""
 
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
@@ -34,7 +34,7 @@ class Stop:
 
     @contextmanager
     def starting_ray(self) -> Iterator[None]:
-        """Its processes inherit the mask, and so outlive a signal to the whole group."""
+        """Block the signals, so that processes started meanwhile outlive one to the whole group."""
         before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
         try:
             yield

@@ -28,7 +28,7 @@ class Terminal:
         pass
 
     def columns(self) -> int:
-        """A container's terminal may say that it has none."""
+        """Return the terminal's width, or a default where it reports none, as in a container."""
         return (os.get_terminal_size(self._descriptor).columns if self.isatty() else 0) or 100
 
     def isatty(self) -> bool:
@@ -38,7 +38,7 @@ class Terminal:
         self.write(("\r\033[K" if self.isatty() else "") + f"{line}\n")
 
     def log_to(self, file: Path) -> None:
-        """What has been caught so far, and all that follows."""
+        """Send the output that has been caught so far to the file, and all that follows."""
         _flush()
         with file.open("ab") as log, open(self._caught, "rb", closefd=False) as caught:
             caught.seek(0)
@@ -48,7 +48,7 @@ class Terminal:
 
 @contextmanager
 def output_caught() -> Iterator[Terminal]:
-    """By descriptor, since Ray's processes and its C++ code print too. The zoo's warnings show."""
+    """Catch all output but the zoo's warnings, by file descriptor, since Ray's C++ prints too."""
     _flush()
     with ExitStack() as undo:
         caught = undo.enter_context(TemporaryFile())

@@ -55,7 +55,7 @@ class _Policies(Mapping[str, Saved]):
 
 
 def read_checkpoint(folder: Path, trust: bool) -> Mapping[str, Saved]:
-    """The policies of an Algorithm, a Policy, an RLModule or a MultiRLModule, by ID."""
+    """Return the policies in the folder of an Algorithm, a Policy or a (Multi)RLModule, by ID."""
     folder = whole(folder)
     if not folder.exists():
         raise FileNotFoundError(f"There is no checkpoint at {folder}: that path does not exist.")
@@ -81,7 +81,7 @@ def read_checkpoint(folder: Path, trust: bool) -> Mapping[str, Saved]:
 
 
 def read_config(folder: Path, trust: bool) -> dict[str, Any]:
-    """An Algorithm's settings, or none if it is the folder of a model alone."""
+    """Return the config of an Algorithm's checkpoint, or {} for the folder of a model alone."""
     if (folder / _MODULES).is_dir():
         _, ([config], _) = _constructor(folder, trust)
     elif (folder / "algorithm_state.pkl").exists():
@@ -125,7 +125,7 @@ def _holds_a_module(folder: Path) -> bool:
 
 
 def _listed_modules(folder: Path, trust: bool) -> list[str]:
-    """Those that a MultiRLModule had when it was saved."""
+    """Return the IDs of the modules that a MultiRLModule had when it was saved."""
     try:
         _, (_, arguments) = _constructor(folder, trust)
     except FileNotFoundError:

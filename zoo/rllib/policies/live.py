@@ -36,7 +36,7 @@ def map_models(holder: Any, function: Callable[[Any], T]) -> dict[str, T]:
 
 
 def policies_of(holder: Any) -> dict[str, Any]:
-    """The old stack's policies; none for anything else."""
+    """Return the old-stack policies of an Algorithm or a Policy by ID, and {} for all else."""
     if isinstance(holder, Algorithm) and holder.learner_group is None:
         return {key: holder.get_policy(key) for key in sorted(holder.env_runner.policy_map.keys())}
     return {DEFAULT_MODULE_ID: holder} if is_policy(holder) else {}

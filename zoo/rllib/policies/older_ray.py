@@ -28,18 +28,18 @@ def current_name(module: str, name: str) -> tuple[str, str]:
 
 
 def weights_file(module_folder: Path) -> Path:
-    """Ray 2.40's is a plain pickle too, despite its name."""
+    """Return the file of an RLModule's weights. Ray 2.40's .pt is a plain pickle too."""
     older = module_folder / "module_state.pt"
     return older if older.exists() else module_folder / "module_state.pkl"
 
 
 def filter_deviation(count: int, mean: Any, squares: Any) -> Any:
-    """From what up to Ray 2.47 was called `std_array`, and is a sum of squares."""
+    """Return a filter's standard deviation from the sum of squares that Ray 2.47 calls std."""
     return np.sqrt(squares / (count - 1)) if count > 1 else np.abs(mean)
 
 
 def keeps_filter_on_worker(config: Mapping[str, Any]) -> bool:
-    """Then it is in the algorithm's state, and not in the policy's."""
+    """Whether the observation filter is in the algorithm's state, and not in the policy's."""
     return config.get("enable_connectors") is False and config["observation_filter"] != "NoFilter"
 
 
@@ -52,12 +52,12 @@ def is_preview_folder(folder: Path) -> bool:
 
 
 def is_preview_module(arguments: tuple[Any, ...]) -> bool:
-    """Then an RLModule took all its settings as one object."""
+    """Whether an RLModule's arguments are from before Ray 2.40, which gave them as one object."""
     return any(type(argument).__name__.endswith("RLModuleConfig") for argument in arguments)
 
 
 def is_preview_policy(state: Mapping[str, Any]) -> bool:
-    """Then a Policy could hold an RLModule, which explored by itself."""
+    """Whether a Policy holds an RLModule, as in the preview of the new API stack."""
     config = state["policy_spec"]["config"]
     switches = "_enable_new_api_stack", "enable_rl_module_and_learner"
     is_on = any(config.get(switch) is True for switch in switches)

@@ -10,7 +10,7 @@ from ray.rllib.core.models.configs import MLPEncoderConfig
 
 class OlderSACCatalog(SACCatalog):
     def build_qf_encoder(self, framework: str) -> Any:
-        """One stack of layers reads the observation and the action. Today each has its own."""
+        """Build one MLP over the observation and the action, where newer Rays build one each."""
         activation = self._model_config_dict["fcnet_activation"]
         return MLPEncoderConfig(
             input_dims=(self.observation_space.shape[0] + self.action_space.shape[0],),
@@ -22,7 +22,7 @@ class OlderSACCatalog(SACCatalog):
 
 
 def with_fitting_catalog(arguments: dict[str, Any], weights: Mapping[str, Any]) -> dict[str, Any]:
-    """An RLModule's constructor arguments, changed only if it is such a SAC module."""
+    """Return an RLModule's arguments, with the older catalog if its SAC weights need that."""
     is_older = (
         arguments.get("catalog_class") is SACCatalog
         and isinstance(arguments["action_space"], spaces.Box)

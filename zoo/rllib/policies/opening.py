@@ -85,7 +85,7 @@ def bare_weights(source: Any) -> Named | None:
 
 
 def pick_source(policies: Mapping[str, Saved], policy_id: str | None, argument: str) -> Saved:
-    """The policy that the user's argument names, or else the only one with weights."""
+    """Return the policy that the user's argument names, or else the only one with weights."""
     if policy_id is None:
         with_network = {key: saved for key, saved in policies.items() if saved.has_network}
         policies = with_network or dict([next(iter(policies.items()))])

@@ -31,7 +31,7 @@ def module_handling(
     pipeline: tuple[Any, Mapping[str, Any]] | None,
     filter_state: Mapping[Any, Any],
 ) -> Handling:
-    """`pipeline` holds the env-to-module pipeline's constructor arguments."""
+    """Return a module's preprocessing, from the env-to-module pipeline's constructor arguments."""
     (env_space, _), settings = pipeline or ((module_space, None), {"connectors": []})
     connectors = {cls: kwargs for cls, _, kwargs in settings["connectors"]}
     agents: list[Any] = [None]
@@ -77,7 +77,7 @@ def module_handling(
 
 
 def without_stacking(handling: Handling) -> Handling:
-    """With the environment's own space, for an actor that stacks the frames itself."""
+    """Return the preprocessing less its frame stacking, for an actor that stacks by itself."""
     if handling.frames == 1:
         return handling
     box: Any = handling.observation_space
@@ -134,7 +134,7 @@ def mapping_of(config: Mapping[str, Any]) -> Any:
 
 
 def _mapped_to(module_id: str, agents: list[Any], mapping: Any) -> list[Any]:
-    """None of them if only a real episode could tell, or if the mapping is a stand-in."""
+    """Return the module's agents, or [] if the mapping is a stand-in or needs a real episode."""
     try:
         return [agent for agent in agents if mapping(agent, None) == module_id]
     except Exception:

@@ -55,7 +55,7 @@ def zoo_parameters(
 
 
 def load_into(target: Any, sources: Mapping[str, Found]) -> dict[str, TransferReport]:
-    """By policy ID. All checks come first, so an error leaves the target as it was."""
+    """Load each policy's source, and return its report. An error leaves the target as it was."""
     wait_for_learners(target)
     parameters, own = zoo_parameters(target), read_live(target)
     fetched = map_models(target, _pretrained_layers)
@@ -125,7 +125,7 @@ def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
 
 
 def _pretrained_layers(model: Any) -> tuple[str, ...]:
-    """They have weights already, and so may be frozen without getting the source's."""
+    """Return the prefixes of the pretrained layers, which need no source to be frozen."""
     policy = zoo_policy_of(model)
     return tuple(f"{name}." for name in pretrained_in(policy.network)) if policy else ()
 

@@ -146,7 +146,7 @@ def _with_workers_filter(handling: Handling, folder: Path, trust: bool) -> Handl
 def _handling(
     model_space: Space, config: Mapping[str, Any], connectors: Mapping[str, Any]
 ) -> Handling:
-    """`connectors` holds the states of a policy's two pipelines."""
+    """Return a policy's preprocessing, from its config and the states of its two pipelines."""
     steps = {name: state for _, pipeline in connectors.values() for name, state in pipeline}
     filters: dict[Any, Filter] = {}
     for name in (_FILTER, f"Concurrent{_FILTER}"):
