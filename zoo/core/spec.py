@@ -72,8 +72,9 @@ class ModelSpec:
 
 def current_defaults(network_class: type[Network]) -> dict[str, Any]:
     """Return this release's default for each option. One that is code stays with its class."""
+    # A script's class that was unpickled has a copy of MISSING, so `is` would not know it.
     defaults = {
-        field.name: field.default if field.default_factory is MISSING else field.default_factory()
+        field.name: field.default_factory() if callable(field.default_factory) else field.default
         for field in fields(network_class.Options)
     }
     return {name: value for name, value in defaults.items() if _is_data(value)}
