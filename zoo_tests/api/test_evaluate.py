@@ -193,6 +193,8 @@ def test_the_old_stacks_mapping_may_ask_for_the_worker(build_algo, tmp_path):
     algorithm.save(str(tmp_path))
     game = config.env({"num_agents": 2})
     by_hand = zoo.evaluate({n: zoo.load(algorithm, f"p{n}") for n in (0, 1)}, game, 3)
+    with pytest.raises(ImportError, match="a source for each agent"):
+        zoo.evaluate(tmp_path, game, 3)
     assert (
         zoo.evaluate(algorithm, game, 3) == zoo.evaluate(tmp_path, game, 3, trust=True) == by_hand
     )

@@ -17,6 +17,7 @@ from ..default_stack.connectors import DEFAULT_TO_MODULE, PrepareLiveStep
 from ..default_stack.filters import MeanStdFilter, MergeFor
 from ..fast.connectors import BatchForModule
 from .filters import read_filter
+from .stand_ins import Untrusted, is_stand_in
 
 FILTER = env_to_module.MeanStdFilter.__name__
 
@@ -34,18 +35,18 @@ def module_handling(
     """Return a module's preprocessing, from the env-to-module pipeline's constructor arguments."""
     (env_space, _), settings = pipeline or ((module_space, None), {"connectors": []})
     connectors = {cls: kwargs for cls, _, kwargs in settings["connectors"]}
+    flattening = connectors.get(FlattenObservations)
     agents: list[Any] = [None]
     agent_spaces = [env_space]
     if env_to_module.AgentToModuleMapping in connectors and isinstance(env_space, spaces.Dict):
         agents = _mapped_to(module_id, list(env_space), config["policy_mapping_fn"])
         agent_spaces = [env_space[agent] for agent in agents[:1]]
         if not agents:
-            agents = _fitting(module_space, env_space)
+            agents = _fitting(module_space, env_space, flattening)
             agent_spaces = [env_space[agent] for agent in agents]
     env_space = agent_spaces[0]
 
     understood = _NEUTRAL | {env_to_module.MeanStdFilter, MeanStdFilter, MergeFor}
-    flattening = connectors.get(FlattenObservations)
     flattened = {_is_flattened(agent, flattening) for agent in agents}
     if flattened == {False}:
         understood.add(FlattenObservations)
@@ -54,7 +55,9 @@ def module_handling(
         understood.add(FlattenObservations)
     other_steps = [cls.__name__ for cls in connectors if cls not in understood]
     if flattening and any(_layout(space) != _layout(env_space) for space in agent_spaces[1:]):
-        other_steps.append("a policy_mapping_fn over agents with different observations")
+        is_untrusted = is_stand_in(config["policy_mapping_fn"], Untrusted)
+        hint = " (trust=True can tell them apart)" if is_untrusted else ""
+        other_steps.append(f"a policy_mapping_fn over agents with different observations{hint}")
     if other_steps or not flattening:
         env_space = module_space
     if config.get("_module_to_env_connector") is not None:
@@ -141,10 +144,16 @@ def _mapped_to(module_id: str, agents: list[Any], mapping: Any) -> list[Any]:
         return []
 
 
-def _fitting(module_space: Space, env_space: spaces.Dict) -> list[Any]:
-    """The agents that the module may have served, by the size of their observations."""
-    sizes = {agent: _size(space) for agent, space in env_space.items()}
-    return [agent for agent in sizes if sizes[agent] == _size(module_space)] or list(sizes)
+def _fitting(
+    module_space: Space, env_space: spaces.Dict, flattening: Mapping[str, Any] | None
+) -> list[Any]:
+    """Return the agents that the module may have served, by the form of their observations."""
+
+    def fits(agent: Any, space: Space) -> bool:
+        kind = spaces.Box if _is_flattened(agent, flattening) else type(space)
+        return isinstance(module_space, kind) and _size(space) == _size(module_space)
+
+    return [agent for agent, space in env_space.items() if fits(agent, space)] or list(env_space)
 
 
 def _size(space: Space) -> int | None:

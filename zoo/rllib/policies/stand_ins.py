@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import is_dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 from gymnasium import spaces
@@ -114,6 +115,8 @@ def require_trusted(needed: Any, subject: str = "The checkpoint's model") -> Non
             pending += [*value.keys(), *value.values()]
         elif isinstance(value, list | tuple | set | frozenset | spaces.Tuple):
             pending += value
+        elif isinstance(value, partial):
+            pending.append(value.func)
         elif is_dataclass(value) and not isinstance(value, type):
             pending += vars(value).values()
 

@@ -198,13 +198,15 @@ def test_the_source_is_never_modified(trained, stack):
     assert contents() == before
 
 
-def test_flattening_for_only_some_agents(build_algo):
+def test_flattening_for_only_some_agents(build_algo, tmp_path):
     config = base_config("new", make_multi_agent("FrozenLake-v1"), num_agents=2)
     config.multi_agent(policies={"p0", "p1"}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}")
     flatten = FlattenObservations(multi_agent=True, agent_ids=[0])
     config.env_runners(env_to_module_connector=lambda *_: flatten)
     algorithm = build_algo(zoo.configure(config, "zoo_fc", module_id="p1", fcnet_hiddens=[8]))
+    algorithm.save(str(tmp_path))  # There the mapping, a lambda, is not run.
     for player, seen in [("p0", torch.eye(16)), ("p1", torch.arange(16))]:
         outputs = algorithm.get_module(player).forward_inference({"obs": seen})
         greedy = outputs["action_dist_inputs"].argmax(-1).tolist()
-        assert zoo.load(algorithm, player).act([*range(16)]).tolist() == greedy
+        for source in (algorithm, tmp_path):
+            assert zoo.load(source, player).act([*range(16)]).tolist() == greedy
