@@ -93,7 +93,6 @@ batch_queue = Private("algorithms.impala.impala_learner._LearnerThread", "_in_qu
 
 # The old stack.
 
-old_learner_thread = Private("algorithms.impala.impala.IMPALA", "_learner_thread")
 policy_optimizers = Private("policy.torch_policy_v2.TorchPolicyV2", "_optimizers")
 get_v2_model_class = Private("models.catalog.ModelCatalog", "_get_v2_model_class")
 get_multi_action_distribution = Private(

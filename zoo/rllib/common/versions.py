@@ -5,11 +5,10 @@ Each difference is found by what RLlib has or does. The numbers are for telling 
 
 import inspect
 import logging
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -137,17 +136,6 @@ class _SwitchesModes(RLlibsModule):
 
 
 TorchRLModule: Any = RLlibsModule if "forward_inference" in vars(RLlibsModule) else _SwitchesModes
-
-
-def wait_for_a_batch(thread: Any, frames: list[FrameType]) -> FrameType | None:
-    """The call in which APPO's or IMPALA's thread waits, if it does. The innermost comes first."""
-    if blocking := [frame for frame in frames if frame.f_code.co_name == "get"]:
-        return blocking[0]
-    # An older one polls its queue.
-    polling = next(x for x in frames if x.f_code.co_name not in ("sample", "__len__"))
-    queue = getattr(thread, "_in_queue", None)
-    is_empty = isinstance(queue, Sized) and not len(queue)
-    return polling if is_empty and polling.f_code.co_name == "step" else None
 
 
 def count_restored_steps_once(algorithm: Any) -> None:
