@@ -9,7 +9,7 @@ Maker = TypeVar("Maker", bound=Callable[..., Any])
 
 
 class Recipe:
-    """Is unpickled as the class itself."""
+    """A call that makes a class. Unpickling it makes the call, and so gives the class."""
 
     def __init__(self, make: Callable[..., type], arguments: tuple[Any, ...]) -> None:
         self._make, self._arguments = make, arguments
@@ -22,7 +22,7 @@ _recipes: WeakKeyDictionary[type, Recipe] = WeakKeyDictionary()
 
 
 def remade(make: Maker) -> Maker:
-    """For a function that makes a class. The same arguments then give the same class."""
+    """Decorate a function that makes a class, so that the same arguments give the same class."""
     made: WeakValueDictionary[tuple[Any, ...], type] = WeakValueDictionary()
 
     @wraps(make)
@@ -36,15 +36,17 @@ def remade(make: Maker) -> Maker:
 
 
 def by_recipe(value: Any) -> Any:
-    """What to pickle in the value's place."""
+    """Return what to pickle in a value's place: a made class's recipe, or else the value."""
     return _recipes.get(value, value) if isinstance(value, type) else value
 
 
 def blank(cls: type) -> Any:
+    """Make an instance for pickle to fill in, without running its class's `__new__`."""
     return object.__new__(cls)
 
 
 def with_mixin(base: type, mixin: type) -> type:
+    """Return a class of the same name with the mixin in front, unless it has the mixin already."""
     if issubclass(base, mixin):
         return base
     return type(base.__name__, (mixin, base), {"__module__": base.__module__})

@@ -13,14 +13,15 @@ _ADVICE = (
 
 
 def refuse(reason: str) -> NoReturn:
+    """Raise the error for a checkpoint that does not fit, with the ways on."""
     raise ValueError(f"The checkpoint does not fit this zoo model: {reason}. {_ADVICE}")
 
 
-def require_same_layers(own: Mapping[str, Any], state: Mapping[str, Any]) -> None:
-    """APPO's target network is the one thing that either side may lack."""
+def require_same_layers(model: Mapping[str, Any], state: Mapping[str, Any]) -> None:
+    """Refuse a state with other layers than the model's. Either may lack the target network."""
     ours, theirs = (
         {name: list(np.shape(x)) for name, x in tensors.items() if not name.startswith("target.")}
-        for tensors in (own, state)
+        for tensors in (model, state)
     )
     for name in ours | theirs:
         if ours.get(name) != theirs.get(name):
@@ -31,7 +32,7 @@ def require_same_layers(own: Mapping[str, Any], state: Mapping[str, Any]) -> Non
 
 
 def require_same_parameters(optimizer: Optimizer, state: dict[str, Any]) -> None:
-    """The old stack restores the optimizer first, and so would change it before any other check."""
+    """Refuse an optimizer's state for other layers. The old stack restores it before the model."""
     ours = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     count = sum(len(group["params"]) for group in state["param_groups"])
     shapes_fit = count == len(ours) and all(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 @contextmanager
 def session_of(policy: Any) -> Iterator[None]:
-    """Within it, the functions below reach the variables of a policy in graph mode."""
+    """Make a graph-mode policy's session the default, so that its variables can be reached."""
     with ExitStack() as stack:
         if session := policy.get_session():
             stack.enter_context(session.graph.as_default())

@@ -1,6 +1,6 @@
 """All that differs between the versions of Ray that the zoo runs on.
 
-Each difference is found by what RLlib has or does. The numbers are for telling users what to get.
+Where it can be, a difference is found by what RLlib has or does, and not by its version number.
 """
 
 import inspect
@@ -37,6 +37,7 @@ from ray.rllib.utils.spaces.space_utils import BatchedNdArray, unbatch
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
+from . import private
 from .background import is_in_an_actor
 
 logger = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ _EARLIER_MODULES = {
 
 
 def installed_name(module: str, name: str) -> tuple[str, str]:
-    """Where this Ray keeps what the newest keeps under that name."""
+    """Return the module and the name that the installed Ray has for a class of the newest Ray."""
     if module in _EARLIER_MODULES:
         try:
             import_module(module)
@@ -95,17 +96,19 @@ FrameStacking = _find(f"{_CONNECTORS}.common.frame_stacking", "FrameStacking")
 SINGLE_SPACES = getattr(env, "INPUT_ENV_SINGLE_SPACES", None)
 """The key of one environment's spaces. A Ray without it gives every env runner an environment."""
 SUM_OF_SQUARES = "std_array" if hasattr(RunningStat(), "std_array") else "sum_sq_diff_array"
-"""The attribute of a filter's statistics."""
+"""The attribute in which a filter's statistics keep their sum of squared deviations."""
 
 
 def pipeline_of(algorithm: Any) -> Any:
-    """The driver's env-to-module pipeline, which is what checkpoints store. Offline, None."""
+    """Return the driver's env-to-module pipeline, which checkpoints store, or None if offline."""
     runner = algorithm.env_runner_group and algorithm.env_runner
-    return runner._env_to_module if runner else getattr(algorithm, "env_to_module_connector", None)
+    if runner:
+        return private.env_to_module.of(runner)
+    return getattr(algorithm, "env_to_module_connector", None)
 
 
 def set_learner(config: AlgorithmConfig, **settings: Any) -> AlgorithmConfig:
-    """Sets `learner_class` or `learner_connector`."""
+    """Set `learner_class` or `learner_connector`, through whichever method this Ray has for it."""
     has_moved = "learner_class" in inspect.signature(AlgorithmConfig.learners).parameters
     return config.learners(**settings) if has_moved else config.training(**settings)
 
@@ -139,7 +142,7 @@ TorchRLModule: Any = RLlibsModule if "forward_inference" in vars(RLlibsModule) e
 
 
 def count_restored_steps_once(algorithm: Any) -> None:
-    """An older RLlib's local env runner reports its restored total as if it were all new."""
+    """Zero the step count, which an older RLlib's local env runner reports again on a restore."""
     if not (hasattr(stats, "LifetimeSumStats") or algorithm.config.num_env_runners):
         algorithm.metrics.set_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), 0)
 
@@ -148,10 +151,11 @@ def reload_optimizers(learner: Any, state: dict[str, Any]) -> None:
     """Load Adam's moments, which an older RLlib loses by making tensors of the parameters' IDs."""
     if RAY >= (2, 56):
         return
+    optimizers, device = private.named_optimizers.of(learner), private.device.of(learner)
     for name, saved in state.get(COMPONENT_OPTIMIZER, {}).items():
-        if name in learner._named_optimizers:
-            moments = convert_to_torch_tensor(saved["state"]["state"], device=learner._device)
-            learner._named_optimizers[name].load_state_dict(saved["state"] | {"state": moments})
+        if name in optimizers:
+            moments = convert_to_torch_tensor(saved["state"]["state"], device=device)
+            optimizers[name].load_state_dict(saved["state"] | {"state": moments})
 
 
 @cache
@@ -211,14 +215,19 @@ def pads_nested_columns() -> bool:
 
 
 class UnbatchNestedColumns(AddObservationsFromEpisodesToBatch):
-    """Hands them over step by step instead. It is the last before RLlib's learner connectors."""
+    """Splits Dict and Tuple columns into steps, so that an older RLlib can pad them.
+
+    It is the last connector before RLlib's own for the learner.
+    """
 
     def __init__(self, *spaces: Any, **kwargs: Any) -> None:
         super().__init__(*spaces, **kwargs | {"as_learner_connector": True})
 
     def __call__(self, *, rl_module: Any, **kwargs: Any) -> dict[str, Any]:
         batch = super().__call__(rl_module=rl_module, **kwargs)
-        for by_episode in batch.values() if rl_module.is_stateful() else ():
+        if not rl_module.is_stateful():
+            return batch
+        for by_episode in batch.values():
             for key, items in by_episode.items():
                 by_episode[key] = [step for item in items for step in _steps_in(item)]
         return batch
@@ -241,16 +250,16 @@ def env_runners_get_model_config() -> bool:
 
 
 class GivesModelConfig:
-    """Comes before an env runner among the bases, and builds its module as a learner would."""
+    """An env runner's mixin that gives its module the config's `model_config`, as learners do."""
 
     config: Any
 
     def make_module(self) -> None:
-        spec = self.config._rl_module_spec
+        spec = private.rl_module_spec.of(self.config)
         if isinstance(spec, MultiRLModuleSpec):
             spec = spec.rl_module_specs.get(DEFAULT_MODULE_ID)
         if spec and not env_runners_get_model_config():
-            spec.model_config = self.config.model_config | spec._get_model_config()
+            spec.model_config = self.config.model_config | private.get_model_config.of(spec)()
         super().make_module()  # type: ignore[misc]
 
 
@@ -258,11 +267,11 @@ class GivesModelConfig:
 
 
 class OlderRayError(ValueError):
-    pass
+    """A feature needs a later Ray than the installed one."""
 
 
 def _require(is_there: bool, feature: str, version: str, other_way: str = "") -> None:
-    """A later Ray may have the feature in a form that no probe here knows."""
+    """Refuse a missing feature, but only before `version`: a later Ray may fool the probe."""
     if not is_there and Version(ray.__version__) < Version(version):
         raise OlderRayError(
             f"{feature} needs Ray {version} or later, and this is Ray {ray.__version__}. Run pip "
@@ -275,7 +284,7 @@ def require_discrete_sac() -> None:
 
 
 def require_unconfigured_off_policy(algorithm: str) -> None:
-    """Its env runners would not learn which algorithm they explore for."""
+    """Refuse DQN or SAC without `zoo.configure` where env runners get no model config."""
     feature = f"{algorithm} with a zoo module in an RLModuleSpec"
     _require(env_runners_get_model_config(), feature, "2.53", "use zoo.configure(config, name)")
 
@@ -304,7 +313,7 @@ def require_offline_sequences(config: AlgorithmConfig) -> None:
 
 
 def require_replayed_sequences() -> None:
-    """The only buffer that gives them failed to sum up its own metrics."""
+    """Refuse DQN with memory on a Ray whose replay buffer fails when it samples sequences."""
     buffer = EpisodeReplayBuffer()
     steps = {"observations": [0, 0], "actions": [0], "rewards": [0.0], "len_lookback_buffer": 0}
     buffer.add([SingleAgentEpisode(**steps)])
@@ -318,7 +327,7 @@ def require_replayed_sequences() -> None:
 
 @contextmanager
 def exporting(model: torch.nn.Module) -> Iterator[None]:
-    """Names the cause, if the export fails on an older RLlib's attention layers."""
+    """Name the cause, if the export fails on an older RLlib's attention layers."""
     try:
         yield
     except ValueError:

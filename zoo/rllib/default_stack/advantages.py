@@ -66,8 +66,8 @@ class _Estimation(wrapt.ObjectProxy):  # type: ignore[type-arg]
         }
         originals = {}
         if not bootstraps_cut_episodes():
-            for key, own in values.items():
-                changed = as_one_step_episodes(batch[key], own, self.gamma, self.lambda_)
+            for key, module_values in values.items():
+                changed = as_one_step_episodes(batch[key], module_values, self.gamma, self.lambda_)
                 originals[key] = {name: batch[key][name] for name in changed}
                 batch[key].update(changed)
         batch = self.__wrapped__(rl_module=_WithValues(rl_module, values), batch=batch, **kwargs)
@@ -77,7 +77,7 @@ class _Estimation(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
 
 class _WithValues(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    """A MultiRLModule that answers GAE's one question, for each module's values, from a dict."""
+    """A MultiRLModule whose modules give GAE the values that were computed beforehand."""
 
     def __init__(self, modules: Any, values: dict[str, Tensor]) -> None:
         super().__init__(modules)
@@ -86,13 +86,13 @@ class _WithValues(wrapt.ObjectProxy):  # type: ignore[type-arg]
     def foreach_module(self, func: Callable[..., Any], **kwargs: Any) -> Any:
         def call(key: str, module: Any, **arguments: Any) -> Any:
             if key in self._self_values:
-                module = _Valued(module, self._self_values[key])
+                module = _ModuleWithValues(module, self._self_values[key])
             return func(key, module, **arguments)
 
         return self.__wrapped__.foreach_module(call, **kwargs)
 
 
-class _Valued(wrapt.ObjectProxy):  # type: ignore[type-arg]
+class _ModuleWithValues(wrapt.ObjectProxy):  # type: ignore[type-arg]
     """A module whose values for the present batch are known."""
 
     def __init__(self, module: Any, values: Tensor) -> None:

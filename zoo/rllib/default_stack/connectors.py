@@ -1,10 +1,11 @@
-"""What `configure` adds to the default stack's connectors."""
+"""The connectors that check observations, and supply the previous action and reward."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 import tree
 from ray.rllib.connectors import env_to_module, learner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
@@ -31,7 +32,6 @@ from ..common.versions import (
 )
 from . import filters
 from .base import BaseModule
-from .columns import batched_like, is_batched, locate_item
 
 Served = tuple[SingleAgentEpisode, BaseModule]
 
@@ -44,7 +44,7 @@ DEFAULT_TO_MODULE = [
 ]
 """What RLlib appends to the env-to-module pipeline of one agent."""
 
-# A config that is configured again has the mended one already.
+# A config that is configured again has our filter already.
 _FILTERS = (MeanStdFilter, filters.MeanStdFilter)
 _MASK_BREAKERS = {
     **dict.fromkeys(_FILTERS, FILTER_ADVICE),
@@ -87,7 +87,7 @@ class EnvToModuleConnectors:
             raise ValueError(f"MeanStdFilter would change the observation. {gates.FILTER_ADVICE}")
         # A config that is configured again has ours already.
         connectors = [c for c in connectors if not isinstance(c, PrepareLiveStep)]
-        connectors = filters.with_mended_filters(connectors)
+        connectors = filters.with_fixed_filters(connectors)
         place = _first(connectors, _BATCHING)
         return [*connectors[:place], PrepareLiveStep(), *connectors[place:]]
 
@@ -135,7 +135,7 @@ class LearnerConnectors:
 
 
 def _first(connectors: list[ConnectorV2], kinds: tuple[type, ...]) -> int:
-    """The index of the first connector of these kinds, or else the length of the list."""
+    """Return the index of the first connector of these kinds, or else the length of the list."""
     return next((i for i, c in enumerate(connectors) if isinstance(c, kinds)), len(connectors))
 
 
@@ -153,7 +153,7 @@ class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
                 live_observation(episode, module)
         # Observations go in first: RLlib takes the first column to list every agent.
         batch = super().__call__(rl_module=rl_module, batch=batch, episodes=episodes, **kwargs)
-        if ours and is_batched(batch[Columns.OBS]):
+        if ours and _is_batched(batch[Columns.OBS]):
             return _batched_previous_steps(batch[Columns.OBS], ours) | batch
         supplied = set(batch)
         for episode, module in ours:
@@ -163,7 +163,7 @@ class PrepareLiveStep(AddObservationsFromEpisodesToBatch):
 
 
 def live_observation(episode: SingleAgentEpisode, module: BaseModule) -> Any:
-    """The episode's latest observation, checked. A terminal one loses its bad numbers."""
+    """Check and return the latest observation. A terminal one is cleared of NaN and inf."""
     _prepare_episode(episode, module)
     observation = episode.get_observations(-1)
     if (policy := zoo_policy_of(module)) and not episode.is_done:
@@ -179,11 +179,11 @@ def _prepare_episode(episode: SingleAgentEpisode, module: BaseModule) -> None:
 
 
 def _check_supplied(observations: Any, ours: list[Served]) -> None:
-    """As `live_observation`, where a connector has put the observations into the batch."""
+    """Check the observations that a user's connector has already put into the batch."""
     for row, (episode, module) in enumerate(ours):
         _prepare_episode(episode, module)
         if policy := zoo_policy_of(module):
-            items, index = locate_item(observations, episode, row, module.is_stateful())
+            items, index = _locate_item(observations, episode, row, module.is_stateful())
             if episode.is_terminated:
                 items[index] = policy.screen.terminal(items[index])
             elif not episode.is_truncated:
@@ -191,26 +191,58 @@ def _check_supplied(observations: Any, ours: list[Served]) -> None:
 
 
 def _batched_previous_steps(observations: Any, ours: list[Served]) -> dict[str, Any]:
-    """For one agent's pipeline that batches by itself, where ours cannot come before that."""
+    """Return the previous steps as tensors, to go beside observations that a user has batched."""
     module, found = ours[0][1], {}
     for column in module.previous_columns:
         steps = [previous_step(episode, column, module) for episode, _ in ours]
-        found[column] = batched_like(observations, steps, module.is_stateful())
+        found[column] = _batched_like(observations, steps, module.is_stateful())
     return found
 
 
+def _is_batched(column: Any) -> bool:
+    """Return whether a column is stacked. Until then it is a list, or a list for each episode."""
+    first: Any = next(iter(column.values()), []) if isinstance(column, dict) else column
+    return not isinstance(first, list)
+
+
+def _locate_item(
+    column: Any, episode: SingleAgentEpisode, row: int, has_time_axis: bool
+) -> tuple[list[Any], int]:
+    """Return a list that holds the episode's item, and its index. A batched item is copied."""
+    if _is_batched(column):
+        place = (row, 0) if has_time_axis else row
+        item = tree.map_structure(lambda x: torch.as_tensor(x[place]).numpy(force=True), column)
+        return [item], 0
+    if isinstance(column, list):
+        return column, row
+    if episode.agent_id is None:
+        return column[(episode.id_,)], -1
+    return column[episode.multi_agent_episode_id, episode.agent_id, episode.module_id], -1
+
+
+def _batched_like(column: Any, items: list[Any], has_time_axis: bool) -> Any:
+    """Stack the items into tensors, on the device of a batched column."""
+    device = torch.as_tensor(tree.flatten(column)[0]).device
+
+    def stack(*values: Any) -> torch.Tensor:
+        rows = torch.as_tensor(np.stack(values), device=device)
+        return rows[:, None] if has_time_axis else rows
+
+    return tree.map_structure(stack, *items)
+
+
 def previous_step(episode: SingleAgentEpisode, column: str, module: BaseModule) -> Any:
-    """The action or reward before the latest observation."""
+    """Return the action or reward before the episode's latest observation."""
     return _before(episode, len(episode), column, module)
 
 
 class NotePreviousSteps(ConnectorV2):
-    """Runs before the user's learner connectors, which may change the episodes' rewards."""
+    """Notes the previous actions and rewards before a user's connector can change the episodes."""
 
     def __call__(
         self, *, rl_module: Any, episodes: list[Any], shared_data: dict[Any, Any], **kwargs: Any
     ) -> dict[str, Any]:
-        _give_own_ids(episodes)
+        _make_ids_unique(episodes)
         for episode, module in served(rl_module, episodes, acting_only=False):
             shared_data[_note_key(episode)] = _previous_steps(episode, module)
         return kwargs["batch"]
@@ -223,7 +255,7 @@ class AddPreviousSteps(ConnectorV2):
         self, *, rl_module: Any, batch: dict[str, Any], episodes: list[Any], **kwargs: Any
     ) -> dict[str, Any]:
         supplied, notes = set(batch), kwargs.get("shared_data") or {}
-        _give_own_ids(episodes)
+        _make_ids_unique(episodes)
         for episode, module in served(rl_module, episodes, acting_only=False):
             columns = notes.get(_note_key(episode)) or _previous_steps(episode, module)
             for column in columns.keys() - supplied:
@@ -231,10 +263,10 @@ class AddPreviousSteps(ConnectorV2):
         return batch
 
 
-def _give_own_ids(episodes: list[Any]) -> None:
-    """A buffer's draws from one episode share its ID, by which a column's rows are ordered.
+def _make_ids_unique(episodes: list[Any]) -> None:
+    """Give each of a replay buffer's samples from one episode an ID of its own.
 
-    RLlib parts them so too, but only after the connectors of the user's.
+    A column's rows are ordered by ID. RLlib does the same, but only after the user's connectors.
     """
     for index, episode in enumerate(ConnectorV2.single_agent_episode_iterator(episodes, False)):
         if "_" not in episode.id_:
@@ -242,7 +274,7 @@ def _give_own_ids(episodes: list[Any]) -> None:
 
 
 def _note_key(episode: SingleAgentEpisode) -> tuple[Any, ...]:
-    """A chunk that a connector has cut has another."""
+    """Return the key of a chunk's note. It changes if a connector cuts the chunk."""
     return "previous steps", episode.id_, episode.t_started, len(episode)
 
 
@@ -256,7 +288,7 @@ def _previous_steps(episode: SingleAgentEpisode, module: BaseModule) -> dict[str
 
 
 def served(rl_module: Any, episodes: list[Any], acting_only: bool) -> Iterator[Served]:
-    """Each agent's episode that one of our modules serves, with that module."""
+    """Yield each agent's episode that one of our modules serves, with that module."""
     for episode in ConnectorV2.single_agent_episode_iterator(episodes, acting_only):
         module = rl_module
         if isinstance(rl_module, MultiRLModule):
@@ -276,7 +308,7 @@ def _require_lookback(episode: SingleAgentEpisode, module: BaseModule) -> None:
 
 
 def _before(episode: SingleAgentEpisode, step: int, column: str, module: BaseModule) -> Any:
-    """The action or reward before a step of this chunk: zero at first, as on the old stack."""
+    """Return the action or reward before a step of this chunk. An episode starts with zeros."""
     if episode.t_started + step == 0:
         value = get_dummy_batch_for_space(module.previous_columns[column], batch_size=0)
     else:

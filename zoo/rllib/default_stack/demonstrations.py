@@ -9,6 +9,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.spaces.space_utils import unsquash_action
 
 from ...spaces.parts import Part, nest, parts_of
+from ..common import private
 from .advantages import wrap_advantage_estimation
 from .connectors import served
 
@@ -17,11 +18,10 @@ class PreparesDemonstrations:
     """A mixin for RLlib's OfflinePreLearner, which turns recorded rows into training batches."""
 
     config: Any
-    _learner_connector: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        config, pipeline = self.config, self._learner_connector
+        config, pipeline = self.config, private.prelearner_pipeline.of(self)
         if config.normalize_actions != config.actions_in_input_normalized:
             # First, so that the previous actions and the user's connectors get the same units.
             pipeline.prepend(ConvertRecordedActions(normalize=config.normalize_actions))
@@ -92,7 +92,7 @@ def _is_rescaled(part: Part) -> bool:
 def _require_environments_units(part: Part, buffers: list[Any]) -> None:
     """Refuse a batch of actions that fit between -1 and 1, but not into their own space."""
     box: Any = part.space
-    recorded = (x for own in buffers for x in ([own.data] if own.finalized else own.data))
+    recorded = (x for b in buffers for x in ([b.data] if b.finalized else b.data))
     values = np.concatenate([np.reshape(part.pick(x), (-1, *box.shape)) for x in recorded])
     # Noise may take an expert's action a little past a bound, where the environment clips it.
     width = box.high.astype(float) - box.low

@@ -14,6 +14,7 @@ from ..fast.module import categorical_class
 
 
 def distribution_class(actions: Actions) -> type:
+    """Return the class from which RLlib builds the distribution over these actions."""
     if isinstance(actions.space, spaces.Discrete):
         return categorical_class()
     if isinstance(actions.space, spaces.Box) and actions.is_rllibs:
@@ -35,9 +36,9 @@ class Joint(Distribution):
 
     actions: ClassVar[Actions]
 
-    def __init__(self, own: ActionDistribution, greedy: bool = False) -> None:
+    def __init__(self, inner: ActionDistribution, greedy: bool = False) -> None:
         super().__init__()
-        self._own, self._greedy = own, greedy
+        self._inner, self._greedy = inner, greedy
 
     @classmethod
     def from_logits(cls, logits: Tensor, **kwargs: Any) -> Self:
@@ -48,19 +49,19 @@ class Joint(Distribution):
         return cls.actions.num_outputs
 
     def to_deterministic(self) -> Self:
-        return type(self)(self._own, greedy=True)
+        return type(self)(self._inner, greedy=True)
 
     def sample(self) -> Any:
-        return self._own.likeliest() if self._greedy else self._own.sample()
+        return self._inner.likeliest() if self._greedy else self._inner.sample()
 
     def rsample(self, **kwargs: Any) -> Any:
         raise NotImplementedError("This action cannot be sampled with a gradient.")
 
     def logp(self, value: Any, **kwargs: Any) -> Tensor:
-        return self._own.log_prob(value)
+        return self._inner.log_prob(value)
 
     def entropy(self, **kwargs: Any) -> Tensor:
-        return self._own.entropy()
+        return self._inner.entropy()
 
     def kl(self, other: Self, **kwargs: Any) -> Tensor:
-        return self._own.kl(other._own)
+        return self._inner.kl(other._inner)

@@ -11,20 +11,21 @@ from ray.rllib.utils.spaces.space_utils import clip_action, get_base_struct_from
 from ...spaces.actions import has_unscaled_bounds
 from ...spaces.errors import ZooError
 from ...wrappers.turns import hide_waiting_agents
+from ..common import private
 
 
 class EnvRunnerFixes:
-    """Comes before an env runner among the bases. It bounds actions, and lets our errors rise."""
+    """An env runner's mixin that clips half-bounded actions, and lets the zoo's errors rise."""
 
     env: Any
-    _module_to_env: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # No setting can add a connector here: the user's all come before RLlib's scaling.
-        for scaling in self._module_to_env[NormalizeAndClipActions]:
+        pipeline = private.module_to_env.of(self)
+        for scaling in pipeline[NormalizeAndClipActions]:
             if scaling.normalize_actions and has_unscaled_bounds(scaling.input_action_space):
-                self._module_to_env.insert_after(type(scaling), ClipActions())
+                pipeline.insert_after(type(scaling), ClipActions())
 
     def sample(self, **kwargs: Any) -> Any:
         try:
@@ -45,7 +46,7 @@ class EnvRunnerFixes:
 
 
 class ClipActions(ConnectorV2):
-    """Clips what the environment gets. The episode keeps the action as it was drawn."""
+    """Clips what the environment gets. The episode keeps the action as it was sampled."""
 
     def __call__(self, *, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         spaces = get_base_struct_from_space(self.input_action_space)

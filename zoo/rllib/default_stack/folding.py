@@ -27,7 +27,10 @@ _UNEARNED_REWARD = "A reward before the first decision is NaN or inf. It is kept
 
 
 class FoldIdleSteps(ConnectorV2):
-    """Runs after PPO has given each chunk one more step, for the value to bootstrap from."""
+    """Merges idle steps into the decision before them, and discounts by their number.
+
+    It runs after PPO has given each chunk one more step, for the value to bootstrap from.
+    """
 
     def __init__(self, gamma: float) -> None:
         super().__init__(gamma=gamma)
@@ -57,7 +60,7 @@ class FoldIdleSteps(ConnectorV2):
         return {column: items for column, items in batch.items() if items}
 
     def _rows_to_keep(self, decides: NDArray[np.bool_]) -> Indices:
-        """Every decision, the chunk's two ends, and a sample of the idle steps.
+        """Choose every decision, the chunk's two ends, and a sample of the idle steps.
 
         Nothing that happens after a step may bear on whether it is kept: that would bias its value.
         """
@@ -77,7 +80,7 @@ class FoldIdleSteps(ConnectorV2):
         columns: dict[str, Any],
         batch: Any,
     ) -> None:
-        """Each row lasts until the next bound. The last bound only lends its value."""
+        """Make one row of the steps from each bound to the next. The last only lends its value."""
         starts, lengths = bounds[:-1], np.diff(bounds)
         delays = np.arange(bounds[-1]) - np.repeat(starts, lengths)
         returns = np.add.reduceat(rewards[:-1] * self._gamma**delays, starts)
@@ -108,27 +111,29 @@ class FoldIdleSteps(ConnectorV2):
 def _gated(rl_module: Any, episodes: list[Any]) -> list[tuple[SingleAgentEpisode, Policy]]:
     ours = served(rl_module, episodes, acting_only=False)
     return [
-        (own, policy) for own, module in ours if (policy := zoo_policy_of(module)) and policy.gate
+        (episode, policy)
+        for episode, module in ours
+        if (policy := zoo_policy_of(module)) and policy.gate
     ]
 
 
 def _detach(rl_module: Any, episodes: list[Any]) -> None:
-    """Puts copies in their place: a local env runner has yet to add up these episodes' rewards."""
-    gated = [own for own, _ in _gated(rl_module, episodes)]
+    """Replace the episodes by copies: a local env runner has yet to add up their rewards."""
+    gated = [episode for episode, _ in _gated(rl_module, episodes)]
     if gated:
         # Folding replaces the buffers' data, and so the copies may share it.
-        shared = {id(buffer.data): buffer.data for own in gated for buffer in _buffers(own)}
+        shared = {id(buffer.data): buffer.data for episode in gated for buffer in _buffers(episode)}
         episodes[:] = copy.deepcopy(episodes, shared)
 
 
 def _buffers(episode: SingleAgentEpisode) -> list[Any]:
-    """The first two are one longer than the others."""
+    """Return the episode's buffers. The first two hold one item more than the others."""
     outputs = episode.extra_model_outputs.values()
     return [episode.observations, episode.infos, episode.actions, episode.rewards, *outputs]
 
 
 def _take_columns(batch: dict[str, Any], episode: SingleAgentEpisode) -> dict[str, Any]:
-    """Removes what earlier connectors have added for the episode."""
+    """Remove and return the columns that earlier connectors have added for the episode."""
     key: tuple[Any, ...] = (episode.id_,)
     if episode.agent_id is not None:
         key = episode.multi_agent_episode_id, episode.agent_id, episode.module_id
@@ -140,7 +145,7 @@ def _take_columns(batch: dict[str, Any], episode: SingleAgentEpisode) -> dict[st
 
 
 def _keep_steps(episode: SingleAgentEpisode, kept: Indices) -> None:
-    """What the episode remembers from before the chunk stays: the first state is there."""
+    """Drop all other steps from the episode. Its lookback stays, since the first state is there."""
 
     def keep(buffer: Any, steps: Indices) -> None:
         places = np.append(np.arange(buffer.lookback), buffer.lookback + steps)

@@ -1,4 +1,4 @@
-"""What `configure` adds to a learner."""
+"""The mixins and the PPO learner that a zoo model needs for a right result."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import POLICY_LOSS_KEY
 from torch import Tensor
 
+from ..common import private
 from .advantages import wrap_advantage_estimation
 from .base import BaseModule, holds_modelv2
 from .connectors import AddPreviousSteps
@@ -21,28 +22,31 @@ from .module import EXTRA_LOSS, EXTRA_MEANS
 
 
 class RunsModulesInOrder:
-    """Learners pair up their gradients and their statistics by the order in which they send them.
+    """A mixin for any learner that runs a batch's modules in the same order in every process.
 
-    RLlib lists a batch's modules in the order of a set, which differs between processes.
+    Learners pair up their gradients and their statistics by the order in which they send them.
+    RLlib lists the modules in the order of a set, which differs between processes.
     """
+
+    def __init__(self, **kwargs: Any) -> None:
+        private.update.of(super())  # If RLlib renamed it, nothing would call ours.
+        super().__init__(**kwargs)
 
     def _update(self, batch: dict[Any, Any], **kwargs: Any) -> Any:
         in_order = {key: batch[key] for key in sorted(batch, key=str)}
-        return super()._update(in_order, **kwargs)  # type: ignore[misc]
+        return private.update.of(super())(in_order, **kwargs)
 
 
 class RunsBackwardInOrder:
-    """A mixin for SAC's learner, whose backward passes go through the modules in a set's order."""
-
-    _temp_losses: dict[tuple[str, str], Tensor]
+    """A mixin for SAC's learner that runs the modules' backward passes in a fixed order."""
 
     def compute_gradients(self, loss_per_module: dict[str, Tensor], **kwargs: Any) -> Any:
-        by_optimizer = self._temp_losses
+        losses = private.sac_losses.of(self)
         gradients: dict[Any, Tensor] = {}
         for module_id in sorted(loss_per_module, key=str):
-            self._temp_losses = {key: x for key, x in by_optimizer.items() if key[0] == module_id}
-            own = {module_id: loss_per_module[module_id]}
-            gradients |= super().compute_gradients(own, **kwargs)  # type: ignore[misc]
+            private.sac_losses.set(self, {k: x for k, x in losses.items() if k[0] == module_id})
+            one_loss = {module_id: loss_per_module[module_id]}
+            gradients |= super().compute_gradients(one_loss, **kwargs)  # type: ignore[misc]
         return gradients
 
 
@@ -71,9 +75,11 @@ class BootstrapsCutEpisodes:
 
 
 class ZooPPOLearner(SavesWholeState, RunsModulesInOrder, PPOTorchLearner):
+    """PPO's learner, which also folds idle steps, and computes values one minibatch at a time."""
+
     def build(self) -> None:
         super().build()
-        pipeline = self._learner_connector
+        pipeline = private.learner_pipeline.of(self)
         # Only here is gamma final: Tune may have searched over it, or the user's GAE have its own.
         estimators = pipeline[GeneralAdvantageEstimation]
         gamma = estimators[0].gamma if estimators else self.config.gamma
@@ -92,14 +98,14 @@ class AddsExtraLosses:
             if EXTRA_LOSS in outputs and module_id in losses:
                 losses[module_id] = losses[module_id] + outputs[EXTRA_LOSS]
                 if isinstance(self, SACTorchLearner):  # It trains on these, and not on the sum.
-                    key = module_id, POLICY_LOSS_KEY
-                    self._temp_losses[key] = self._temp_losses[key] + outputs[EXTRA_LOSS]
+                    parts, key = private.sac_losses.of(self), (module_id, POLICY_LOSS_KEY)
+                    parts[key] = parts[key] + outputs[EXTRA_LOSS]
                 self.metrics.log_dict(outputs[EXTRA_MEANS], key=module_id, window=1)
         return losses
 
 
 class AddsCustomLoss:
-    """The same for a ModelV2's `custom_loss` and `metrics`."""
+    """A mixin for any learner that adds a ModelV2's `custom_loss`, and logs its `metrics`."""
 
     metrics: Any
     module: Any

@@ -3,10 +3,17 @@
 from typing import Any
 
 import torch
+from ray.rllib.algorithms.appo.appo_learner import APPOLearner
+from ray.rllib.algorithms.dqn.dqn_learner import DQNLearner
+from ray.rllib.algorithms.impala.impala_learner import IMPALALearner
+from ray.rllib.algorithms.marwil.marwil_learner import MARWILLearner
+from ray.rllib.algorithms.ppo.ppo_learner import PPOLearner
+from ray.rllib.algorithms.sac.sac_learner import SACLearner
 from ray.rllib.core.learner.learner import Learner
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME, NUM_ENV_STEPS_TRAINED_LIFETIME
 
-from ..common.versions import reload_optimizers
+from ..common import private
+from ..common.versions import RAY, reload_optimizers
 
 COMPONENT = "zoo_learner_state"
 
@@ -16,13 +23,25 @@ COEFFICIENTS = {
     "curr_log_alpha": "initial_alpha",
     "moving_avg_sqd_adv_norms_per_module": "moving_average_sqd_adv_norm_start",
 }
-"""With the setting that each starts from."""
+"""The coefficients that a learner adapts, with the setting that each starts from."""
 TARGET_UPDATES = {
     "last_update_ts_by_mid": NUM_ENV_STEPS_SAMPLED_LIFETIME,
-    "_last_update_ts_by_mid": NUM_ENV_STEPS_TRAINED_LIFETIME,
+    private.appo_target_updates.name: NUM_ENV_STEPS_TRAINED_LIFETIME,
 }
 """When DQN or SAC, and APPO, last updated a target network, with the count that each goes by."""
 ENTROPY_SCHEDULES = "entropy_coeff_schedulers_per_module"
+
+# The learners that have each attribute.
+_OWNERS: dict[str, tuple[type, ...]] = {
+    "curr_kl_coeffs_per_module": (PPOLearner, APPOLearner),
+    "curr_log_alpha": (SACLearner,),
+    "moving_avg_sqd_adv_norms_per_module": (MARWILLearner,),
+    "last_update_ts_by_mid": (DQNLearner,),
+    private.appo_target_updates.name: (APPOLearner,),
+    ENTROPY_SCHEDULES: (PPOLearner, IMPALALearner),
+}
+if private.appo_target_updates.since > RAY:  # It keeps these among the metrics, which it saves.
+    _OWNERS |= dict.fromkeys(TARGET_UPDATES, ())
 
 
 class SavesWholeState(Learner):
@@ -42,7 +61,7 @@ class SavesWholeState(Learner):
         self, components: Any = None, *, not_components: Any = None, **kwargs: Any
     ) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
-        if self._check_component(COMPONENT, components, not_components):
+        if private.check_component.of(self)(COMPONENT, components, not_components):
             modules = {key: self._state_for(key) for key in self.module.keys()}  # noqa: SIM118
             state[COMPONENT] = {"timestep": self._timestep, "modules": modules}
         return state
@@ -63,9 +82,10 @@ class SavesWholeState(Learner):
             state[COEFFICIENTS[name]] = getattr(config, COEFFICIENTS[name])
         for name, last_updates in self._attributes(TARGET_UPDATES).items():
             state[name] = int(last_updates[module_id])
+        by_optimizer = private.lr_schedulers.of(self).get(module_id, {})
         state["lr_schedulers"] = {
             optimizer_name: [scheduler.state_dict() for scheduler in schedulers]
-            for optimizer_name, schedulers in self._lr_schedulers.get(module_id, {}).items()
+            for optimizer_name, schedulers in by_optimizer.items()
         }
         return state
 
@@ -88,7 +108,7 @@ class SavesWholeState(Learner):
 
     def _set_lr_schedulers(self, module_id: str, optimizer_name: str, states: list[Any]) -> None:
         """Make torch's schedulers at their saved positions. RLlib would start new ones."""
-        classes = self.config._torch_lr_scheduler_classes or []
+        classes = private.lr_scheduler_classes.of(self.config) or []
         if isinstance(classes, dict):
             classes = classes[module_id]
         if len(classes) != len(states):  # The config has other schedulers now.
@@ -101,8 +121,8 @@ class SavesWholeState(Learner):
         # Making a scheduler applies its first step.
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
-        self._lr_schedulers.setdefault(module_id, {})[optimizer_name] = schedulers
+        private.lr_schedulers.of(self).setdefault(module_id, {})[optimizer_name] = schedulers
 
     def _attributes(self, names: Any) -> dict[str, Any]:
         """Return those of the attributes that this algorithm's learner has."""
-        return {name: vars(self)[name] for name in names if name in vars(self)}
+        return {name: getattr(self, name) for name in names if isinstance(self, _OWNERS[name])}

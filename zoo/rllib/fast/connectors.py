@@ -38,7 +38,10 @@ _DEFAULT_TO_ENV = [
 
 
 def fuse(runner: Any) -> bool:
-    """It fuses nothing if a connector of the user's might rely on what RLlib's own do."""
+    """Replace the runner's default connectors by the fused two, and return whether it did.
+
+    It does not if there is a connector of the user's, which might rely on RLlib's.
+    """
     to_module, to_env, config = runner._env_to_module, runner._module_to_env, runner.config
     kinds = [type(step) for step in to_module.connectors if type(step) is not MeanStdFilter]
     to_env_kinds = [type(step) for step in to_env.connectors]
@@ -59,7 +62,7 @@ def fuse(runner: Any) -> bool:
 
 
 class BatchForModule(ConnectorV2):
-    """Does `PrepareLiveStep` and stacks, with a time axis and the state if there is one."""
+    """Checks the observations and stacks them, with the previous steps and the state if needed."""
 
     def __init__(self, *spaces: Any, device: Any, **kwargs: Any) -> None:
         super().__init__(*spaces, **kwargs)
@@ -121,7 +124,7 @@ class ActionsForEnv(module_to_env.GetActions):
 
 
 def rows_of(batch: Any, count: int) -> list[Any]:
-    """RLlib's `unbatch`, less the checks."""
+    """Split a nested batch into its rows, as RLlib's `unbatch` does, but with no checks."""
     if isinstance(batch, dict):
         return [dict(zip(batch, row, strict=True)) for row in rows_of((*batch.values(),), count)]
     if isinstance(batch, tuple):
@@ -142,7 +145,7 @@ def _to_numpy(tensor: torch.Tensor) -> Any:
 
 
 def _map(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """`tree.map_structure`, less the checks, which would take longer than all the rest."""
+    """Do as `tree.map_structure` does, without its checks, which take longer than the work."""
     if isinstance(first, dict):
         return {key: _map(function, first[key], *[o[key] for o in others]) for key in first}
     if isinstance(first, tuple):

@@ -17,6 +17,8 @@ from .metrics import SparingLogger
 
 
 class ZooMultiAgentEnvRunner(EnvRunnerFixes, MultiAgentEnvRunner):
+    """RLlib's env runner for several agents, with fewer calls to its metrics logger."""
+
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         if gate.is_on("metrics"):
@@ -24,6 +26,8 @@ class ZooMultiAgentEnvRunner(EnvRunnerFixes, MultiAgentEnvRunner):
 
 
 class ZooEnvRunner(EnvRunnerFixes, GivesModelConfig, SingleAgentEnvRunner):
+    """RLlib's env runner for one agent, with fused connectors and a shorter sampling loop."""
+
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         if config.is_multi_agent or config.output:
             raise ValueError(
@@ -88,7 +92,7 @@ class ZooEnvRunner(EnvRunnerFixes, GivesModelConfig, SingleAgentEnvRunner):
         )
 
     def _record(self, outputs: dict[str, Any], observations: Any, *results: Any) -> None:
-        """An environment whose episode had ended has been reset, and has ignored its action."""
+        """Add a step to each episode. An environment that has just reset ignored its action."""
         for row, (episode, observation, action, reward, terminated, truncated, info) in enumerate(
             zip(
                 self._ongoing_episodes,
@@ -113,7 +117,7 @@ class ZooEnvRunner(EnvRunnerFixes, GivesModelConfig, SingleAgentEnvRunner):
             )
 
     def _call_back(self, was_running: list[bool]) -> list[SingleAgentEpisode]:
-        """Makes the callbacks of a step, and gives the episodes that it has ended."""
+        """Make the callbacks of a step, and return the episodes that it has ended."""
         episodes, finished = self._ongoing_episodes, []
         for row, episode in enumerate(episodes):
             event = "on_episode_step" if was_running[row] else "on_episode_start"

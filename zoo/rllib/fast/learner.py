@@ -11,7 +11,6 @@ from ray.rllib.connectors.learner import GeneralAdvantageEstimation
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
-from ..common import private
 from ..default_stack.advantages import in_minibatches
 from ..default_stack.learner import ZooPPOLearner
 from ..default_stack.module import FROZEN, ZooModule
@@ -36,13 +35,15 @@ class AddFrozenFeatures(ConnectorV2):
 
 
 class QuickPPOLearner(ZooPPOLearner):
+    """PPO's learner, with each of its fast paths that the gate allows."""
+
     def build(self) -> None:
         self._reports: dict[Any, Callable[[], Any]] = {}
-        """They log the latest minibatch's metrics. RLlib keeps only those of the last."""
+        """The calls that log the latest minibatch's metrics. RLlib reports only the last's."""
         is_compiled = self.config.torch_compile_learner
         self._reports_once = gate.is_on("bare loss") and not is_compiled
         super().build()
-        pipeline = private.learner_pipeline.of(self)
+        pipeline = self._learner_connector
         if gate.is_on("frozen features") and pipeline[GeneralAdvantageEstimation]:
             features = AddFrozenFeatures(self.config.minibatch_size)
             pipeline.insert_before(GeneralAdvantageEstimation, features)
@@ -94,6 +95,7 @@ class QuickPPOLearner(ZooPPOLearner):
     def _bare_loss(
         self, module_id: str, module: ZooModule, config: Any, batch: Any, fwd_out: dict[str, Any]
     ) -> Tensor:
+        """Compute PPO's loss as RLlib does, without the metrics that it logs on the way."""
         logits = Columns.ACTION_DIST_INPUTS
         policy = module.get_train_action_dist_cls().from_logits(fwd_out[logits])
         ratios = (policy.logp(batch[Columns.ACTIONS]) - batch[Columns.ACTION_LOGP]).exp()

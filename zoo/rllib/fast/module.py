@@ -43,7 +43,7 @@ def categorical_class() -> type:
 
 
 class Categorical(TorchCategorical):
-    """RLlib's numbers and draws, in half the operations."""
+    """Gives the same numbers and samples as RLlib's class, in half the operations."""
 
     def __init__(self, logits: Any = None, probs: Any = None) -> None:
         self.logits, self.probs, self._one_hot = logits, probs, None
@@ -55,13 +55,13 @@ class Categorical(TorchCategorical):
 
     @cached_property
     def _dist(self) -> Any:
-        """For all that is left to RLlib's class."""
+        """Torch's distribution, made only when a method of RLlib's class needs it."""
         return self._get_torch_distribution(logits=self.logits, probs=self.probs)
 
     def sample(self, **kwargs: Any) -> Tensor:
         if kwargs or not self._logps.is_cpu:
             return super().sample(**kwargs)
-        # This is how torch.multinomial draws, after checks that take thrice as long on a CPU.
+        # This is how torch.multinomial samples, after checks that take thrice as long on a CPU.
         noise = torch.empty_like(self._logps).exponential_()
         best, actions = (self._logps.detach().exp() / noise).max(-1)
         return super().sample() if math.isnan(best.sum()) else actions
@@ -81,5 +81,5 @@ class Categorical(TorchCategorical):
 
     @cached_property
     def _finite_logps(self) -> Tensor:
-        """A head of the user's may give -inf, and 0 times that is NaN."""
+        """The log-probabilities without -inf, which a user's head may give. 0 times it is NaN."""
         return self._logps.clamp(min=torch.finfo(self._logps.dtype).min)
