@@ -2,7 +2,7 @@
 
 import os
 
-from . import acting, images, importing, loops, scaling, training
+from . import acting, fast_paths, images, importing, loops, scaling, training
 from .starting import start, start_ray
 
 BENCHMARKS = {
@@ -15,6 +15,7 @@ BENCHMARKS = {
 WITH_RAY = {
     "updates": training.updates,
     "checks": training.checks,
+    "fast-paths": fast_paths.run,
     "masked": loops.masked,
     "lstm": loops.lstm,
     "agents": loops.agents,

@@ -22,14 +22,20 @@ class Ratio:
         return f"| {self.work} | {self.against} | {statistics.median(self.rounds):.2f} | {spread} |"
 
 
-def time_ratios(numerator: Work, denominator: Work, rounds: int, calls: int = 1) -> list[float]:
+def time_ratios(
+    numerator: Work,
+    denominator: Work,
+    rounds: int,
+    calls: int = 1,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[float]:
     """The two take turns, so a machine that slows down slows both. Each warms up first."""
 
     def seconds(work: Work) -> float:
-        start = time.perf_counter()
+        start = clock()
         for _ in range(calls):
             work()
-        return time.perf_counter() - start
+        return clock() - start
 
     numerator(), denominator()
     return [seconds(numerator) / seconds(denominator) for _ in range(rounds)]
