@@ -30,7 +30,7 @@ def checks() -> Iterator[Ratio]:
     checked, unchecked = config.build_algo(), config.build_algo()
     learner = unchecked.learner_group._learner
     for module in (unchecked.get_module(), learner.module["default_policy"]):
-        module.zoo_policy.float_parts = []
+        module.zoo_policy.layout.float_parts = []
         module.zoo_policy.require_trainable = lambda *_: None
     ratios = time_ratios(unchecked.train, checked.train, rounds=31)
     yield Ratio("speed of PPO with a mask", "no check for NaN and inf", ratios)

@@ -55,7 +55,7 @@ _MOVES = [
 ]
 # With a script's function that uses both `zoo` and the word `options`, cloudpickle stores the
 # module `zoo.options`. Nothing reads such a module, so one that is gone imports as empty.
-_GONE = "ejecting options quiet randomness tf.runtime"
+_GONE = "ejecting options quiet randomness tf.bad_numbers tf.runtime"
 _OLD_MODULES = {f"zoo.{old}" for old in [*_GONE.split(), *(move[0] for move in _MOVES)]}
 
 

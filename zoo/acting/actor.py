@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..core.actions import Actions
 from ..core.encoding import encode
 from ..layers.inputs import as_vector, join
-from ..spaces.parts import Path, Space, nest, observation_parts
+from ..spaces.parts import Part, Path, Space, nest, observation_parts
 from ..spaces.previous import PREV_REWARDS
 from ..suggestions import pick
 from ..weights.snapshot import Filter, Handling
@@ -20,7 +20,7 @@ _FILTER_EPSILON = 1e-6
 
 
 class Actor(nn.Module):
-    """Every tensor that goes in or out has a batch axis, and no time axis."""
+    """A model with its preprocessing. Every tensor has a batch axis, and no time axis."""
 
     def __init__(
         self,
@@ -36,6 +36,8 @@ class Actor(nn.Module):
         self.previous_columns = selector.previous_columns
         # Other people's models may act in spaces that the zoo's refuse.
         self.actions = self.policy.actions if self.policy else Actions(action_space, check=False)
+        self.runs_other_code = selector.model_space is None
+        """Whether its logits may come from code that does not check them."""
         self._filter = _choose_filter(handling.filters, agent_id)
 
     @cached_property
@@ -43,14 +45,23 @@ class Actor(nn.Module):
         """The entries that are for the critic alone."""
         if not self.policy:
             return set()
-        network = self.policy.network
-        return {
-            p.path for p in network.inputs if p not in network.actor_inputs and not p.is_previous
-        }
+        layout = self.policy.layout
+        return {x.path for x in layout.inputs if x.name in layout.critic_only and not x.is_previous}
+
+    @cached_property
+    def unchecked(self) -> list[tuple[int, Part]]:
+        """The entries, with their indices, in which the model would not report NaN or inf itself.
+
+        A filter would hide an inf by clipping it, and other people's models check nothing.
+        """
+        skipped = set(self.unread)
+        if self.policy and not (self._filter or self.handling.flattens):
+            skipped |= {x.path for x in self.policy.layout.float_parts if not x.is_previous}
+        return [(i, x) for i, x in enumerate(self.observation_parts) if x.path not in skipped]
 
     @property
     def filter(self) -> Filter | None:
-        """The one that it acts with."""
+        """The observation filter that it acts with."""
         return self._filter
 
     def initial_state(self, rows: int) -> Any:
@@ -90,7 +101,7 @@ class Actor(nn.Module):
         return self.actions.for_environment(decision.action, *scaling), decision
 
     def _prepare(self, observation: Any) -> Any:
-        """What RLlib's flattening and filter made of the observation."""
+        """Flatten and filter the observation, as RLlib did in training."""
         parts = self.observation_parts
         if not (self.handling.flattens or self._filter):
             singles = [_to_single_precision(part.pick(observation)) for part in parts]

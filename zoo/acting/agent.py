@@ -15,15 +15,15 @@ from ..spaces.padder import Padder
 from ..spaces.parts import Space, nest
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from .actor import Actor
-from .arrays import as_numbers, cast
-from .bad_numbers import is_usable, require_finite_inputs, require_finite_outputs
-from .batches import Reader, as_tensors, zeros
+from .batches import Reader, as_numbers, as_tensors, cast, zeros
 from .files import save_actor
 
 _PASS_BOOLEANS = "For a flag on each row, pass booleans: reset(np.asarray(flags, bool))."
 
 
 class Agent:
+    """A trained policy that acts in the environment's units. `zoo.load` makes one."""
+
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
         self.observation_space: Space = actor.observation_space
@@ -45,11 +45,13 @@ class Agent:
     def act(
         self, observation: Any, *, reward: ArrayLike | None = None, explore: bool = False
     ) -> Any:
-        """The action for one observation, or the actions for a batch, in the environment's units.
+        """Return the action for one observation, or the actions for a batch.
 
-        It is the likeliest action, or with `explore` a sampled one. `reward` is what the
-        previous action earned, and only a model that reads it needs it. A list or a graph may
-        come as `Pad` gives it, or as it was before.
+        Args:
+            observation: One observation, a list of them, or a stacked batch. A list or a graph in
+                it may come as `Pad` gives it, or as it was before.
+            reward: What the previous action earned. Only a model that reads it needs it.
+            explore: Whether to sample the action, instead of taking the likeliest.
         """
         actor = self._actor
         arrays, is_single = self._read(observation)
@@ -58,8 +60,12 @@ class Agent:
         previous = {PREV_ACTIONS: previous_actions} if previous_actions is not None else {}
         if PREV_REWARDS in actor.previous_columns:
             previous[PREV_REWARDS] = self._previous_rewards(reward, rows)
-        if previous or not all(map(is_usable, arrays)):
-            require_finite_inputs(actor, batch, previous, state)
+        for index, part in actor.unchecked:
+            if not _is_finite(arrays[index]):
+                raise ValueError(
+                    f"The observation entry {part.name!r} holds NaN, inf or a number too large "
+                    "for float32. Replace it with a finite number."
+                )
         if actor.policy and (check := actor.policy.live_check).is_needed:
             if is_single:
                 check.one(nest(self.observation_space, (x[0] for x in arrays)), actor.unread)
@@ -68,7 +74,7 @@ class Agent:
 
         action, decision = actor.forward(batch, previous, state, explore)
         actions = [part.pick(action).numpy() for part in actor.actions.parts]
-        require_finite_outputs(actions, decision.logits)
+        _require_finite_outputs(actions, decision.logits if actor.runs_other_code else None)
         if self._remembers:
             self._memory = decision.state, decision.action if PREV_ACTIONS in previous else None
             self._is_running = np.ones(rows, bool)
@@ -113,7 +119,30 @@ class Agent:
                 "This model reads the previous reward. After an episode's first step, call "
                 f"act(observation, reward=...) with one for each observation, not {reward!r}."
             )
-        return torch.from_numpy(cast(np.where(self._is_running, rewards.ravel(), 0), np.float32))
+        rewards = cast(np.where(self._is_running, rewards.ravel(), 0), np.float32)
+        if not _is_finite(rewards):
+            raise ValueError(
+                "The reward is NaN, infinity, or a number too large for float32, and this model "
+                "reads it."
+            )
+        return torch.from_numpy(rewards)
+
+
+def _is_finite(array: NDArray[Any]) -> bool:
+    """A network computes in float32, so a float64 that is too large for that is not."""
+    if array.dtype.kind != "f":
+        return True
+    single = array if array.dtype == np.float32 else cast(array, np.float32)
+    return np.count_nonzero(np.isfinite(single)) == array.size
+
+
+def _require_finite_outputs(actions: list[NDArray[Any]], logits: torch.Tensor | None) -> None:
+    has_nan = logits is not None and logits.isnan().any()
+    if has_nan or not all(x.dtype.kind != "f" or np.isfinite(x).all() for x in actions):
+        raise ValueError(
+            "The policy's output is not finite. Either this observation is so large that the "
+            "network overflows, or its training had diverged."
+        )
 
 
 def _read_rows(given: Any, count: int | None) -> NDArray[Any]:

@@ -1,17 +1,18 @@
-"""Batches of tensors, nested like their space."""
+"""Reads what a user passes to an agent into batches of tensors, nested like their space."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+from torch import Tensor
 
 from ..spaces.padder import Padder
 from ..spaces.parts import Part, Path, Space, nest, parts_of, path_name
-from .arrays import as_numbers, cast, is_sequence
 
 Arrays = dict[Path, NDArray[Any]]
 
@@ -25,6 +26,39 @@ def zeros(space: Space, rows: int) -> Any:
 
 def as_tensors(space: Space, arrays: list[NDArray[Any]]) -> Any:
     return nest(space, map(torch.from_numpy, arrays))
+
+
+def is_sequence(value: Any) -> bool:
+    if isinstance(value, np.ndarray | Tensor):
+        return value.ndim > 0 and not getattr(value.dtype, "names", None)
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def as_numbers(value: Any) -> NDArray[Any] | None:
+    """Return the value as an array, or None unless it is a regular array of real numbers."""
+    if isinstance(value, Tensor):  # NumPy has no bfloat16.
+        return (value.double() if value.is_floating_point() else value).numpy(force=True)
+    try:
+        array = np.asarray(value)
+    except (RuntimeError, TypeError, ValueError):  # It is ragged, or holds such tensors.
+        array = None
+    if array is not None and array.dtype.kind in "biuf":
+        return array
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return as_numbers(value.tolist())
+    try:
+        if isinstance(value, Number):  # A Decimal or a Fraction, say.
+            return np.array(float(value))  # type: ignore[arg-type]
+        rows: list[Any] = [as_numbers(row) for row in value] if is_sequence(value) else [None]
+        return None if any(row is None for row in rows) else np.stack(rows)
+    except (OverflowError, TypeError, ValueError):
+        return None
+
+
+def cast(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Return a copy in this dtype, with no warning: its callers look for what did not fit."""
+    with np.errstate(all="ignore"):
+        return array.astype(dtype, order="C")
 
 
 class _AmbiguityError(ValueError):

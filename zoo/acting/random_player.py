@@ -39,7 +39,7 @@ class RandomPlayer:
 
     def act(self, observation: Any, info: Any = None) -> Any:
         anything, actions, policy = self.action_space.sample(), self._actions, self._policy
-        if not (actions and (actions.mask or (policy and policy.flagged_choices))):
+        if not (actions and (actions.mask or (policy and policy.layout.flagged_pointers))):
             if self._mask_path:
                 return self._within(reduce(getitem, self._mask_path, observation), anything)
             return self._within((info or {}).get(DEFAULT_MASK_KEY), anything)
@@ -48,10 +48,10 @@ class RandomPlayer:
             single = nest(self.observation_space, (array[0] for array in arrays))
             (policy or actions.mask).require_legal_action(single)
         batch = as_tensors(self.observation_space, arrays)
-        present = policy.present_actions(policy.encode([], batch, {}, 1)) if policy else {}
-        even = actions.constrained(
-            torch.zeros(1, actions.num_outputs), batch, present, lambda: None
-        )
+        if policy:
+            even = policy.uniform_logits(batch)
+        else:
+            even = actions.constrained(torch.zeros(1, actions.num_outputs), batch, {}, lambda: None)
         drawn = actions.distribution(even).sample()
         values = (
             part.pick(drawn).numpy().astype(part.space.dtype)[0]

@@ -1,4 +1,4 @@
-"""The model inside an actor. With memory, what goes in and out has a time axis too."""
+"""Turns a model's outputs into an action. With memory, all tensors have a time axis too."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,8 +7,8 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from ..core.exploring import epsilon_greedy
 from ..core.policy import Policy
+from ..spaces.actions import ILLEGAL_LOGIT
 from ..spaces.parts import Space
 
 _SAC_LOG_STDS = -5, 2  # RLlib's limits.
@@ -51,10 +51,9 @@ class ActionSelector(nn.Module):
         self, observation: Any, previous: Any, state: Any, explore: bool, with_value: bool
     ) -> Decision:
         assert self.policy
-        run = self.policy.start(self.model, observation, previous, state)
-        logits = self.policy.finish(run, observation)
-        value = run.values() if with_value else None
-        return Decision(self._choose(logits, explore), logits, value, run.next_state())
+        step = self.policy.step(observation, previous, state)
+        logits, value = step.logits(), step.values() if with_value else None
+        return Decision(self._choose(logits, explore), logits, value, step.next_state())
 
     def _choose(self, logits: Tensor, explore: bool) -> Any:
         assert self.policy
@@ -62,6 +61,13 @@ class ActionSelector(nn.Module):
             return logits.argmax(dim=-1)
         distribution = self.policy.actions.distribution(logits)
         return distribution.sample() if explore else distribution.likeliest()
+
+
+def epsilon_greedy(scores: Tensor, epsilon: float) -> Tensor:
+    """Return the best action, or with this chance any legal one."""
+    explores = torch.rand_like(scores[..., :1]) < epsilon
+    at_random = torch.rand_like(scores).masked_fill(scores == ILLEGAL_LOGIT, -1)
+    return torch.where(explores, at_random, scores).argmax(dim=-1)
 
 
 class _DQNSelector(ActionSelector):

@@ -22,7 +22,7 @@ from ..spaces.parts import Space, nest
 from .beta import Bounds
 from .constants import constant
 from .distribution import ActionDistribution
-from .masks import illegal_outputs, is_in_range, lifted, read_mask
+from .masks import above_illegal, illegal_outputs, is_in_range, read_mask
 from .options import Options
 
 
@@ -63,10 +63,10 @@ class Actions(ActionLayout):
         flags = read_mask(self.mask, observation, logits.dim() - 1) if self.mask else None
         illegal = illegal_outputs(flags, present, self)
         if is_exporting():
-            logits = lifted(logits, illegal, self)
+            logits = above_illegal(logits, illegal, self)
         elif not is_in_range(logits):
             if_huge()
-            logits = lifted(logits, illegal, self)
+            logits = above_illegal(logits, illegal, self)
         return logits.masked_fill(illegal, ILLEGAL_LOGIT)
 
     def distribution(self, logits: Tensor) -> ActionDistribution:

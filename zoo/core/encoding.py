@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..layers.tokens import presence
 from ..spaces.parts import IntegerPart, Part
+from ..spaces.presence import RowFlags
+from ..spaces.tables import Table
 from .constants import constant
 
 
@@ -20,8 +23,10 @@ def encode_all(
 
 
 def encode(part: Part, batch: Any, batch_axes: int) -> Tensor:
-    """One part of a nested batch as float32, one-hot if it is categorical."""
-    tensor = torch.as_tensor(part.pick(batch))
+    """Return one part of a nested batch as float32, one-hot if it is categorical."""
+    tensor = part.pick(batch)
+    if not isinstance(tensor, Tensor):
+        tensor = torch.as_tensor(tensor)
     if isinstance(part, IntegerPart):
         return _integers(part, tensor, batch_axes)
     if part.is_encoded(tensor.shape, batch_axes, tensor.is_floating_point()):
@@ -51,3 +56,26 @@ def _integers(part: IntegerPart, tensor: Tensor, batch_axes: int) -> Tensor:
     # For absent rows and RLlib's padding. `is_outside` finds any other value that is out of range.
     places = places.clamp(min=0).minimum(constant(part.counts, device) - 1)
     return places.reshape(*rows, *part.shape)
+
+
+def without_absent(tables: Iterable[Table], x: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return `x` with zeros in the absent rows of its tables, so that no NaN there is ever met."""
+    for table in tables:
+        for part in table.parts if table.present else ():
+            if part.name in x and not part.is_categorical:
+                x = x | {part.name: torch.where(_present_in(table, part, x), x[part.name], 0)}
+    return x
+
+
+def is_present(flags: RowFlags, observation: Any, batch_axes: int) -> Tensor:
+    """Return whether each number of the flagged part lies in a row that exists."""
+    rows = presence(flags.part, {flags.part.name: encode(flags.part, observation, batch_axes)})
+    return rows[..., constant(flags.places, rows.device)]
+
+
+def _present_in(table: Table, part: Part, x: dict[str, Tensor]) -> Tensor:
+    """Return the table's flags, with the axes of this part."""
+    assert table.present
+    flags = presence(table.present, x)
+    before, after = table.first_axis, len(part.shape) - table.first_axis - table.axes
+    return flags.reshape(*flags.shape[:-1], *[1] * before, *table.grid, *[1] * after)

@@ -6,8 +6,8 @@ import torch
 import tree
 from torch import Tensor
 
-from ..layers.tokens import vector_of
-from .network import Network, Pass, Steps
+from ..layers.tokens import Features, vector_of
+from .network import Network, Steps
 
 
 class Extras(NamedTuple):
@@ -24,13 +24,20 @@ def has_extras(network_class: type[Network]) -> bool:
     )
 
 
-def extras_of(network: Network, run: Pass, actions: Any, rewards: Tensor, real: Tensor) -> Extras:
-    """`real` flags the steps that count, and has the leading axes of all the rest."""
+def extras_of(
+    network: Network,
+    features: Tensor | Features,
+    x: dict[str, Tensor],
+    actions: Any,
+    rewards: Tensor,
+    counts: Tensor,
+) -> Extras:
+    """Compute them on the steps that `counts` flags, which has the leading axes of the rest."""
     loss = rewards.new_zeros((), dtype=torch.float32)
-    places = real.nonzero(as_tuple=True)
+    places = counts.nonzero(as_tuple=True)
     if not len(places[0]):
         return Extras(loss, {})
-    columns = vector_of(run.features("actor")), run.x, actions, rewards.float()
+    columns = vector_of(features), x, actions, rewards.float()
     steps = Steps(*tree.map_structure(lambda values: values[places], columns))
     losses = _means(network, "extra_losses", steps)
     with torch.no_grad():

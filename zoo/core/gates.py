@@ -1,6 +1,5 @@
 """Runs the actor only on the steps that need a decision."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
 from operator import itemgetter
@@ -12,17 +11,18 @@ import tree
 from torch import Tensor
 from torch.compiler import is_exporting
 
-from ..spaces.gates import Gate
+from ..spaces.gates import Gate, nan_in_gate
 from ..spaces.parts import Path
-from .absence import is_present
 from .constants import constant
+from .distributed import with_zero_gradients
+from .encoding import is_present
 from .network import Network, Pass, State, read_by
 
 STAND_INS_FOR_NAN = -1e30, 0.0, 1e30
 
 
 def read_gate(gate: Gate, observation: Any, batch_axes: int) -> Tensor:
-    """Whether each step needs a decision."""
+    """Return whether each step needs a decision."""
     read = _compare if gate.function is None else _ask_function
     return read(gate, observation, batch_axes) | gate.is_held_open
 
@@ -75,7 +75,7 @@ def hangs_on_nan(gate: Gate, observation: Any, batch_axes: int, path: Path | Non
 
     def answer(number: float) -> Tensor:
         def fill(where: Path, values: Any) -> Any:
-            if path not in (None, where) or not holds_floats(values):
+            if path not in (None, where) or not _holds_floats(values):
                 return values
             tensor = torch.as_tensor(values)
             tensor = tensor.float() if tensor.element_size() < 4 else tensor
@@ -87,21 +87,30 @@ def hangs_on_nan(gate: Gate, observation: Any, batch_axes: int, path: Path | Non
     return (low != zero) | (zero != high)
 
 
-def holds_floats(values: Any) -> bool:
+def gate_fault(gate: Gate, observation: Any, batch_axes: int) -> str | None:
+    """Describe a NaN that the gate reads. It compares as false, and so would keep the gate shut."""
+    for path, values in tree.flatten_with_path(observation):
+        has_nan = _holds_floats(values) and torch.as_tensor(values).isnan().any()
+        if has_nan and hangs_on_nan(gate, observation, batch_axes, path).any():
+            return nan_in_gate(path)
+    return None
+
+
+def _holds_floats(values: Any) -> bool:
     if isinstance(values, Tensor):
         return values.is_floating_point()
     return np.asarray(values).dtype.kind == "f"
 
 
 def needs_decision(gate: Gate | None, observation: Any) -> bool:
-    """For one observation, as the environment gives it."""
+    """Return whether the agent must decide on one observation, as the environment gives it."""
     if gate is None:
         return True
     return bool(read_gate(gate, tree.map_structure(lambda x: np.array([x]), observation), 1))
 
 
 class GatedPass(Pass):
-    """Idle steps get logits of zero, and leave each tower's state as it was."""
+    """A forward pass whose idle steps get logits of zero, and leave each tower's state alone."""
 
     decides: Tensor
 
@@ -120,7 +129,7 @@ class GatedPass(Pass):
             *self.decides.shape, network.num_outputs, dtype=torch.float32
         )
         if not self._decision_count:
-            return tie(logits, chain(tower.parameters(), head.parameters()))
+            return with_zero_gradients(logits, chain(tower.parameters(), head.parameters()))
         if name in self._features or name in network.recurrent_towers:
             features = tree.map_structure(itemgetter(self._decisions), self.features("actor"))
         else:
@@ -130,7 +139,7 @@ class GatedPass(Pass):
 
     @cached_property
     def _decisions(self) -> tuple[Tensor, ...]:
-        """Their rows, and with memory their times, earliest first.
+        """The rows of the steps that decide, and with memory their times, earliest first.
 
         As indices, found once: the host waits for a GPU whenever booleans choose rows.
         """
@@ -141,7 +150,7 @@ class GatedPass(Pass):
         return len(self._decisions[0])
 
     def _rows_for(self, name: str, chosen: Any) -> dict[str, Tensor]:
-        """With a time axis of one step, if the network has memory."""
+        """Return a tower's inputs for these rows, with a time axis of one step if it has memory."""
         x = {key: tensor[chosen] for key, tensor in self._inputs_for(name).items()}
         return (
             {key: tensor[:, None] for key, tensor in x.items()} if self._network.is_recurrent else x
@@ -179,15 +188,6 @@ class GatedPass(Pass):
         found = torch.cat(pieces)[:, 0]
         zeros = found.new_zeros(*self.decides.shape, *found.shape[1:])
         return zeros.index_put(self._decisions, found)
-
-
-def tie(tensor: Tensor, unused: Iterable[Tensor]) -> Tensor:
-    """The same tensor, with a gradient of zero for what it does not depend on.
-
-    With several learners, DDP waits for every parameter's gradient.
-    """
-    links = [x.flatten()[:0] for x in unused if x.requires_grad] if torch.is_grad_enabled() else []
-    return torch.cat([tensor.flatten(), *links]).view_as(tensor) if links else tensor
 
 
 def _where(decides: Tensor, new: Tensor, old: Tensor) -> Tensor:

@@ -1,49 +1,35 @@
 """Checks an observation that has just come from the environment.
 
-A pass cannot do it: RLlib's batches also hold padding and last observations, which leave no action.
+A step cannot do it: RLlib's batches also hold padding and last observations, which leave no action.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..layers.graphs import Links
 from ..spaces.errors import ZooError
-from ..spaces.gates import Gate
 from ..spaces.lists import Listed, Pointer, mask_lists
 from ..spaces.masks import legal_tables
-from ..spaces.parts import Part, Path
-from ..spaces.ranges import Range
-from ..spaces.tables import Table
-from .actions import Actions
+from ..spaces.parts import Path
 from .gates import needs_decision, read_gate
-from .network import Network
-from .pointers import PointerHead
-from .ranges import complaint_about
+from .layout import Layout
+from .ranges import range_fault
 
 
 class LiveCheck:
-    """What one model requires of a live observation. `parts` are all those of its space."""
+    """What one model requires of an observation that has just come from the environment."""
 
-    def __init__(
-        self,
-        network: Network,
-        actions: Actions,
-        gate: Gate | None,
-        tables: Sequence[Table],
-        ranges: Sequence[Range],
-        parts: Sequence[Part],
-    ) -> None:
-        self._actions, self._gate = actions, gate
-        # Each pass checks the others in full.
-        self._ranges = [x for x in ranges if not (x.suits_any_batch and x.holds_zero)]
-        pointers = _pointers(network, tables)
+    def __init__(self, layout: Layout) -> None:
+        self._actions, self._gate, mask = layout.actions, layout.gate, layout.actions.mask
+        # Each step checks the others in full.
+        self._ranges = [x for x in layout.ranges if not (x.suits_any_batch and x.holds_zero)]
+        pointers = _pointers(layout)
         self._pointers = {index: pointer for index, pointer in pointers.items() if pointer.rows}
-        mask = actions.mask
-        self._mask_lists = [*mask_lists(mask, actions, parts, pointers)] if mask else []
-        links = (layer for layer in network.modules() if isinstance(layer, Links))
-        self._graphs = [*{x.lists.links.entry: x.lists for x in links if x.lists}.values()]
+        self._mask_lists = (
+            [*mask_lists(mask, layout.actions, layout.observation_parts, pointers)] if mask else []
+        )
+        self._graphs = [*{x.lists.links.entry: x.lists for x in layout.links if x.lists}.values()]
         self.is_needed = bool(mask or self._ranges or self._pointers or self._graphs)
 
     def one(self, observation: Any, unread: Collection[Path] = ()) -> None:
@@ -69,7 +55,7 @@ class LiveCheck:
     def _require_valid(self, observation: Any, batch_axes: int, unread: Collection[Path]) -> None:
         if self._ranges:
             ranges = [allowed for allowed in self._ranges if allowed.part.path not in unread]
-            if complaint := complaint_about(ranges, observation, batch_axes, has_padding=False):
+            if complaint := range_fault(ranges, observation, batch_axes, has_padding=False):
                 raise ZooError(complaint)
         for graph in self._graphs:
             if graph.links.present.path not in unread:
@@ -96,13 +82,10 @@ class LiveCheck:
         )
 
 
-def _pointers(network: Network, tables: Sequence[Table]) -> Mapping[int, Pointer]:
+def _pointers(layout: Layout) -> Mapping[int, Pointer]:
     """Return what each choice points to, by the index of its factor."""
-    if not isinstance(network.policy_head, PointerHead):
-        return {}
-    lists = {table.entry: Listed(table.entry, table.present) for table in tables if table.present}
+    lists = {x.entry: Listed(x.entry, x.present) for x in layout.tables if x.present}
     return {
-        index: Pointer(lists.get(first.entry), first.each, bool(others))
-        for index, (first, *others) in enumerate(network.policy_head.spans)
-        if first.entry
+        index: Pointer(lists.get(first.entry or ""), first.each, bool(others))
+        for index, (first, *others) in layout.pointers.items()
     }

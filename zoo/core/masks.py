@@ -60,14 +60,14 @@ def illegal_outputs(
 
 
 def is_in_range(logits: Tensor) -> bool:
-    """Whether `lifted` would change nothing."""
+    """Whether `above_illegal` would change nothing."""
     return not logits.numel() or logits.detach().abs().amax().item() < -SUNKEN_LOGIT
 
 
-def lifted(logits: Tensor, illegal: Tensor, actions: ActionLayout) -> Tensor:
-    """The same choices, with every logit finite and above an illegal action's.
+def above_illegal(logits: Tensor, illegal: Tensor, actions: ActionLayout) -> Tensor:
+    """Return the same choices, with every logit finite and above an illegal action's.
 
-    A NaN gets here only in a row that RLlib made up, or in an export, where `Policy` puts it back.
+    A NaN gets here only in a row that RLlib made up, or in an export, where `Step` puts it back.
     """
     pieces = []
     for factor in actions.factors:

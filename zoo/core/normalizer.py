@@ -5,26 +5,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
 from ..layers.by_entry import ByEntry
-from ..layers.inputs import Inputs
 from ..layers.tokens import as_tokens
-from ..spaces.images import images_in
 from ..spaces.parts import Part
-from ..spaces.tables import Table, tables_in
+from ..spaces.tables import Table
 from .distributed import is_distributed
+from .layout import LARGEST_RAW_PIXEL, Layout, Role, highest_value
 
 logger = logging.getLogger(__name__)
 
 LIMIT = 10.0
-"""In standard deviations. A rare value then cannot swamp the others."""
+"""Where values are clipped, in standard deviations. A rare one cannot swamp the others."""
 
 
 class Totals(NamedTuple):
-    """In float64, which RLlib would round off if these were weights."""
+    """Running sums in float64, which RLlib would round off if they were weights."""
 
     rows: Tensor
     mean: Tensor
@@ -33,7 +31,7 @@ class Totals(NamedTuple):
 
 
 class RunningStatistics(nn.Module):
-    """Those of one input. It gathers rows in `observe`, and applies them only after `publish`.
+    """The mean and spread of one input. `observe` gathers rows, and `publish` applies them.
 
     PPO must train on the statistics that it sampled with. So they are published when its weights
     next leave the learner: when they are read, or when the same copy acts.
@@ -88,8 +86,7 @@ class RunningStatistics(nn.Module):
         before = self.totals or self._published_totals()
         values = values.reshape(-1, *before.mean.shape).double()
         is_real = is_real.reshape(-1, *[1] * before.mean.dim())
-        # Only in an entry that no tower reads does a bad number get this far.
-        values = torch.where(is_real & values.isfinite(), values, before.mean)
+        values = torch.where(is_real, values, before.mean)
         rows = _over_learners(is_real.sum().double())
         mean = _over_learners((values * is_real).sum(0)) / rows.clamp(min=1)
         squares = _over_learners(((values - mean) * is_real).square().sum(0))
@@ -145,53 +142,30 @@ class Normalizer(ByEntry):
             own.publish()
 
 
-def parts_to_normalize(
-    choice: bool | Sequence[str], inputs: Inputs, network: nn.Module
-) -> list[Part]:
+def parts_to_normalize(choice: bool | Sequence[str], layout: Layout) -> list[Part]:
+    """Return the inputs that the option `normalize_observations` stands for."""
     if not choice:
         return []
-    layers = [*network.modules()]
-    amounts = _amounts(inputs, layers)
     if isinstance(choice, bool):
-        return _without_images(amounts, layers)
+        for part in layout.with_role(Role.IMAGE):
+            if (largest := highest_value(part)) > LARGEST_RAW_PIXEL:
+                logger.warning(
+                    "%r has the space of an image, so it is not normalised, and the network gets "
+                    "values up to %g. To normalise it, name it and the other entries in a list as "
+                    "normalize_observations.",
+                    part.name,
+                    largest,
+                )
+        return layout.with_role(Role.AMOUNTS)
+    allowed = layout.with_role(Role.AMOUNTS, Role.IMAGE)
     for entry in choice:
-        if not any(part in amounts for part in inputs.entry(entry, "normalize_observations")):
+        if not any(x in allowed for x in layout.inputs.entry(entry, "normalize_observations")):
             raise ValueError(
                 f"normalize_observations names {entry!r}, which holds flags, indices or an "
                 "image that its encoder scales. Those are never normalised: take it out of "
                 "the list."
             )
-    return [part for part in amounts if any(map(part.is_in, choice))]
-
-
-def _amounts(inputs: Inputs, layers: list[nn.Module]) -> Inputs:
-    scaling = (layer for layer in layers if getattr(layer, "scales_any_image", False))
-    spared = [image.part for image in images_in(layers) if image.part.space.dtype == np.uint8]
-    spared += [image.part for image in images_in(scaling)]
-    for table in tables_in(layers):
-        spared += [part for part in table.reads if table.holds_links or part is table.present]
-    return inputs.split(lambda x: x.is_amount and not x.is_previous and x not in spared)[0]
-
-
-def _without_images(amounts: Inputs, layers: list[nn.Module]) -> list[Part]:
-    images = [image.part for image in images_in(layers)]
-    in_tables = [part for table in tables_in(layers) for part in table.parts]
-    kept = []
-    for part in amounts:
-        if not (part.is_image or (part in images and part.has_range_of_pixels)):
-            kept.append(part)
-        elif (largest := part.space.high.max()) > LIMIT:  # type: ignore[attr-defined]
-            if part in in_tables:  # Its bytes are counts, and no pixels.
-                kept.append(part)
-                continue
-            logger.warning(
-                "%r has the space of an image, so it is not normalised, and the network gets "
-                "values up to %g. To normalise it, name it and the other entries in a list as "
-                "normalize_observations.",
-                part.name,
-                largest,
-            )
-    return kept
+    return [part for part in allowed if any(map(part.is_in, choice))]
 
 
 def _over_learners(total: Tensor) -> Tensor:

@@ -1,38 +1,15 @@
 """Finds the indices and flags of an observation that lie outside their range."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..layers.graphs import Links
-from ..spaces.masks import Mask
 from ..spaces.parts import IntegerPart
-from ..spaces.presence import flags_in_tables
-from ..spaces.ranges import Range, flag_range, index_range
-from ..spaces.tables import Table
-from .absence import is_present
+from ..spaces.ranges import Range
 from .constants import constant
-from .network import Network
-
-
-def ranges_of(network: Network, tables: Sequence[Table], mask: Mask | None) -> list[Range]:
-    """List the range of each entry that the model reads as indices or as flags."""
-    flags = [table.present for table in tables if table.present]
-    # `read_mask` checks any other mask itself.
-    flags += [part for part in mask.parts if part.is_categorical] if mask else []
-    ranges = [flag_range(part) for part in flags]
-    for layer in network.modules():
-        if isinstance(layer, Links):
-            ranges += layer.ranges()
-    for part in network.inputs:
-        if (part.is_categorical or isinstance(part, IntegerPart)) and not part.is_previous:
-            ranges.append(index_range(part, flags_in_tables(part, tables)))
-    by_name: dict[str, Range] = {}
-    for allowed in ranges:
-        by_name.setdefault(allowed.part.name, allowed)
-    return [*by_name.values()]
+from .encoding import is_present
 
 
 def is_outside(allowed: Range, observation: Any, batch_axes: int, has_padding: bool) -> Tensor:
@@ -55,7 +32,7 @@ def is_outside(allowed: Range, observation: Any, batch_axes: int, has_padding: b
     return misses
 
 
-def complaint_about(
+def range_fault(
     ranges: Iterable[Range], observation: Any, batch_axes: int, has_padding: bool
 ) -> str | None:
     """Describe the first number that misses its range, if there is one."""

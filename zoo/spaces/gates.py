@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..suggestions import suggest
 from .errors import ZooError
-from .parts import Part, Space, parts_of
+from .parts import Part, Path, Space, parts_of, path_name
 from .presence import RowFlags, flags_from_pad
 
 GateSpec = Mapping[str, Any] | Callable[[Any], Any]
@@ -20,6 +20,9 @@ GateSpec = Mapping[str, Any] | Callable[[Any], Any]
 FILTER_ADVICE = (
     "The gate would then read normalised numbers. Remove the filter. In torch, the option "
     "normalize_observations=True leaves the gate its raw values."
+)
+MEND_OBSERVATIONS = (
+    "Mend the environment, or replace such values with gymnasium.wrappers.TransformObservation."
 )
 _EXAMPLE = "as in: lambda obs: obs[:, 0] > 0.9 for a vector, or obs[KEY][:, 0] > 0.9 for a Dict"
 _KEYS = ("key", "index", "above")
@@ -42,6 +45,11 @@ def require_gate_form(spec: Any) -> None:
             )
     if not isinstance(spec.get("above"), Real) or math.isnan(spec["above"]):
         raise ZooError(f"The gate needs a number as 'above', not {spec.get('above')!r}.")
+
+
+def nan_in_gate(path: Path) -> str:
+    """Return the error's message for a NaN that the gate reads in this entry."""
+    return f"The gate reads NaN in {path_name(path)!r}. {MEND_OBSERVATIONS}"
 
 
 def has_large_threshold(spec: Any) -> bool:

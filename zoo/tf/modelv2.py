@@ -50,30 +50,27 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         self._follow_freezing()
 
     def get_initial_state(self) -> list[NDArray[np.float32]]:
-        return [tensor.numpy() for tensor in self._as_list(self.zoo_policy.network.initial_state())]
+        return [tensor.numpy() for tensor in self._as_list(self.zoo_policy.initial_state())]
 
     def forward(
         self, input_dict: Mapping[str, Any], state: list[Any], seq_lens: Any
     ) -> tuple[Any, list[Any]]:
-        from .bad_numbers import without_nan
+        from .nan_check import checked_logits
         from .tensors import finish, finish_gated
 
-        observation = self._observation(input_dict)
-        x, decides = self._read(observation, input_dict, ["actor"])
+        policy, observation = self.zoo_policy, self._observation(input_dict)
+        x, decides = self._read(observation, input_dict)
         state = [tf.convert_to_tensor(tensor) for tensor in self._as_list(self._by_tower(state))]
-        if self.zoo_policy.gate:
-            logits, self._last.result = self.base_model([*x, decides])
-            logits = without_nan(logits, self.variables())
-            return finish_gated(self.zoo_policy, logits, observation, decides), []
-        logits, self._last.result, *next_state = self.base_model([*x, *state])
-        return finish(
-            self.zoo_policy, without_nan(logits, self.variables()), observation
-        ), next_state
+        further = [decides] if policy.gate else state
+        logits, self._last.result, *next_state = self.base_model([*x, *further])
+        logits = checked_logits(logits, self.variables())
+        if policy.gate:
+            return finish_gated(policy, logits, observation, decides), []
+        return finish(policy, logits, observation), next_state
 
     def require_trainable(self, batch: Mapping[str, Any]) -> list[Any]:
-        """A graph has to run the tensors that this returns."""
-        observation = self._observation_in_training(batch)
-        return self._read(observation, batch, ["actor", "critic"], returns_in(batch))[0]
+        """Check a training batch. A graph has to run the tensors that this returns."""
+        return self._read(self._observation_in_training(batch), batch, returns_in(batch))[0]
 
     def value_function(self) -> Any:
         return tf.reshape(self._last.get(), [-1])
@@ -123,17 +120,17 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
             )
 
     def _read(
-        self, observation: Any, batch: Mapping[str, Any], roles: list[str], returns: Any = ()
+        self, observation: Any, batch: Mapping[str, Any], returns: Any = None
     ) -> tuple[list[Any], Any]:
-        """The network's inputs, and under a gate whether each row decides."""
-        from .bad_numbers import screened, valid
+        """Return the network's inputs, checked, and under a gate whether each row decides."""
+        from .nan_check import checked_inputs
         from .tensors import read, read_gate
 
-        x = valid(
-            self.zoo_policy, read(self.zoo_policy, observation, self._previous(batch)), observation
-        )
-        decides = read_gate(self.zoo_policy.gate, observation) if self.zoo_policy.gate else None
-        return screened(self.zoo_policy, x, decides, roles, returns), decides
+        policy = self.zoo_policy
+        x = read(policy, observation, self._previous(batch))
+        decides = read_gate(policy.gate, observation) if policy.gate else None
+        x = checked_inputs(policy, observation, x, decides, self._defers_errors, returns)
+        return x, decides
 
     def _follow_freezing(self) -> None:
         """Keras's flag serves only its summary. An eager policy asks `trainable_variables`."""

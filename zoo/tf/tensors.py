@@ -15,7 +15,7 @@ from ..spaces.parts import Part
 
 def read(policy: Policy, observation: Any, previous: Mapping[str, Any]) -> list[tf.Tensor]:
     """One float32 tensor for each of the network's inputs."""
-    return [_encode(p, previous if p.is_previous else observation) for p in policy.network.inputs]
+    return [_encode(p, previous if p.is_previous else observation) for p in policy.layout.inputs]
 
 
 def read_gate(gate: Gate, observation: Any) -> tf.Tensor:
@@ -55,12 +55,14 @@ def _is_above(gate: Gate, values: tf.Tensor) -> tf.Tensor:
 
 
 def finish_gated(policy: Policy, logits: tf.Tensor, observation: Any, decides: Any) -> tf.Tensor:
-    """`logits` has only the rows that decide."""
+    """Finish the logits of the rows that decide, and give the others the idle action's."""
     shape = tf.stack([tf.size(decides, out_type=tf.int64), policy.actions.num_outputs])
     logits = tf.ensure_shape(
         tf.scatter_nd(tf.where(decides), logits, shape), [None, logits.shape[1]]
     )
-    return tf.where(decides[:, None], finish(policy, logits, observation), policy.idle_logits)
+    return tf.where(
+        decides[:, None], finish(policy, logits, observation), policy.layout.idle_logits
+    )
 
 
 def finish(policy: Policy, logits: tf.Tensor, observation: Any) -> tf.Tensor:
@@ -76,11 +78,11 @@ def finish(policy: Policy, logits: tf.Tensor, observation: Any) -> tf.Tensor:
         if factor.is_choice:
             legal = next(choices)
             illegal = ~legal & tf.reduce_any(legal, axis=1, keepdims=True)
-            pieces[index] = tf.where(illegal, ILLEGAL_LOGIT, _lifted(pieces[index], illegal))
+            pieces[index] = tf.where(illegal, ILLEGAL_LOGIT, _above_illegal(pieces[index], illegal))
     return tf.concat(pieces, axis=1)
 
 
-def _lifted(logits: tf.Tensor, illegal: tf.Tensor) -> tf.Tensor:
+def _above_illegal(logits: tf.Tensor, illegal: tf.Tensor) -> tf.Tensor:
     logits = tf.where(illegal, -HIGHEST_LOGIT, logits)
     logits = tf.clip_by_value(logits, -HIGHEST_LOGIT, HIGHEST_LOGIT)
     best = tf.stop_gradient(tf.reduce_max(logits, axis=1, keepdims=True))

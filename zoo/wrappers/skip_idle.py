@@ -8,8 +8,7 @@ import numpy as np
 import tree
 from gymnasium.utils import RecordConstructorArgs
 
-from ..core.bad_numbers import Screen
-from ..core.gates import needs_decision
+from ..core.gates import gate_fault, needs_decision
 from ..spaces.errors import ZooError
 from ..spaces.gates import Gate, GateSpec, idle_action_in
 from ..spaces.parts import Part, nest, parts_of
@@ -90,5 +89,6 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         # No model sees this step, so nothing else would find the NaN that kept the gate shut.
         if any(np.isnan(part.pick(observation)).any() for part in self._float_parts):
             batch = tree.map_structure(lambda leaf: np.array([leaf]), observation)
-            Screen(self._gate).require_sure_gate(batch, batch_axes=1)
+            if fault := gate_fault(self._gate, batch, batch_axes=1):
+                raise ZooError(fault)
         return False

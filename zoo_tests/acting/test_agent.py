@@ -133,7 +133,7 @@ def test_mistakes_in_acting():
     for observation, reward, message in [
         ((good, {}), 0, "Pass the observation alone"),
         (good | {"observation": np.zeros(6)}, 0, r"shape \[6\].*shape \[7\]"),
-        (good | {"observation": np.full(7, np.nan)}, 0, "holds a value that is not in"),
+        (good | {"observation": np.full(7, np.nan)}, 0, "'observation' holds NaN"),
         (good | {"action_mask": np.zeros(5)}, 0, "empty mask"),
         (good, None, "reads the previous reward"),
         ([good, good], [0, 0], r"Call reset\(\) before the batch size changes"),

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
-from torch import nn
 
 import zoo
 from zoo_tests.cases import flags, floats
@@ -118,7 +117,7 @@ def test_a_bad_number_is_refused(bad, actions, dtype):
     agent = agent_for(Dict({"a": floats(2), "b": Box(-9, 9, (2,), dtype)}), actions=actions)
     good, spoilt = {"a": A, "b": [1, 2]}, {"a": A, "b": [1, bad]}
     for given in (spoilt, [good, spoilt]):
-        with pytest.raises(ValueError, match=r"'b' holds a value.*too large for float32"):
+        with pytest.raises(ValueError, match=r"'b' holds NaN.*too large for float32"):
             agent.act(given)
 
 
@@ -149,24 +148,6 @@ def test_a_bad_number_on_an_idle_step(name):
     for key, value in [("alarm", [np.nan]), ("alarm", [np.inf]), ("x", [np.inf, 0])]:
         with pytest.raises(ValueError, match=f"NaN.*'{key}'|'{key}'.*NaN"):
             agent.act([live, live | {key: value}])
-
-
-class ReadsOnlyA(zoo.Network):
-    class Tower(nn.Linear):
-        def forward(self, x):
-            return super().forward(x["a"]).tanh()
-
-    def make_actor(self, inputs):
-        return self.Tower(2, 4)
-
-
-@pytest.mark.parametrize("bad", BAD)
-def test_a_bad_number_that_a_users_network_passes_over(own_registry, bad):
-    zoo.register("reads_only_a", ReadsOnlyA)
-    agent = agent_for(Dict({"a": floats(2), "b": floats(2)}), "reads_only_a")
-    assert_same(agent.act({"a": A, "b": [bad, 0]}), agent.act({"a": A, "b": B}))
-    with pytest.raises(ValueError, match="'a' holds a value"):
-        agent.act({"a": [bad, 0], "b": [bad, 0]})
 
 
 def test_diverged_weights_give_no_action():

@@ -159,6 +159,17 @@ def test_on_a_remote_runner_that_rllib_would_restart(build_algo, stack, algorith
     assert_refused(build_algo(zoo.configure(config, "zoo_fc", fcnet_hiddens=[4])), NAMED)
 
 
+@pytest.mark.one_in(2)
+@pytest.mark.parametrize("stack", STACKS)
+def test_on_a_remote_runner_without_configure(build_algo, stack):
+    config = faulty(stack).env_runners(num_env_runners=1)
+    if stack == "new":
+        config.rl_module(rl_module_spec=RLModuleSpec(zoo.FreezableFCModule))
+    else:
+        config.training(model={"custom_model": "zoo_fc"})
+    assert_refused(build_algo(config), NAMED)
+
+
 @pytest.mark.parametrize("stack", STACKS)
 def test_in_a_learner_thread_which_must_not_die(build_algo, stack):
     config = faulty(stack, IMPALAConfig, entry="reward")
@@ -216,43 +227,19 @@ def test_a_reward_before_any_decision(build_algo, caplog):
     assert_goes_on(algorithm, caplog, "A reward before the first decision is NaN")
 
 
-class Reading(nn.Linear):
-    def __init__(self, read):
-        super().__init__(1, 4)
-        self.read = read
-
+class ReadsTheAlarm(nn.Linear):
     def forward(self, x):
-        return super().forward(self.read(x))
+        return super().forward(x["alarm"])
 
 
-def register_reading(read):
-    network = type("Picky", (zoo.Network,), {"make_actor": lambda self, inputs: Reading(read)})
-    zoo.register("picky", network)
-    return "picky"
-
-
-@pytest.mark.parametrize("stack", STACKS)
-@pytest.mark.parametrize(
-    "read",
-    [lambda x: x["alarm"], lambda x: x["price"][:, :1], lambda x: x["price"][:, 1:].nan_to_num()],
-    ids=["entry", "element", "mended"],
-)
-def test_what_nothing_computes_with(build_algo, own_registry, caplog, stack, read):
-    algorithm = build_algo(zoo.configure(faulty(stack), register_reading(read)))
-    assert_goes_on(algorithm, caplog, "'price' holds NaN or inf that the network does not")
-
-
-def test_a_harmless_place_excuses_no_other(own_registry):
-    name = register_reading(lambda x: x["price"][:, :1])
-    module = zoo.build(name, Faulty.observation_space, Discrete(2), freeze="hidden")
-
-    def act(*price):
-        observation = {"alarm": torch.ones(1, 1), "price": torch.tensor([price])}
-        return module.forward_inference({"obs": observation})["action_dist_inputs"]
-
-    assert act(1, np.nan).equal(act(1.0, 0))
-    with pytest.raises(ValueError, match=r"'price' holds NaN.* inf at \[0\]"):
-        act(np.inf, 0)
+def test_an_input_that_a_tower_leaves_out_is_checked_too(own_registry):
+    zoo.register(
+        "mine", type("Mine", (zoo.Network,), {"make_actor": lambda *_: ReadsTheAlarm(1, 4)})
+    )
+    module = zoo.build("mine", Faulty.observation_space, Discrete(2))
+    observation = {"alarm": torch.ones(1, 1), "price": torch.tensor([[0, torch.nan]])}
+    with pytest.raises(ValueError, match=NAMED):
+        module.forward_inference({"obs": observation})
 
 
 def test_the_advice_works(build_algo):

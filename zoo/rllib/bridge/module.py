@@ -11,7 +11,7 @@ from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.utils.numpy import convert_to_numpy
 from torch import Tensor, nn
 
-from ...core.distributed import is_distributed
+from ...core.distributed import is_distributed, with_zero_gradients
 from ...core.freezing import (
     freezable_in,
     freeze_layers,
@@ -19,7 +19,6 @@ from ...core.freezing import (
     require_globs,
     set_frozen,
 )
-from ...core.gates import tie
 from ...core.randomness import random_state_kept
 from ...weights.snapshot import Weights
 from ..common.model_config import KEYWORDS, ZOO_OPTIONS, as_dict
@@ -108,7 +107,7 @@ class ModelV2Module(BaseModule):
         run = self.feeder.run(self.model, batch)
         self._trained_on = run.inputs
         if is_distributed():
-            run = run._replace(logits=tie(run.logits, self.model.parameters()))
+            run = run._replace(logits=with_zero_gradients(run.logits, self.model.parameters()))
         # A ModelV2 gives the values of its last pass, so they have to be taken now.
         return _outputs(run) | {Columns.EMBEDDINGS: self._values(run).unsqueeze(-1)}
 

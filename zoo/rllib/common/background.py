@@ -1,8 +1,8 @@
-"""The places in RLlib where an error about a bad number would not stop the run.
+"""The places in RLlib where an error about a faulty batch would not stop the run.
 
-RLlib only logs a remote env runner's error, and restarts it. So such a runner leaves the number in
-its samples, for the learner to find. If the thread in which APPO or IMPALA learns dies, training
-hangs. So there the model notes the fault, and a callback raises it.
+If the thread in which APPO or IMPALA learns dies, training hangs. So there a model defers the
+error, and a callback raises it. Without `configure`, RLlib also only logs a remote env runner's
+error. So such a runner leaves the fault in its samples, for the learner to find.
 """
 
 import threading

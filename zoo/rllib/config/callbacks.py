@@ -58,10 +58,7 @@ def raise_learners_faults(*, algorithm: Any, **kwargs: Any) -> None:
 
 def take_fault(model: Any) -> str | None:
     """The message of an error that the model has noted and not raised, which it then forgets."""
-    if not isinstance(model, Adapter):
-        return None
-    fault, model.zoo_policy.screen.fault = model.zoo_policy.screen.fault, None
-    return fault
+    return model.zoo_policy.take_fault() if isinstance(model, Adapter) else None
 
 
 def _take_restored_mark(module: Any) -> bool | None:

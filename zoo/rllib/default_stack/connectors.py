@@ -174,7 +174,7 @@ def live_observation(episode: SingleAgentEpisode, module: BaseModule) -> Any:
 def _prepare_episode(episode: SingleAgentEpisode, module: BaseModule) -> None:
     _require_lookback(episode, module)
     if episode.is_terminated and (policy := zoo_policy_of(module)):
-        cleaned = policy.screen.terminal(episode.get_observations(-1))
+        cleaned = policy.clean_terminal(episode.get_observations(-1))
         episode.set_observations(at_indices=-1, new_data=cleaned)
 
 
@@ -185,7 +185,7 @@ def _check_supplied(observations: Any, ours: list[Served]) -> None:
         if policy := zoo_policy_of(module):
             items, index = _locate_item(observations, episode, row, module.is_stateful())
             if episode.is_terminated:
-                items[index] = policy.screen.terminal(items[index])
+                items[index] = policy.clean_terminal(items[index])
             elif not episode.is_truncated:
                 policy.require_legal_action(items[index])
 

@@ -9,10 +9,10 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor
 
-from ...core.exploring import epsilon_greedy
-from ...core.gates import tie
-from ...core.network import Network, Pass
-from ...spaces.actions import ILLEGAL_LOGIT, LOWEST_LOGIT
+from ...acting.selectors import epsilon_greedy
+from ...core.distributed import with_zero_gradients
+from ...core.policy import Step
+from ...spaces.actions import LOWEST_LOGIT
 from ...spaces.previous import NEXT_PREV_REWARDS, PREV_ACTIONS, PREV_REWARDS
 from .off_policy import Batch, OffPolicy
 
@@ -29,13 +29,13 @@ class ForDQN(OffPolicy):
         self._epsilon = Scheduler(self.model_config["epsilon"], framework="torch")
 
     def compute_q_values(self, batch: Batch) -> dict[str, Tensor]:
-        return {dqn.QF_PREDS: self._q_values(self.zoo_policy.network, batch)}
+        return {dqn.QF_PREDS: self._q_values(self._step(batch))}
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        return self._q_values(self.zoo_policy.network, batch).amax(dim=-1)
+        return self._q_values(self._step(batch)).amax(dim=-1)
 
     def forward_target(self, batch: Batch) -> dict[str, Tensor]:
-        return {dqn.QF_PREDS: self._q_values(self.target, batch)}
+        return {dqn.QF_PREDS: self._q_values(self._step(batch, network=self.target))}
 
     def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
         outputs = super()._forward(batch, t)
@@ -46,33 +46,30 @@ class ForDQN(OffPolicy):
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         self._require_trainable(batch)
-        network = self.zoo_policy.network
-        run = self._start(network, batch)
-        q_values = self._q_values_of(run, batch)
+        step = self._step(batch)
+        q_values = self._q_values(step)
+        if not self._spec.dueling:  # Nothing reads the critic.
+            q_values = with_zero_gradients(q_values, self.own_network.parameters())
         following = {
             Columns.OBS: batch[Columns.NEXT_OBS],
             Columns.STATE_IN: batch.get(Columns.NEXT_STATE_IN),
             PREV_ACTIONS: batch.get(Columns.ACTIONS),
             PREV_REWARDS: batch.get(NEXT_PREV_REWARDS, batch.get(Columns.REWARDS)),
         }
-        outputs = {
-            dqn.QF_PREDS: q_values if self._spec.dueling else tie(q_values, network.parameters())
-        }
+        outputs = {dqn.QF_PREDS: q_values}
         with torch.no_grad():
-            outputs[dqn.QF_TARGET_NEXT_PREDS] = self._q_values(self.target, following)
+            target_step = self._step(following, network=self.target)
+            outputs[dqn.QF_TARGET_NEXT_PREDS] = self._q_values(target_step)
             if self.model_config["double_q"]:
-                outputs[dqn.QF_NEXT_PREDS] = self._q_values(network, following)
-        return outputs | self._learn_from(run, batch)
+                outputs[dqn.QF_NEXT_PREDS] = self._q_values(self._step(following))
+        return outputs | self._learn_from(step, batch)
 
-    def _q_values(self, network: Network, batch: Batch) -> Tensor:
-        return self._q_values_of(self._start(network, batch), batch)
-
-    def _q_values_of(self, run: Pass, batch: Batch) -> Tensor:
-        """Illegal actions have a value that no maximum picks."""
-        scores = self.zoo_policy.finish(run, batch[Columns.OBS])
+    def _q_values(self, step: Step) -> Tensor:
+        """Return every action's Q value. An illegal action has one that no maximum picks."""
+        scores = step.logits()
         if not self._spec.dueling:
             return scores
-        legal = scores != ILLEGAL_LOGIT
+        legal = step.legal()
         mean = (scores * legal).sum(dim=-1, keepdim=True) / legal.sum(dim=-1, keepdim=True)
-        q_values = scores - mean + run.values()[..., None]
+        q_values = scores - mean + step.values()[..., None]
         return torch.where(legal, q_values.clamp(min=LOWEST_LOGIT), scores)

@@ -11,7 +11,6 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.spaces.space_utils import batch as stack
 
-from ...core.gates import read_gate
 from ...core.policy import Policy
 from ..common.adapter import zoo_policy_of
 from .connectors import served
@@ -42,19 +41,17 @@ class FoldIdleSteps(ConnectorV2):
     ) -> dict[str, Any]:
         _detach(rl_module, episodes)
         for episode, policy in _gated(rl_module, episodes):
-            assert policy.gate
             if not episode.is_numpy:
                 episode.to_numpy()
             columns = _take_columns(batch, episode)
             observations = columns.get(Columns.OBS)
             if observations is None:
                 observations = episode.get_observations(slice(0, len(episode)))
-            policy.screen.require_sure_gate(observations, batch_axes=1)
-            decides = read_gate(policy.gate, observations, batch_axes=1).numpy()
+            decides = policy.decisions(observations).numpy()
             rewards = np.array(columns.get(Columns.REWARDS, episode.get_rewards()), float)
             unearned = rewards[: np.append(decides, True).argmax()]
             if not np.isfinite(unearned).all():
-                policy.screen.warn_once(_UNEARNED_REWARD)
+                policy.warn_once(_UNEARNED_REWARD)
                 np.nan_to_num(unearned, copy=False, posinf=0, neginf=0)
             self._fold(episode, self._rows_to_keep(decides), rewards, columns, batch)
         return {column: items for column, items in batch.items() if items}

@@ -1,7 +1,7 @@
 """Serves any network as an RLModule, on the default stack."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self, cast
 
 import torch
@@ -14,14 +14,13 @@ from ray.rllib.core.rl_module.apis import (
 from torch import Tensor
 
 from ...core.constants import constant
-from ...core.distributed import is_distributed
+from ...core.distributed import is_distributed, with_zero_gradients
 from ...core.extras import has_extras
 from ...core.freezing import frozen_towers
-from ...core.gates import tie
-from ...core.network import Network, Pass, State
-from ...core.policy import Policy
+from ...core.nan_check import DeferErrors
+from ...core.network import Network, State
+from ...core.policy import Policy, Step
 from ...core.repeatable import is_repeatable
-from ...core.training import learn_from
 from ...spaces.actions import ILLEGAL_LOGIT
 from ...spaces.errors import ZooError
 from ...spaces.parts import Space
@@ -91,7 +90,7 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
         self.is_repeatable = not self.has_own_code() and all(map(is_repeatable, self.children()))
         if spec.algorithm:
             require_off_policy_fit(spec.algorithm, spec.options, self.model_config)
-            if policy.network.is_recurrent:
+            if policy.is_recurrent:
                 require_sequences(spec.algorithm, spec.draws_sequences)
 
     @property
@@ -123,11 +122,11 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
         """Compute the features of the reusable towers, to go into the batch as FROZEN."""
         if not (towers := self.reusable_towers()):
             return {}
-        run = self._start(self.zoo_policy.network, batch)
-        return {name: run.features(name) for name in towers}
+        step = self._step(batch)
+        return {name: step.features(name) for name in towers}
 
     def get_initial_state(self) -> State:
-        return self.zoo_policy.network.initial_state()
+        return self.zoo_policy.initial_state()
 
     def load_weights(self, weights: Weights) -> None:
         super().load_weights(weights)
@@ -137,31 +136,36 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
     def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
         """`t`, the number of steps so far, is given by an env runner that explores."""
         if t is None:
-            return self._outputs(self._start(self.zoo_policy.network, batch), batch)
-        outputs = self._outputs(self._start(self.zoo_policy.network, batch, is_in_an_actor), batch)
+            return _outputs(self._step(batch))
+        # Only `configure` has a remote runner's error stop the run. Else the learner must find it.
+        outputs = _outputs(self._step(batch, None if self._spec.is_configured else is_in_an_actor))
         if PREV_REWARDS in self.zoo_policy.previous_columns:
             # The episode keeps this for the learner, whatever becomes of its rewards.
             outputs[PREV_REWARDS] = batch[PREV_REWARDS]
         return outputs
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
-        run = self._start(self.zoo_policy.network, batch)
+        step = self._step(batch)
         # The whole critic runs here: with several learners, DDP must see every parameter used.
-        values = run.values()
-        outputs = self._outputs(run, batch) | {Columns.EMBEDDINGS: values.unsqueeze(-1)}
-        if self._spec.imitates:
-            self._require_allowed_actions(batch, run, outputs[Columns.ACTION_DIST_INPUTS])
+        values = step.values()
+        outputs = _outputs(step) | {Columns.EMBEDDINGS: values.unsqueeze(-1)}
+        if self._spec.imitates and self.zoo_policy.restricts_actions:
+            self._require_allowed_actions(batch, step)
         if is_distributed():  # BC's loss has no use for the values.
-            outputs[Columns.ACTION_DIST_INPUTS] = tie(outputs[Columns.ACTION_DIST_INPUTS], [values])
-        return outputs | self._learn_from(run, batch)
+            outputs[Columns.ACTION_DIST_INPUTS] = with_zero_gradients(step.logits(), [values])
+        return outputs | self._learn_from(step, batch)
 
-    def _learn_from(self, run: Pass, batch: Batch) -> dict[str, Any]:
-        """Gathers statistics, and gives the extra losses and metrics as further outputs."""
-        extras = learn_from(self.zoo_policy, run, batch, batch.get(Columns.LOSS_MASK))
+    def _learn_from(self, step: Step, batch: Batch) -> dict[str, Any]:
+        """Gather statistics, and return the extra losses and metrics as further outputs."""
+        extras = self.zoo_policy.learn_from(step, batch, batch.get(Columns.LOSS_MASK))
         if not extras:
             return {}
         # A batch may leave a layer that only the extra losses use without a gradient.
-        loss = tie(extras.loss, self._policy_loss_parameters()) if is_distributed() else extras.loss
+        loss = (
+            with_zero_gradients(extras.loss, self._policy_loss_parameters())
+            if is_distributed()
+            else extras.loss
+        )
         return {EXTRA_LOSS: loss, EXTRA_MEANS: extras.means}
 
     def _policy_loss_parameters(self) -> Iterable[Tensor]:
@@ -169,53 +173,55 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
         return self.zoo_policy.network.parameters()
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        network = self.zoo_policy.network
+        policy = self.zoo_policy
         if embeddings is None and Columns.ADVANTAGES not in batch:
             # A new batch. Of several learners, only the first has had its weights read.
-            self.zoo_policy.publish_statistics()
-        run = self._start(network, batch) if embeddings is None else None
+            policy.publish_statistics()
         if returns := returns_in(batch):
-            batch_axes = 2 if network.is_recurrent else 1
-            self.zoo_policy.require_trainable(
-                batch[Columns.OBS], batch, batch_axes, returns, is_learner_thread
+            observation = batch[Columns.OBS]
+            policy.require_trainable(
+                observation, batch, policy.batch_axes, returns, is_learner_thread
             )
-        return run.values() if run else cast(Tensor, embeddings).squeeze(-1)
+        return self._step(batch).values() if embeddings is None else embeddings.squeeze(-1)
 
     def make_target_networks(self) -> None:
         self.target = make_target_network(self.zoo_policy.network)
 
     def forward_target(self, batch: Batch) -> dict[str, Tensor]:
-        logits = self.zoo_policy.finish(self._start(self.target, batch), batch[Columns.OBS])
-        return {TARGET_NETWORK_ACTION_DIST_INPUTS: logits}
+        return {TARGET_NETWORK_ACTION_DIST_INPUTS: self._step(batch, network=self.target).logits()}
 
     def _extend(self, network: Network) -> None:
-        """For an algorithm that needs more layers."""
+        """Add the layers that an algorithm needs beyond the network's own."""
 
-    def _start(
-        self, network: Network, batch: Batch, may_go_on: Callable[[], bool] = is_learner_thread
-    ) -> Pass:
-        for column in self.zoo_policy.previous_columns:
+    def _step(
+        self,
+        batch: Batch,
+        defer_errors: DeferErrors = is_learner_thread,
+        network: Network | None = None,
+    ) -> Step:
+        policy = self.zoo_policy
+        for column in policy.previous_columns:
             if column not in batch:
                 raise ZooError(
                     f"The batch has no {column!r}, which lstm_use_prev_action and "
                     "lstm_use_prev_reward need. Set the model with zoo.configure(config, ...), "
                     "which adds the connectors that supply it."
                 )
-        state = batch[Columns.STATE_IN] if network.is_recurrent else {}
-        run = self.zoo_policy.start(network, batch[Columns.OBS], batch, state, may_go_on)
+        state = batch[Columns.STATE_IN] if policy.is_recurrent else {}
+        step = policy.step(
+            batch[Columns.OBS], batch, state, network=network, defer_errors=defer_errors
+        )
         if FROZEN in batch:
-            run.reuse(batch[FROZEN])
-        return run
+            step.reuse(batch[FROZEN])
+        return step
 
     @torch.no_grad()
-    def _require_allowed_actions(self, batch: Batch, run: Pass, logits: Tensor) -> None:
-        if not (
-            self.zoo_policy.actions.mask or self.zoo_policy.flagged_choices or self.zoo_policy.gate
-        ):
-            return
+    def _require_allowed_actions(self, batch: Batch, step: Step) -> None:
+        """Refuse a recorded action that the policy could never take."""
+        logits = step.logits()
         # Only where it is forced can a Gaussian forbid an action, however narrow it has become.
         widest = constant(self.zoo_policy.actions.limits, logits.device)
-        is_free = widest.isfinite() & (True if run.decides is None else run.decides[..., None])
+        is_free = widest.isfinite() & (True if step.decides is None else step.decides[..., None])
         logits = torch.where(is_free, widest, logits)
         logp = self.get_train_action_dist_cls().from_logits(logits).logp(batch[Columns.ACTIONS])
         is_forbidden = (logp < ILLEGAL_LOGIT / 2) & batch.get(Columns.LOSS_MASK, True)
@@ -223,7 +229,7 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
             return
         row = is_forbidden.nonzero()[0, 0]
         action = tree.map_structure(lambda actions: actions[row].tolist(), batch[Columns.ACTIONS])
-        if run.decides is None or run.decides[row]:
+        if step.decides is None or step.decides[row]:
             raise ZooError(
                 f"The recorded action {action} is one that its step's mask forbids, so the policy "
                 "can never imitate it. Mend the masks in the data, or leave out such episodes."
@@ -234,12 +240,12 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
             "with, or train with no gate."
         )
 
-    def _outputs(self, run: Pass, batch: Batch) -> dict[str, Any]:
-        logits = self.zoo_policy.finish(run, batch[Columns.OBS])
-        outputs: dict[str, Any] = {Columns.ACTION_DIST_INPUTS: logits}
-        if state := run.next_state():
-            outputs[Columns.STATE_OUT] = state
-        return outputs
+
+def _outputs(step: Step) -> dict[str, Any]:
+    outputs: dict[str, Any] = {Columns.ACTION_DIST_INPUTS: step.logits()}
+    if state := step.next_state():
+        outputs[Columns.STATE_OUT] = state
+    return outputs
 
 
 @remade

@@ -33,6 +33,6 @@ class OffPolicy(QNetAPI):
     def _require_trainable(self, batch: Batch) -> None:
         if not self._spec.is_configured:
             require_unconfigured_off_policy(self.algorithm)
-        batch_axes = 2 if self.zoo_policy.network.is_recurrent else 1
+        policy = self.zoo_policy
         for column in (Columns.OBS, Columns.NEXT_OBS):
-            self.zoo_policy.require_trainable(batch[column], batch, batch_axes, returns_in(batch))
+            policy.require_trainable(batch[column], batch, policy.batch_axes, returns_in(batch))

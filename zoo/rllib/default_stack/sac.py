@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.distributions import TanhTransform
 from torch.func import functional_call
 
-from ...core.network import Network, Pass, read_by
+from ...core.network import Network, read_by
 from ...layers.inputs import Inputs
 from ...spaces.actions import ILLEGAL_LOGIT
 from ...spaces.parts import Part
@@ -28,11 +28,11 @@ class SquashedGaussian(TorchSquashedGaussian):
         return cls(normal.loc, normal.scale, **kwargs)
 
     def to_deterministic(self) -> Any:
-        """RLlib's own leaves out the tanh."""
+        """Return the squashed mean. RLlib's own version leaves out the tanh."""
         return TorchDeterministic(loc=self.loc.tanh())
 
-    def draw(self) -> tuple[Tensor, Tensor]:
-        """An action with a gradient, and its log-probability, which is exact on a bound too."""
+    def rsample_with_logp(self) -> tuple[Tensor, Tensor]:
+        """Return an action with a gradient, and its log-probability, exact on a bound too."""
         raw = self._dist.rsample()
         action = raw.tanh()
         stretch = TanhTransform().log_abs_det_jacobian(raw, action)  # type: ignore[no-untyped-call]
@@ -62,11 +62,11 @@ class ForSAC(OffPolicy):
             self.action_dist_cls = SquashedGaussian
 
     def compute_q_values(self, batch: Batch) -> Tensor:
-        x = self._pass(batch[Columns.OBS]).x
-        return _lowest(self._q_values(self.zoo_policy.network, x, batch.get(Columns.ACTIONS)))
+        x = self._step(batch).x
+        return _lowest(self._q_values(self.own_network, x, batch.get(Columns.ACTIONS)))
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        """The Q value of the likeliest action."""
+        """Return the Q value of the likeliest action."""
         logits = self._forward(batch)[Columns.ACTION_DIST_INPUTS]
         actions = (
             self.get_inference_action_dist_cls().from_logits(logits).to_deterministic().sample()
@@ -75,14 +75,13 @@ class ForSAC(OffPolicy):
         return q_values.gather(1, actions[:, None])[:, 0] if self._is_discrete else q_values
 
     def forward_target(self, batch: Batch) -> Tensor:
-        x = self._pass(batch[Columns.OBS]).x
+        x = self._step(batch).x
         return _lowest(self._q_values(self.target, x, batch.get(Columns.ACTIONS)))
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         self._require_trainable(batch)
-        network, observation = self.zoo_policy.network, batch[Columns.OBS]
-        run = self._pass(observation)
-        x, logits = run.x, self.zoo_policy.finish(run, observation)
+        network, step = self.own_network, self._step(batch)
+        x, logits = step.x, step.logits()
         q_values = self._q_values(network, x, batch[Columns.ACTIONS])
         # Each has a loss of its own, which needs a gradient even if its layers are all frozen.
         for output in (logits, *q_values):
@@ -92,20 +91,20 @@ class ForSAC(OffPolicy):
             following = {Columns.OBS: batch[Columns.NEXT_OBS]}
             next_logits = self._forward(following)[Columns.ACTION_DIST_INPUTS]
             if self._is_discrete:
-                outputs[sac.ACTION_PROBS_NEXT], outputs[sac.ACTION_LOG_PROBS_NEXT] = _chances(
-                    next_logits
+                outputs[sac.ACTION_PROBS_NEXT], outputs[sac.ACTION_LOG_PROBS_NEXT] = (
+                    _probs_and_logs(next_logits)
                 )
             else:
-                next_draw = SquashedGaussian.from_logits(next_logits).draw()
+                next_draw = SquashedGaussian.from_logits(next_logits).rsample_with_logp()
                 following[Columns.ACTIONS], outputs["logp_next_resampled"] = next_draw
             outputs["q_target_next"] = self.forward_target(following)
         if self._is_discrete:
-            outputs[sac.ACTION_PROBS], outputs[sac.ACTION_LOG_PROBS] = _chances(logits)
+            outputs[sac.ACTION_PROBS], outputs[sac.ACTION_LOG_PROBS] = _probs_and_logs(logits)
         else:
             distribution = SquashedGaussian.from_logits(logits)
-            actions, outputs["logp_resampled"] = distribution.draw()
+            actions, outputs["logp_resampled"] = distribution.rsample_with_logp()
             outputs["q_curr"] = _lowest(self._q_values(network, x, actions, trains=False))
-        return outputs | self._learn_from(run, batch)
+        return outputs | self._learn_from(step, batch)
 
     @property
     def _is_discrete(self) -> bool:
@@ -115,17 +114,12 @@ class ForSAC(OffPolicy):
     def _action_part(self) -> Part:
         return Part((Columns.ACTIONS,), self.action_space, is_previous=True)
 
-    def _pass(self, observation: Any) -> Pass:
-        network = self.zoo_policy.network
-        x = self.zoo_policy.encode(network.inputs, observation, {}, 1)
-        return self.zoo_policy.pass_over(network, x, {})
-
     def _policy_heads(self) -> list[nn.Module]:
         return [layer for name, layer in self.named_children() if name in _POLICY_HEADS]
 
     def _policy_loss_parameters(self) -> Iterable[Tensor]:
         """Leave out the critics: DDP lets only one of SAC's backward passes reach each."""
-        for name, layer in self.zoo_policy.network.named_children():
+        for name, layer in self.own_network.named_children():
             if name.removeprefix("twin_") not in ("critic", "value_head"):
                 yield from layer.parameters()
 
@@ -133,7 +127,7 @@ class ForSAC(OffPolicy):
         return ["", "twin_"] if self._spec.twin_q else [""]
 
     def _extend(self, network: Network) -> None:
-        parts = [*network.inputs, *[self._action_part] * (not self._is_discrete)]
+        parts = [*network.inputs] if self._is_discrete else [*network.inputs, self._action_part]
         inputs = Inputs(parts, self.action_space)
         for prefix in self._prefixes():
             tower, head = network.another_critic(inputs, by_action=self._is_discrete)
@@ -143,7 +137,7 @@ class ForSAC(OffPolicy):
     def _q_values(
         self, network: Network, x: dict[str, Tensor], actions: Any, trains: bool = True
     ) -> list[Tensor]:
-        """Each critic's: of every action if they are discrete, or else of these."""
+        """Return each critic's Q values: of every action if they are discrete, or else of these."""
 
         def call(name: str, given: Any) -> Tensor:
             layer: nn.Module = getattr(network, name)
@@ -166,7 +160,7 @@ def _lowest(q_values: list[Tensor]) -> Tensor:
     return torch.minimum(q_values[0], q_values[-1])
 
 
-def _chances(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Probabilities, and their logs. An illegal action's log is 0, since RLlib reports the mean."""
+def _probs_and_logs(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Return probabilities and their logs. An illegal action's is 0, as RLlib logs the mean."""
     logs = logits.log_softmax(dim=-1)
     return logs.exp(), logs.masked_fill(logits == ILLEGAL_LOGIT, 0)

@@ -25,7 +25,7 @@ _SOURCE_COLUMNS = {PREV_ACTIONS: SampleBatch.ACTIONS, PREV_REWARDS: SampleBatch.
 
 
 class _LastBatch(threading.local):
-    """One for each thread: under APPO and IMPALA a learner thread shares the sampler's model."""
+    """The last batch's outputs, by thread: APPO's and IMPALA's learner shares the model."""
 
     result: Any = None
 
@@ -71,7 +71,7 @@ class OldStackAdapter(Adapter):
             )
         record_offsets(self.preprocessing.original_space, model_config)
 
-        if self.zoo_policy.network.is_recurrent:
+        if self.zoo_policy.is_recurrent:
             # This dict is the policy's, which cuts its sequences by what it finds there.
             model_config["max_seq_len"] = spec.options.max_seq_len
         for column, space in self.zoo_policy.previous_columns.items():
@@ -80,7 +80,7 @@ class OldStackAdapter(Adapter):
             )
         self._state_keys = [
             (tower, key)
-            for tower, tensors in self.zoo_policy.network.initial_state().items()
+            for tower, tensors in self.zoo_policy.initial_state().items()
             for key in tensors
         ]
         self._last = _LastBatch()
@@ -102,11 +102,19 @@ class OldStackAdapter(Adapter):
                 f"put 'custom_action_dist': {DISTRIBUTION!r} beside 'custom_model'."
             )
 
+    def _defers_errors(self) -> bool:
+        """Say whether to leave a faulty input in the samples, for the learner to find.
+
+        Only `configure` has a remote worker's error stop the run.
+        """
+        is_remote = getattr(get_global_worker(), "worker_index", 0) > 0
+        return is_remote and not self.zoo_policy.spec.is_configured
+
     def _observation(self, input_dict: Mapping[str, Any]) -> Any:
         return self.preprocessing.undo(input_dict[SampleBatch.OBS], self.zoo_policy.actions.mask)
 
     def _observation_in_training(self, batch: Mapping[str, Any]) -> Any:
-        """From a whole training batch, which RLlib has not unpacked for `forward`."""
+        """Return a training batch's observations, which RLlib unpacks only for `forward`."""
         nested = restore_original_dimensions(batch[SampleBatch.OBS], self.obs_space, self.framework)
         return self._observation({SampleBatch.OBS: nested})
 
@@ -146,7 +154,3 @@ def modelv2_config(spec: ModelSpec) -> dict[str, Any]:
     if spec.options.needs_own_distribution():
         config["custom_action_dist"] = DISTRIBUTION
     return config
-
-
-def is_remote_worker() -> bool:
-    return getattr(get_global_worker(), "worker_index", 0) > 0

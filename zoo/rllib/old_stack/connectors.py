@@ -7,7 +7,7 @@ from ray.rllib.connectors.connector import AgentConnector, ConnectorContext
 from ray.rllib.connectors.registry import register_connector
 from ray.rllib.policy.sample_batch import SampleBatch
 
-from ...core.bad_numbers import Screen
+from ...core.nan_check import OnceWarner, without_terminal_nan
 from ...core.policy import Policy
 
 
@@ -35,20 +35,22 @@ class RequireLegalAction(AgentConnector):
 
 
 class CopyStep(AgentConnector):
-    """RLlib keeps the environment's own arrays, which that may fill again for its next step."""
+    """Copies each step. RLlib keeps the environment's own arrays, which that may fill again."""
 
     NAME = "zoo.CopyStep"
 
     def __init__(self, ctx: ConnectorContext) -> None:
         super().__init__(ctx)
-        self._screen = Screen(gate=None)
+        self._warn = OnceWarner()
 
     def transform(self, ac_data: Any) -> Any:
         step = ac_data.data
         for column in step.keys() & {SampleBatch.NEXT_OBS, SampleBatch.REWARDS}:
             step[column] = copy.deepcopy(step[column])
         if step.get(SampleBatch.TERMINATEDS):  # No model reads it, but a filter does.
-            step[SampleBatch.NEXT_OBS] = self._screen.terminal(step[SampleBatch.NEXT_OBS])
+            step[SampleBatch.NEXT_OBS] = without_terminal_nan(
+                step[SampleBatch.NEXT_OBS], self._warn
+            )
         return ac_data
 
     def to_state(self) -> tuple[str, Any]:

@@ -93,7 +93,7 @@ def _refuse_random_exploration(policy: Any, model: OldStackAdapter) -> None:
     starts_random = getattr(exploration, "random_timesteps", 0) > 0
     if not (starts_random or isinstance(exploration, EpsilonGreedy | Random)):
         return
-    if model.zoo_policy.actions.mask or model.zoo_policy.gate or model.zoo_policy.flagged_choices:
+    if model.zoo_policy.restricts_actions:
         raise ValueError(
             f"exploration_config={policy.config['exploration_config']} draws random actions, "
             "among them those that a mask, a gate or an absent row rules out. Remove it, and "
@@ -112,13 +112,13 @@ def _refuse_harmful_filter(name: str, model: OldStackAdapter) -> None:
         raise ValueError(
             f"observation_filter={name!r} changes the observation. {gates.FILTER_ADVICE}"
         )
-    for part in model.zoo_policy.network.inputs:
+    for part in model.zoo_policy.layout.inputs:
         if isinstance(part, IntegerPart):
             raise ValueError(
                 f"observation_filter={name!r} would ruin the indices in {part.name!r}. Remove the "
                 "filter: the option normalize_observations=True spares them."
             )
-        if part.space.dtype == np.uint8 and len(part.shape) > 1:
+        if part.space.dtype == np.uint8 and part.is_image:
             raise ValueError(
                 f"observation_filter={name!r} would ruin the uint8 image {part.name!r}. Remove "
                 "the filter: zoo_impala scales such images itself, and zoo_lstm those of three "
