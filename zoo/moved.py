@@ -14,6 +14,9 @@ from typing import Any
 import wrapt
 
 _MODELS = "ActionMaskedModel FreezableFCModel GatedModel ImpalaCNNModel SeparateLSTMModel"
+_TF_POLICIES = (
+    "APPOTF1Policy APPOTF2Policy ImpalaTF1Policy ImpalaTF2Policy PPOTF1Policy PPOTF2Policy"
+)
 _CONNECTORS = "EnvToModuleConnectors LearnerConnectors PrepareLiveStep"
 _RUNNERS = "ZooEnvRunner ZooMultiAgentEnvRunner"
 _RUNNER_FIXES = "ClipActions MendedRunner>EnvRunnerFixes"
@@ -52,10 +55,14 @@ _MOVES = [
     ("rllib.runner", "rllib.fast.connectors", "ActionsForEnv BatchForModule"),
     ("rllib.runner", "rllib.fast.env_runner", "ZooEnvRunner"),
     ("summaries", "api.summary", "SummaryCallback summary"),
+    ("tf.classes", "rllib.old_stack.tf.classes", _MODELS),
+    ("tf.policies", "rllib.old_stack.tf.policies", f"Mended WholeTarget mended {_TF_POLICIES}"),
 ]
 # With a script's function that uses both `zoo` and the word `options`, cloudpickle stores the
 # module `zoo.options`. Nothing reads such a module, so one that is gone imports as empty.
-_GONE = "ejecting options quiet randomness tf.bad_numbers tf.runtime"
+_GONE = """
+    ejecting options quiet randomness tf.bad_numbers tf.modelv2 tf.networks tf.runtime tf.tensors
+"""
 _OLD_MODULES = {f"zoo.{old}" for old in [*_GONE.split(), *(move[0] for move in _MOVES)]}
 
 

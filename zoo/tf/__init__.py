@@ -1,6 +1,6 @@
 """The first five models in TensorFlow. Keras is imported only when one is built."""
 
-from .classes import (
+from ..rllib.old_stack.tf.classes import (
     ActionMaskedModel,
     FreezableFCModel,
     GatedModel,

@@ -51,7 +51,7 @@ def install(config: AlgorithmConfig, record: Record) -> None:
         _warn_of_others_inputs(config, record)
         record.set(config, "_disable_preprocessor_api", True)
     if config.framework_str != "torch":
-        from ...tf.policies import mended
+        from ..old_stack.tf.policies import mended
 
         specs = _policies_with(config, models)
         default = config.algo_class.get_default_policy_class(config)

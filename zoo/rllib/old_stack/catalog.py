@@ -5,7 +5,6 @@ adapter until it has to.
 """
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 import wrapt
@@ -43,7 +42,9 @@ def distribution_class() -> Any:
 
 def model_class_for(network_class: type[Network], in_tensorflow: bool) -> Any:
     if in_tensorflow:
-        return getattr(import_module("zoo.tf"), f"{network_class.__name__}Model")
+        from .tf import classes as tf_classes
+
+        return getattr(tf_classes, f"{network_class.__name__}Model")
     from . import classes
 
     return classes.model_class_for(network_class)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..core.policy import Policy
-from ..spaces.actions import HIGHEST_LOGIT, ILLEGAL_LOGIT, LOWEST_LOGIT, SUNKEN_LOGIT
-from ..spaces.gates import Gate
-from ..spaces.masks import Mask
-from ..spaces.parts import Part
+from ....core.policy import Policy
+from ....spaces.actions import HIGHEST_LOGIT, ILLEGAL_LOGIT, LOWEST_LOGIT, SUNKEN_LOGIT
+from ....spaces.gates import Gate
+from ....spaces.masks import Mask
+from ....spaces.parts import Part
 
 
 def read(policy: Policy, observation: Any, previous: Mapping[str, Any]) -> list[tf.Tensor]:

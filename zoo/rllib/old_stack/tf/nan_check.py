@@ -9,14 +9,14 @@ import tensorflow as tf
 import torch
 import tree
 
-from ..core.gates import STAND_INS_FOR_NAN
-from ..core.nan_check import DIVERGED, NAN_OUTPUT, DeferErrors
-from ..core.policy import Policy
-from ..core.ranges import range_fault
-from ..spaces.errors import ZooError
-from ..spaces.gates import Gate, nan_in_gate
-from ..spaces.parts import Path
-from ..spaces.ranges import Range
+from ....core.gates import STAND_INS_FOR_NAN
+from ....core.nan_check import DIVERGED, NAN_OUTPUT, DeferErrors
+from ....core.policy import Policy
+from ....core.ranges import range_fault
+from ....spaces.errors import ZooError
+from ....spaces.gates import Gate, nan_in_gate
+from ....spaces.parts import Path
+from ....spaces.ranges import Range
 from .tensors import read_gate
 
 

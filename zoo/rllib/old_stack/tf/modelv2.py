@@ -10,15 +10,15 @@ import torch
 from numpy.typing import NDArray
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2, tf, tf1
 
-from ..core.freezing import frozen_in
-from ..core.randomness import random_state_kept
-from ..rllib.common.adapter import returns_in
-from ..rllib.common.tf_runtime import refuse_torch_options, require_extra
-from ..rllib.common.tf_variables import read_variables, write_variables
-from ..rllib.old_stack.adapter import OldStackAdapter
-from ..rllib.old_stack.catalog import other_framework_advice
-from ..weights.keras import to_keras
-from ..weights.snapshot import Weights
+from ....core.freezing import frozen_in
+from ....core.randomness import random_state_kept
+from ....weights.keras import to_keras
+from ....weights.snapshot import Weights
+from ...common.adapter import returns_in
+from ...common.tf_runtime import refuse_torch_options, require_extra
+from ...common.tf_variables import read_variables, write_variables
+from ..adapter import OldStackAdapter
+from ..catalog import other_framework_advice
 
 logger = logging.getLogger(__name__)
 

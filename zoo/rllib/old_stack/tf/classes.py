@@ -1,8 +1,8 @@
 """The ready-made TFModelV2s."""
 
-from ..networks.fc import ActionMasked, FreezableFC, Gated
-from ..networks.impala import ImpalaCNN
-from ..networks.lstm import SeparateLSTM
+from ....networks.fc import ActionMasked, FreezableFC, Gated
+from ....networks.impala import ImpalaCNN
+from ....networks.lstm import SeparateLSTM
 from .modelv2 import ZooTFModel
 
 

@@ -12,14 +12,14 @@ import tensorflow as tf
 import tf_keras as keras
 from torch import nn
 
-from ..core.network import Network
-from ..layers.dense import MLP
-from ..layers.heads import FreeLogStdHead
-from ..layers.inputs import Inputs
-from ..networks.impala import ImpalaEncoder
-from ..networks.lstm import LSTMTower
-from ..spaces.images import Image
-from ..weights.keras import to_keras
+from ....core.network import Network
+from ....layers.dense import MLP
+from ....layers.heads import FreeLogStdHead
+from ....layers.inputs import Inputs
+from ....networks.impala import ImpalaEncoder
+from ....networks.lstm import LSTMTower
+from ....spaces.images import Image
+from ....weights.keras import to_keras
 
 _ACTIVATIONS: dict[type[nn.Module], Any] = {
     nn.Tanh: "tanh",

@@ -11,10 +11,10 @@ from ray.rllib.algorithms.ppo import ppo_tf_policy as ppo
 from ray.rllib.models.tf.tf_modelv2 import tf1
 from ray.rllib.policy.policy import Policy
 
-from ..rllib.common.restoring import refuse
-from ..rllib.common.tf_variables import read_variables, session_of, write_variables
-from ..rllib.old_stack.catalog import model_class_of
-from ..spaces.errors import ZooError
+from ....spaces.errors import ZooError
+from ...common.restoring import refuse
+from ...common.tf_variables import read_variables, session_of, write_variables
+from ..catalog import model_class_of
 from .modelv2 import BUILT_BY_OWN_POLICY, ZooTFModel
 
 _OPTIMIZER_STATE = "_optimizer_variables"
