@@ -81,7 +81,7 @@ class Actor(nn.Module):
         explore: bool = False,
         with_value: bool = False,
     ) -> tuple[Any, Decision]:
-        """The action in the environment's units, and the decision behind it."""
+        """Return the action in the environment's units, and the decision behind it."""
         if PREV_REWARDS in previous:
             previous = previous | {PREV_REWARDS: self._clip_rewards(previous[PREV_REWARDS])}
         observation, stacks = self._prepare(observation), self.handling.frames > 1
@@ -147,7 +147,7 @@ def _to_single_precision(tensor: Tensor) -> Tensor:
 
 
 def _normalise(vectors: list[Tensor], trained: Filter) -> list[Tensor]:
-    """As RLlib's filter does: in float64, and back to each dtype, so whole numbers stay whole."""
+    """Apply a MeanStdFilter as RLlib does: in float64, and then back to each dtype."""
     flat = join([vector.double() for vector in vectors])
     if trained.centres:
         flat = flat - torch.tensor(trained.mean)

@@ -91,7 +91,7 @@ class Agent:
         return Reader(self.observation_space, self._actor.unread, padder)
 
     def _recall(self, rows: int) -> Any:
-        """The state and the previous actions, which start anew in rows that were reset."""
+        """Return the state and the previous actions, which start anew in rows that were reset."""
         space = self._actor.previous_columns.get(PREV_ACTIONS)
         fresh = self._actor.initial_state(rows), None if space is None else zeros(space, rows)
         if not self._is_running.any():
@@ -129,7 +129,7 @@ class Agent:
 
 
 def _is_finite(array: NDArray[Any]) -> bool:
-    """A network computes in float32, so a float64 that is too large for that is not."""
+    """Return whether all numbers are finite in float32, in which a network computes."""
     if array.dtype.kind != "f":
         return True
     single = array if array.dtype == np.float32 else cast(array, np.float32)
@@ -146,7 +146,7 @@ def _require_finite_outputs(actions: list[NDArray[Any]], logits: torch.Tensor | 
 
 
 def _read_rows(given: Any, count: int | None) -> NDArray[Any]:
-    """Indices or booleans, for a batch of `count` rows, if that is known yet."""
+    """Read indices or booleans, for a batch of `count` rows, if that is known yet."""
     rows = as_numbers(list(given) if isinstance(given, Set) else given)
     if rows is not None and not rows.size:
         return np.zeros(0, int)

@@ -80,7 +80,7 @@ class Reader:
         self._needed = [path for path in self._parts if path not in unread]
 
     def __call__(self, given: Any) -> tuple[list[NDArray[Any]], bool]:
-        """One observation, a list of them or a stacked batch, as a new batch of each part.
+        """Read one observation, a list of them or a stacked batch into a new batch of each part.
 
         The flag says whether it was one.
         """
@@ -119,7 +119,7 @@ class Reader:
         return self._either_way(value, space, path)
 
     def _rows(self, path: Path, array: NDArray[Any]) -> int | None:
-        """None for a single value."""
+        """Return the number of batch rows in a part's array, or None for a single value."""
         return len(array) if array.ndim > len(self._parts[path].raw_shape) else None
 
     def _numbers(self, value: Any, part: Part, may_be_batch: bool) -> NDArray[Any]:
@@ -192,7 +192,7 @@ class Reader:
 
 
 def _attempt(read: Callable[..., Arrays], *arguments: Any) -> Arrays | ValueError:
-    """What it reads, or why the value cannot be read in this way."""
+    """Return what the function reads, or the error that says why it cannot."""
     try:
         return read(*arguments)
     except _AmbiguityError:
@@ -215,7 +215,7 @@ def _has_keys_of(value: Any, space: Any) -> bool:
 
 
 def _padded(value: Any, padder: Padder, path: Path, may_be_batch: bool) -> Any:
-    """One list or graph if the value can be that, and else a batch of them."""
+    """Pad the value as one list or graph if it can be that, and else as a batch of them."""
     try:
         return padder.pad_entry(value, path)
     except ValueError as as_one:
@@ -237,12 +237,12 @@ def _dtype(part: Part) -> Any:
 
 
 def _filler(part: Part) -> NDArray[Any]:
-    """Stands in for what nothing reads."""
+    """Return a valid value for a part that nothing reads."""
     return part.starts.reshape(part.raw_shape) if part.is_categorical else np.zeros(part.raw_shape)
 
 
 def _in_own_dtype(part: Part, array: NDArray[Any], is_unread: bool) -> NDArray[Any]:
-    """As an environment that keeps to its space would give these values."""
+    """Cast the values as an environment that keeps to its space would give them."""
     own = array if array.dtype == _dtype(part) else cast(array, _dtype(part))
     if part.is_categorical:
         lowest = _filler(part)

@@ -64,7 +64,7 @@ class _FlatActor(nn.Module):
 
 
 def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
-    """Returns the names of the inputs and of the outputs."""
+    """Write the file, and return the names of its inputs and of its outputs."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise ImportError('Export needs the extra [onnx]: pip install ".[onnx]" in rllib-zoo.')
     flat = _FlatActor(actor).eval()
@@ -103,7 +103,7 @@ def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
 
 
 def _as_float32(action: Tensor, space: Any) -> Tensor:
-    """A float64 action within its bounds stays within them, and so stays float64 if it must."""
+    """Round a float64 action to float32 within its bounds, if any float32 lies there."""
     if action.dtype != torch.float64:
         return action
     with np.errstate(over="ignore"):

@@ -73,7 +73,7 @@ def play(
     max_steps: int,
     watch: Callable[[], None] = lambda: None,
 ) -> Episode:
-    """`watch` is called after the reset, and after each step."""
+    """Play one episode. `watch` is called after the reset, and after each step."""
     table, kind = _Table(player_of, explore), kind_of(env)
     steps = _alone if kind is None else _in_turns if kind == IN_TURNS else _at_once
     for length, is_over in enumerate(steps(env, table, seed)):

@@ -20,10 +20,10 @@ from .batches import Reader, as_tensors
 
 
 class RandomPlayer:
-    """Keeps to the mask in the observation, or if there is none, to that in the info."""
+    """Plays at random within the observation's mask, or if there is none, the info's."""
 
     def __init__(self, observations: Space, actions: Space, like: Agent | None = None) -> None:
-        """An agent knows more of what is legal: its mask_key, its padding, and the absent rows."""
+        """`like` is an agent whose mask_key, padding and absent rows say what is legal."""
         self.observation_space = like.observation_space if like else observations
         self.action_space = copy.deepcopy(actions)
         self._read = like._read if like else Reader(observations)
@@ -62,7 +62,7 @@ class RandomPlayer:
         return nest(self.action_space, values)
 
     def _within(self, mask: Any, anything: Any) -> Any:
-        """The action `anything`, with each discrete choice drawn again from those in the mask."""
+        """Return `anything`, with each discrete choice drawn again from those in the mask."""
         sizes = self._read_mask.sizes
         if mask is None or not sizes:
             return anything
@@ -85,7 +85,7 @@ class RandomPlayer:
 
 
 def _masked(observations: Space, actions: Space) -> Actions | None:
-    """The actions as the mask alone describes them, if there is one."""
+    """Return the actions as the mask alone describes them, or None if there is no mask."""
     masks = mask_entries(observations, None)
     if not masks:
         return None

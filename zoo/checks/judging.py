@@ -75,7 +75,7 @@ def _apply(
 
 
 def _stops_a_plainer_rule(rule: Rule, subject: Subject, place: tuple[type, str]) -> bool:
-    """An error with no place is the checker's own, on outputs that make no sense."""
+    """Return whether a plainer rule fails alike. An error with no place is the checker's own."""
     for plainer in takewhile(lambda other: other is not rule, _PLAINEST):
         try:
             if plainer.test(subject) and not place[1]:
@@ -94,7 +94,7 @@ def _describe(error: Exception) -> str:
 
 
 def _place(error: BaseException) -> str:
-    """The last line of the user's own code on the way to the error, or else of RLlib's."""
+    """Find the last line of the user's own code on the way to the error, or else of RLlib's."""
     frames = [
         (frame.f_globals.get("__name__", ""), frame.f_code, line)
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -31,7 +31,7 @@ def seed_everything(seed: int) -> None:
 
 @contextmanager
 def evaluation_mode(model: Any, everything: bool) -> Iterator[None]:
-    """It holds although RLlib, and some models themselves, call `train()` in each pass."""
+    """Hold layers in evaluation mode, though RLlib or the model calls `train()` in each pass."""
     modules = model.modules() if isinstance(model, nn.Module) else []
     held = [module for module in modules if everything or isinstance(module, _MODAL_LAYERS)]
     for module in held:
@@ -45,7 +45,7 @@ def evaluation_mode(model: Any, everything: bool) -> Iterator[None]:
 
 
 class _WithoutDropout(TorchFunctionMode):
-    """For dropout that is a function call, and no layer."""
+    """Switches off dropout that is a function call, and no layer."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

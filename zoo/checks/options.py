@@ -17,7 +17,7 @@ _ALIKE = 0.8
 
 
 def require_options_taken(builder: Any) -> None:
-    """RLlib would silently drop them all, for one that a ModelV2's constructor does not take."""
+    """Refuse an option that a ModelV2 does not take, for which RLlib would drop them all."""
     if isinstance(builder, ModuleBuilder):
         return
     reads_its_config = "custom_model_config" in builder.known_options
@@ -47,7 +47,7 @@ def blame_options(builder: Builder, error: Exception, is_from_zoo: bool) -> None
 
 
 def notes_on_options(builder: Builder) -> Iterator[str]:
-    """The model may hand an option on to other code, so this is no more than likely."""
+    """Note the options that the model seems not to read. It may hand them to other code."""
     for key in [] if builder.is_zoo else builder.options:
         if key not in builder.known_options and (word := _meant(builder, key)):
             note = f"{builder.name} seems to have no option {key!r}. Did you mean {word!r}?"

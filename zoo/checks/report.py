@@ -7,7 +7,7 @@ IN_THE_WAY = "a failure above is in its way"
 
 
 class NotCheckedError(Exception):
-    """Its text says why a rule cannot be applied."""
+    """A rule cannot be applied to this model, for the reason in the message."""
 
 
 @dataclass(frozen=True)

@@ -65,12 +65,12 @@ def select(nested: Any, index: Any) -> Any:
 
 
 def join(pieces: list[Any]) -> Any:
-    """One after the other, along the time axis."""
+    """Join batches of steps along the time axis."""
     return tree.map_structure(lambda *xs: None if xs[0] is None else torch.cat(xs, 1), *pieces)
 
 
 def pad(steps: Steps, time: int) -> Steps:
-    """With zeros at the end, to this length."""
+    """Pad the steps with zeros at the end, to this length."""
 
     def zeros(x: Tensor) -> Tensor:
         return x.new_zeros(len(x), time - x.shape[1], *x.shape[2:])
@@ -79,7 +79,7 @@ def pad(steps: Steps, time: int) -> Steps:
 
 
 def fixed_size(space: Space) -> Space:
-    """Each of RLlib's Repeated spaces becomes a Tuple of a length and all the items."""
+    """Replace each of RLlib's Repeated spaces by a Tuple of a length and all the items."""
     if isinstance(space, Repeated):
         length: Space = spaces.Discrete(space.max_len, start=1)
         return spaces.Tuple([length, *[fixed_size(space.child_space)] * space.max_len])
@@ -89,7 +89,7 @@ def fixed_size(space: Space) -> Space:
 
 
 def with_lists(space: Space, value: Any) -> Any:
-    """One value of `fixed_size(space)`, as one of the space itself."""
+    """Turn one value of `fixed_size(space)` into one of the space itself."""
     if isinstance(space, Repeated):
         return [with_lists(space.child_space, item) for item in value[1 : 1 + value[0]]]
     if isinstance(space, spaces.Dict):
@@ -98,7 +98,7 @@ def with_lists(space: Space, value: Any) -> Any:
 
 
 def mix(keep: Tensor, kept: Any, others: Any) -> Any:
-    """`kept` where `keep`, over the leading axes, is true. Elsewhere, `others`."""
+    """Take `kept` where `keep` is true along the leading axes, and `others` elsewhere."""
 
     def choose(first: Tensor, second: Tensor) -> Tensor:
         where = keep.view(*keep.shape, *[1] * (first.dim() - keep.dim())).numpy()

@@ -52,7 +52,7 @@ class Mentions:
 
 
 def option_names(cls: type) -> set[str]:
-    """Every word by which the class might read an option."""
+    """Return every word by which the class might read an option."""
     words: list[Any] = []
     for base in users_classes(cls) + algorithm_classes(cls):
         for name, member in vars(base).items():
@@ -70,7 +70,7 @@ def _has_code(cls: type) -> bool:
 
 
 def _code_of(member: Any) -> Iterator[CodeType]:
-    """That of a method, and of the lambdas and comprehensions in it."""
+    """Return the code of a method, and of the lambdas and comprehensions in it."""
     if isinstance(member, property):
         member = member.fget
     if not isinstance(member, CodeType):

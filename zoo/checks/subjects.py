@@ -38,11 +38,11 @@ class Outputs(NamedTuple):
 
 
 class Choices(Outputs):
-    """Has the actions themselves in the place of logits."""
+    """The outputs of a model that gives the actions themselves in the place of logits."""
 
 
 class Features(Outputs):
-    """Has something else in the place of logits, such as an embedding or Q values."""
+    """The outputs of a model that gives no logits, but such as an embedding or Q values."""
 
 
 def has_logits(outputs: Outputs) -> bool:
@@ -112,19 +112,19 @@ class Subject(ABC):
         return min(TIME, self.max_seq_len) if self.is_stateful else TIME
 
     def hold_gate_open(self) -> None:
-        """Random observations might never open it, and the actor would go unseen."""
+        """Have every step decide. Random observations might never open the gate."""
         if (policy := zoo_policy_of(self.model)) and policy.gate:
             policy.gate.is_held_open = True
 
     def hold_statistics(self) -> None:
-        """The rules compare one pass with another, and a training pass would move them."""
+        """Freeze the normaliser, since the rules compare one pass with another."""
         policy = zoo_policy_of(self.model)
         for statistics in policy.moving_statistics() if policy else []:
             statistics.is_frozen = True
             statistics.count += 1
 
     def sample(self, rows: int = ROWS, time: int | None = None, seed: int = 0) -> Steps:
-        """A new copy each time, which the caller may change."""
+        """Return a new copy of some random steps, which the caller may change."""
         time = time or self.time
         if (rows, time, seed) not in self._samples:
             spaces = fixed_size(self.observation_space), self.model.action_space
@@ -132,7 +132,7 @@ class Subject(ABC):
         return select(self._samples[rows, time, seed], ...)
 
     def short_sample(self, seed: int = 0) -> Steps:
-        """With memory each step costs a call, and two bring the state into play."""
+        """Return few steps: with memory each costs a call, and two bring the state into play."""
         return self.sample(time=min(2, self.time) if self.is_stateful else None, seed=seed)
 
     def initial_state(self, rows: int) -> Any:
@@ -160,7 +160,7 @@ class Subject(ABC):
         return (rows * time,)
 
     def training_batch(self, steps: Steps, state: Any = None, lengths: Any = None) -> Batch:
-        """Steps that `explore` did not give get the actions of other steps."""
+        """Return a learner's batch. Steps that `explore` did not give get others' actions."""
         return self.batch(steps, state, lengths)
 
     def training_time(self, time: int) -> int:
@@ -182,11 +182,11 @@ class Subject(ABC):
     def step_through(
         self, steps: Steps, state: Any = None, explore: bool = False, seed: int = 0
     ) -> Outputs:
-        """What an env runner gets. The seed decides any noise."""
+        """Return what an env runner gets for these steps. The seed decides any noise."""
         return self._walk(steps, state, seed, lambda batch: (self.infer(batch, explore), {}))[0]
 
     def explore(self, steps: Steps, state: Any = None, seed: int = 0) -> tuple[Outputs, Steps]:
-        """Also gives the steps with all that an env runner records: actions, logits and so on."""
+        """Sample, and also return the steps with all that an env runner records."""
         outputs, recorded = self._walk(steps, state, seed, self.infer_and_draw)
         return outputs, steps | recorded
 
@@ -201,7 +201,7 @@ class Subject(ABC):
     def _walk(
         self, steps: Steps, state: Any, seed: int, call: Callable[[Batch], tuple[Outputs, Batch]]
     ) -> tuple[Outputs, Steps]:
-        """A model with memory gets one step at a time."""
+        """Call the model on the steps, one at a time if it has memory."""
         rows, time = shape_of(steps)
         stride = 1 if self.is_stateful else time
         axes, parts = len(self.batch_shape(rows, stride)), []
@@ -231,7 +231,7 @@ class Subject(ABC):
         return nested
 
     def gradient(self, function: Callable[[Any], Any], inputs: Any, weights: Tensor) -> Any:
-        """That of the weighted sum of a native function. It is 0 where none arrives."""
+        """Return the gradient of a function's weighted sum, with 0 where none arrives."""
         leaves = tree.map_structure(lambda x: x.detach().clone().requires_grad_(), inputs)
         flat, result = tree.flatten(leaves), function(select(leaves, ...))
         if not result.requires_grad:
@@ -244,13 +244,13 @@ class Subject(ABC):
         return self.call(batch, training)
 
     def warm_up(self) -> None:  # noqa: B027
-        """Whatever RLlib does with a new model before it loads weights."""
+        """Do whatever RLlib does with a new model before it loads weights."""
 
     def call_traced(self, batch: Batch) -> None:  # noqa: B027
-        """In a framework whose models RLlib traces."""
+        """Run a batch in a traced graph, in a framework whose models RLlib traces."""
 
     def excuse(self, error: Exception) -> str | None:
-        """Why an error from the model is no fault of it, if it is none."""
+        """Say why an error from the model is no fault of it, if it is none."""
         return None
 
     @abstractmethod
@@ -259,15 +259,15 @@ class Subject(ABC):
 
     @abstractmethod
     def infer(self, batch: Batch, explore: bool = False) -> Outputs:
-        """An env runner's call."""
+        """Call the model as an env runner does."""
 
     @abstractmethod
     def infer_and_draw(self, batch: Batch) -> tuple[Outputs, Batch]:
-        """An exploring env runner's call, and the columns that it records."""
+        """Call the model as an exploring env runner does, and add the columns that it records."""
 
     @abstractmethod
     def compute_values(self, *arguments: Any) -> Any:
-        """Every call of the critic passes through here."""
+        """Return the values. Every call of the critic passes through here."""
 
     @abstractmethod
     def distribution(self, logits: Any, training: bool = True) -> Any:
@@ -280,7 +280,7 @@ class Subject(ABC):
     @property
     @abstractmethod
     def has_own_distribution(self) -> bool:
-        """If so, the logits may mean anything."""
+        """Whether the model has a distribution of its own, so its logits may mean anything."""
 
     @abstractmethod
     def num_outputs(self) -> int | None:
@@ -306,7 +306,7 @@ def require_tensor(what: str, value: Any) -> Tensor:
 
 
 def by_step(outputs: Outputs, shape: tuple[int, ...]) -> Outputs:
-    """Outputs that do not fit the steps break a rule about shapes, and are no use to others."""
+    """Reshape outputs by step. Those that do not fit are left to the rule about shapes."""
     logits, values = (
         None if x is None or x.numel() % math.prod(shape) else x.reshape(*shape, -1)
         for x in outputs[:2]

@@ -10,7 +10,7 @@ from .subjects import NOT_ACTING, NOT_TRAINED, Features, Subject, has_logits
 
 
 def survey(subject: Subject) -> None:
-    """Any error is left for a rule to report."""
+    """Run the model once to learn what kind it is. Any error is left for a rule to report."""
     weights = parameters_of(subject)
     at_build = weights.registered()
     with weights.kept(), suppress(Exception):

@@ -29,7 +29,7 @@ def settled_options(
     action_space: Space,
     options: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """The options that state what these leave open. It raises if only the user can say."""
+    """Return the options that state what these leave open, or raise if only the user can say."""
     names = open_options(network_class, options)
     shapes = [part.raw_shape for part in parts_of(observation_space)]
     if all(layout_of(shape) == unstated_layout(shape) for shape in shapes):

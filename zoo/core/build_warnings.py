@@ -69,7 +69,7 @@ def warn_of_wide_parts(inputs: Inputs, actions: ActionLayout) -> None:
 
 
 def warn_of_likely_masks(inputs: Inputs, tables: Sequence[Table], actions: ActionLayout) -> None:
-    """For a network with no mask. The flags of its rows, nodes or edges may be called masks too."""
+    """Warn of an input that looks like a mask, unless it flags rows, nodes or edges."""
     flags = [table.present for table in tables]
     flags += [part for table in tables if table.holds_links for part in table.parts]
     for part in inputs:

@@ -12,7 +12,7 @@ _copies: dict[tuple[int, torch.device], Tensor] = {}
 
 
 def constant(array: NDArray[Any], device: torch.device) -> Tensor:
-    """The array as a tensor. The copy lasts as long as the array, and neither may change."""
+    """Return the array as a tensor. The copy lasts as long as the array; neither may change."""
     if torch.compiler.is_compiling():  # A tensor made in a trace is of no use outside it.
         return torch.as_tensor(array, device=device)
     key = id(array), device

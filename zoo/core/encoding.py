@@ -61,7 +61,9 @@ def _integers(part: IntegerPart, tensor: Tensor, batch_axes: int) -> Tensor:
 def without_absent(tables: Iterable[Table], x: dict[str, Tensor]) -> dict[str, Tensor]:
     """Return `x` with zeros in the absent rows of its tables, so that no NaN there is ever met."""
     for table in tables:
-        for part in table.parts if table.present else ():
+        if not table.present:
+            continue
+        for part in table.parts:
             if part.name in x and not part.is_categorical:
                 x = x | {part.name: torch.where(_present_in(table, part, x), x[part.name], 0)}
     return x

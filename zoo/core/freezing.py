@@ -18,7 +18,7 @@ def layer_of(tensor_name: str) -> str:
 
 
 def select(parameters: Collection[str], layers: Layers) -> set[str]:
-    """The parameters that the globs name, where "hidden" is all but the heads."""
+    """Return the parameters that the globs name, where "hidden" is all but the heads."""
     globs = [layers] if isinstance(layers, str) else layers
     if not (isinstance(globs, Iterable) and all(isinstance(glob, str) for glob in globs)):
         raise TypeError(
@@ -37,7 +37,7 @@ def select(parameters: Collection[str], layers: Layers) -> set[str]:
 
 
 def require_globs(parameters: Collection[str], layers: Layers) -> None:
-    """For a model whose heads may have any names."""
+    """Refuse "hidden" for a model whose heads may have any names."""
     if "hidden" in (layers if isinstance(layers, list | tuple) else [layers]):
         raise ValueError(
             "The zoo cannot tell which layers of a ModelV2 of your own are 'hidden'. Give globs "
@@ -46,7 +46,7 @@ def require_globs(parameters: Collection[str], layers: Layers) -> None:
 
 
 def frozen_with(parameters: Collection[str], frozen: Collection[str], layers: Layers) -> set[str]:
-    """The frozen parameters, once these layers have joined them."""
+    """Return the parameters that are frozen once these layers are too."""
     frozen = select(parameters, layers).union(frozen)
     if all(name in frozen or name.endswith(_STATISTICS) for name in parameters):
         raise ValueError(
@@ -58,7 +58,7 @@ def frozen_with(parameters: Collection[str], frozen: Collection[str], layers: La
 
 
 def freezable_in(model: nn.Module) -> list[str]:
-    """Its parameters, and its normaliser's statistics, which freeze as those do."""
+    """List a model's parameters, and its normaliser's statistics, which freeze as those do."""
     return [*dict(model.named_parameters()), *_statistics_in(model)]
 
 
@@ -70,7 +70,7 @@ def frozen_in(model: nn.Module) -> set[str]:
 
 
 def frozen_towers(network: nn.Module) -> list[str]:
-    """Those that have parameters, and train none of them."""
+    """Name the towers that have parameters, and train none of them."""
     return [
         name
         for name in ("actor", "critic", "shared")

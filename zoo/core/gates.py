@@ -164,7 +164,7 @@ class GatedPass(Pass):
         return self._run_decisions(name) if name == "actor" else self._run_every_step(name)
 
     def _run_every_step(self, name: str) -> tuple[Any, dict[str, Tensor]]:
-        """The critic values an idle step too, but forgets it."""
+        """Run a recurrent tower on all steps. It values an idle step too, but forgets it."""
         tower, state, steps = getattr(self._network, name), self._state[name], []
         for time, decides in enumerate(self.decides.unbind(1)):
             features, stepped = tower(self._rows_for(name, (slice(None), time)), state)

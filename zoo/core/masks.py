@@ -16,7 +16,7 @@ from .encoding import encode
 
 
 def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
-    """The mask's flags as one boolean vector a row."""
+    """Return the mask's flags as one boolean vector a row."""
     vectors = []
     for part in mask.parts:
         vector = as_vector(part, encode(part, observation, batch_axes))
@@ -33,7 +33,7 @@ def read_mask(mask: Mask, observation: Any, batch_axes: int) -> Tensor:
 def illegal_outputs(
     flags: Tensor | None, present: Mapping[int, Tensor], actions: ActionLayout
 ) -> Tensor:
-    """Which logits the mask forbids, or belong to absent tokens. `present` goes by factor.
+    """Return which logits the mask forbids, or are absent tokens'. `present` goes by factor.
 
     A choice with no legal action keeps them all. Empty masks come from padding, terminal
     observations and RLlib's dummy batch, and have to give finite numbers. The connectors report

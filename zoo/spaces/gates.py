@@ -32,7 +32,7 @@ _INT64 = np.iinfo(np.int64)
 
 
 def require_gate_form(spec: Any) -> None:
-    """What can be known without the spaces."""
+    """Check the option `gate`, as far as that is possible without the spaces."""
     if callable(spec):
         return
     if not isinstance(spec, Mapping):
@@ -59,7 +59,7 @@ def has_large_threshold(spec: Any) -> bool:
 
 
 class Gate:
-    """Either the user's `function`, or a threshold on some elements of one `part`."""
+    """Tells which steps need a decision: by the user's `function`, or a threshold on a `part`."""
 
     present: RowFlags | None = None
     """Where the part is a list or a table, only the rows that exist can open the gate."""
@@ -80,7 +80,7 @@ class Gate:
             self.present = flags_from_pad(self.part, parts_of(space))
 
     def call(self, observations: Any) -> Any:
-        """The function's result for a batch, less the entries that only the critic may see."""
+        """Call the function on a batch, less the entries that only the critic may see."""
         assert self.function is not None
         try:
             return self.function(self._visible(observations, ""))
@@ -157,7 +157,7 @@ class Gate:
 
 
 def idle_action_in(space: Space, given: Any) -> Any:
-    """The option `idle_action`, as a member of the action space."""
+    """Return the option `idle_action` as a member of the action space."""
     if given is None and not isinstance(space, spaces.Discrete):
         raise ZooError(f"A gate over the actions {space} needs `idle_action`: give one of them.")
     try:
@@ -197,7 +197,7 @@ def _find_part(space: Space, key: Any) -> Part:
 
 
 def _find_elements(part: Part, index: Any) -> slice:
-    """Of the flattened part. An index selects along the leading axes, so they are neighbours."""
+    """Return the slice of the flattened part that an index along its leading axes selects."""
     places = np.arange(part.raw_size).reshape(part.raw_shape)
     indices = () if index is None else tuple(index) if isinstance(index, list | tuple) else (index,)
     try:

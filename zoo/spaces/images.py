@@ -38,7 +38,7 @@ class Image:
 
     @cached_property
     def scale(self) -> float:
-        """What to divide by. The space decides, since the old stack turns pixels into floats."""
+        """What to divide the pixels by. The space decides, as the old stack makes them floats."""
         space = self.part.space
         if isinstance(space, spaces.Box) and space.dtype == np.uint8:
             return max(float(space.high.max()), 1.0)
@@ -50,7 +50,7 @@ class GuessedImage(Image):
 
 
 def layout_of(shape: tuple[int, ...]) -> Layout | None:
-    """Where an array of this shape has its channels, or None if they could be at either end.
+    """Return where this shape has its channels, or None if they could be at either end.
 
     Two equal axes are the plane. Failing that, the channels are the one end that is at most four,
     or else at most a third of each other axis.
@@ -70,7 +70,7 @@ def layout_of(shape: tuple[int, ...]) -> Layout | None:
 
 
 def unstated_layout(shape: tuple[int, ...], is_board: bool = False) -> Layout:
-    """The layout that a stored model has if its options state none. It must never change.
+    """Return the layout of a stored model whose options state none. It must never change.
 
     `zoo.configure` and `zoo.build` state the layout wherever this is not what `layout_of` says.
     """
@@ -92,21 +92,23 @@ def as_images(parts: Iterable[Part], layouts: Layouts, are_boards: bool = False)
 
 
 def require_known_images(layouts: Layouts, parts: Iterable[Part]) -> None:
+    if not isinstance(layouts, Mapping):
+        return
     images = [part.name for part in parts if len(part.raw_shape) >= 2]
-    for name in layouts if isinstance(layouts, Mapping) else ():
+    for name in layouts:
         if name not in images:
             hint = suggest(name, images) if images else "The observation has none."
             raise ValueError(f"The option `layout` names {name!r}, which is no image. {hint}")
 
 
 def images_in(layers: Iterable[object]) -> list[Image]:
-    """Those that these layers hold as attributes, each once."""
+    """Return the images that these layers hold as attributes, each once."""
     held = (value for layer in layers for value in vars(layer).values())
     return [*{x.part.name: x for x in held if isinstance(x, Image)}.values()]
 
 
 def unusual_images(layers: Iterable[object]) -> list[Image]:
-    """The images and boards that these layers read otherwise than their shapes alone call for."""
+    """Return the images and boards that these layers read against what their shapes suggest."""
     layers = [*layers]
     boards = [board for layer in layers for board in getattr(layer, "boards", ())]
     by_name = {image.part.name: image for image in [*images_in(layers), *boards]}

@@ -102,7 +102,7 @@ class Mask:
         for name, factor in zip(actions.names, actions.factors, strict=True):
             if factor.is_choice:
                 table = factor.rows, factor.width
-                shapes = [(factor.width,), *[table] * (factor.parent is not None)]
+                shapes = [(factor.width,)] if factor.parent is None else [(factor.width,), table]
                 wanted[name] = " or ".join(str(list(shape)) for shape in shapes)
                 if name in by_name and by_name[name].shape in [*shapes, (factor.size,)]:
                     own = by_name.pop(name).reshape(-1, factor.width)
@@ -165,7 +165,7 @@ class Mask:
 def legal_tables(
     flags: Any, actions: ActionLayout, present: Mapping[int, Any] | None = None
 ) -> dict[int, Any]:
-    """An array or a tensor with a flag for each logit, as a table for each choice, by its index.
+    """Split a flag for each logit, in an array or a tensor, into a table for each choice.
 
     A value is no longer legal if `present` rules it out, or if it leaves a later choice none.
     """
@@ -184,7 +184,7 @@ def legal_tables(
 
 
 def find_dependences(mask: Space, actions: ActionLayout) -> dict[str | int, str | int]:
-    """The `depends_on` that a mask implies: a table has a row for each value of another choice."""
+    """Return the `depends_on` that a mask implies by having a row for each earlier value."""
     widths = {
         name: factor.width
         for name, factor in zip(actions.names, actions.factors, strict=True)
@@ -206,7 +206,7 @@ def find_dependences(mask: Space, actions: ActionLayout) -> dict[str | int, str 
 
 
 def mask_entries(space: Space, key: str | None) -> dict[Path, Space]:
-    """The entries, at any depth, whose key or whole path is the mask's."""
+    """Return the entries, at any depth, whose key or whole path is the mask's."""
     key = key or DEFAULT_MASK_KEY
     return {
         path: child for path, child in walk(space) if path and key in (path[-1], path_name(path))
@@ -214,7 +214,7 @@ def mask_entries(space: Space, key: str | None) -> dict[Path, Space]:
 
 
 def find_mask(space: Space, key: str | None, actions: ActionLayout) -> Mask | None:
-    """The observation's mask. With a `key` it must be there; without, `action_mask` may be."""
+    """Find the observation's mask. With a `key` it must be there; `action_mask` only may be."""
     entries = mask_entries(space, key)
     if not entries:
         if key is None:

@@ -26,7 +26,7 @@ Place = tuple[int, ...]
 
 
 class Padder:
-    """It needs only the padded space, which is all that a checkpoint has.
+    """Pads an observation's lists and graphs, given only the padded space, as a checkpoint is.
 
     `stacked` has the path of each padded entry, and whether its rows come as one array for each
     part. Without it, the entries are known by their keys, and the stacking by the value's types.
@@ -53,7 +53,7 @@ class Padder:
         """Whether it may be of an observation that is itself a list or a graph."""
 
     def pad(self, value: Any, path: Path = ()) -> Any:
-        """The observation, with its other entries as they were."""
+        """Return the observation with its lists and graphs padded, and the rest as it was."""
         if path in self.outermost:
             return self.pad_entry(value, path)
         space = self._spaces[path]
@@ -132,8 +132,10 @@ class Padder:
                 f"{len(flags)}. Raise the limit, with Pad(env, {option}={enough}) or more, and "
                 "build the model for that space."
             )
+        if not count:
+            return 0
         flags[:count] = 1
-        for key, column in columns.items() if count else ():
+        for key, column in columns.items():
             if key in self._stacked:
                 for row, value in enumerate(column):
                     self._write_entry(arrays, key, (*place, row), value)
@@ -196,7 +198,7 @@ def _is_padded(space: Space) -> bool:
 
 
 def _blank(part: Part) -> NDArray[Any]:
-    """Zeros, or for a categorical part its lowest values."""
+    """Return the padding of a part: zeros, or for a categorical part its lowest values."""
     if part.is_categorical:
         return part.starts.reshape(part.raw_shape).astype(part.space.dtype)
     return np.zeros(part.raw_shape, part.space.dtype)

@@ -141,7 +141,7 @@ class Part:
         return False
 
     def pick(self, value: Any) -> Any:
-        """This part of a nested value."""
+        """Return this part of a nested value."""
         for key in self.path:
             value = value[key]
         return value
@@ -178,7 +178,7 @@ def path_name(path: Path) -> str:
 
 
 def walk(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
-    """The space and every space inside it. Dict keys are sorted, as RLlib sorts them."""
+    """Yield the space and every space inside it, with Dict keys sorted as RLlib sorts them."""
     yield path, space
     if isinstance(space, spaces.Dict):
         for key in sorted(space.keys()):
@@ -197,7 +197,7 @@ def parts_of(space: Space, path: Path = ()) -> list[Part]:
 
 
 def nest(space: Space, values: Iterable[Any]) -> Any:
-    """One value for each of the space's parts, in dicts and tuples like the space's."""
+    """Put one value for each of the space's parts into dicts and tuples like the space's."""
     rest = iter(values)
     if isinstance(space, spaces.Dict):
         found = {key: nest(space[key], rest) for key in sorted(space.keys())}
@@ -208,7 +208,7 @@ def nest(space: Space, values: Iterable[Any]) -> Any:
 
 
 def unsorted_keys(space: Space) -> list[Any]:
-    """The keys of the first Dict in the space that is not in sorted order, if there is one."""
+    """Return the keys of the first Dict in the space that is not sorted, if there is one."""
     for _, child in walk(space):
         if isinstance(child, spaces.Dict) and list(child.keys()) != sorted(child.keys()):
             return list(child.keys())
@@ -216,7 +216,7 @@ def unsorted_keys(space: Space) -> list[Any]:
 
 
 def observation_parts(space: Space) -> list[Part]:
-    """The parts of an observation space, with a ValueError for one that no network can read."""
+    """Return the parts of an observation space, and refuse one that no network can read."""
     parts = parts_of(space)
     for part in parts:
         if not (part.is_categorical or isinstance(part.space, spaces.Box | spaces.MultiBinary)):

@@ -19,7 +19,7 @@ def previous_spaces(action_space: Space) -> dict[str, Space]:
 
 
 def previous_columns(options: object, action_space: Space) -> dict[str, Space]:
-    """The columns that a network asks for, by having RLlib's options of these names."""
+    """Return the columns of the previous step that the options ask for, with their spaces."""
     asked = {PREV_ACTIONS: "lstm_use_prev_action", PREV_REWARDS: "lstm_use_prev_reward"}
     columns = previous_spaces(action_space).items()
     return {column: space for column, space in columns if getattr(options, asked[column], False)}

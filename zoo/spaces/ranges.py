@@ -29,7 +29,7 @@ class Range:
 
     @cached_property
     def holds_zero(self) -> bool:
-        """If not, a zero is wrong from the environment, though RLlib pads batches with it."""
+        """Whether zero is in range. If not, only RLlib's padding may hold one."""
         return bool(((self.lowest <= 0) & (self.highest >= 0)).all())
 
     @cached_property

@@ -13,7 +13,7 @@ from .parts import Part, path_name
 
 @dataclass(frozen=True)
 class Table:
-    """Its parts have `axes` axes in common, with one token for each place along them."""
+    """Parts that list like things, with one token for each place along `axes` common axes."""
 
     entry: str
     parts: tuple[Part, ...]
@@ -77,13 +77,13 @@ class Table:
 
 
 def tables_in(layers: Iterable[object]) -> list[Table]:
-    """Those that these layers hold as attributes, each once."""
+    """Return the tables that these layers hold as attributes, each once."""
     held = (value for layer in layers for value in vars(layer).values())
     return [*{x.entry: x for x in held if isinstance(x, Table)}.values()]
 
 
 def padded_entries(parts: Iterable[Part]) -> dict[str, str]:
-    """What `Pad` made, as "set" or "graph" by entry. One inside another is part of its rows."""
+    """Return the outermost entries that `Pad` made, each as "set" or "graph"."""
     parts, kinds = [*parts], {}
     for flags in parts:
         *path, key = flags.path or [None]

@@ -33,7 +33,7 @@ def option_difference(name: str, theirs: Any, ours: Any) -> str:
 
 
 def option_advice(source: Snapshot, target: Snapshot) -> str:
-    """The end of an error message, if other options would make more layers fit."""
+    """Return the end of an error message, if other options would make more layers fit."""
     options = differing_options(source, target).items()
     # A function has no bearing on the layers, and no text that could be pasted.
     listed = ", ".join(
@@ -45,7 +45,7 @@ def option_advice(source: Snapshot, target: Snapshot) -> str:
 
 
 def filters_to_carry(source: Snapshot, target: Snapshot) -> dict[Any, Filter]:
-    """For each of the target's filters: the same agent's in the source, or its only one."""
+    """Match each of the target's filters to the same agent's in the source, or its only one."""
     theirs = source.handling.filters
     only = next(iter(theirs.values())) if len(theirs) == 1 else None
     return {
@@ -103,7 +103,7 @@ def _same_activation(first: str | None, second: str | None) -> bool:
 
 
 def inputs_differ(source: Snapshot, target: Snapshot) -> bool:
-    """The previous action and reward are options, and so are compared with those."""
+    """Return whether the two read other observations. The previous step counts as an option."""
     theirs, ours = ([part for part in x.inputs if not part.is_previous] for x in (source, target))
     if len(theirs) == len(ours) == 1:  # Its key may change as a mask is added.
         return theirs[0].size != ours[0].size

@@ -38,7 +38,7 @@ class Fit:
 def fit(
     source: Found, target: Snapshot, frozen: Collection[str], takes_filter: bool = False
 ) -> Fit:
-    """Raises a ValueError if nothing fits, or if a `frozen` parameter would not act as it did.
+    """Fit a source's weights to a target. Raise if none fit, or if a frozen layer would differ.
 
     With `takes_filter`, the target's filter gets the source's settings with its statistics, since
     the old stack lets no user choose those.
@@ -111,7 +111,7 @@ def _require_not_diverged(spoilt: Iterable[str]) -> None:
 
 
 def _as_if_the_targets(bare: Named, target: Snapshot) -> Snapshot:
-    """Its weights are all that is known, so nothing else can be said to differ."""
+    """Describe bare weights with the target's settings, since their own are unknown."""
     handling = replace(target.handling, filters={}, is_known=False, trains_critic=True)
     return replace(target, weights=bare.weights, handling=handling, notes=(), as_named=None)
 
@@ -125,7 +125,7 @@ def _as_named(snapshot: Snapshot) -> Snapshot:
 
 
 def _counterpart(name: str, theirs: Collection[str], is_exact: bool) -> str | None:
-    """The source's layer for one of the target's. A shared tower stands in for either other."""
+    """Name the source's layer for one of the target's. A shared tower stands in for both."""
     if name in theirs or is_exact:
         return name if name in theirs else None
     by_plain_name = {_ENCODER_LEVEL.sub(r"\1.", other): other for other in theirs}
@@ -141,17 +141,19 @@ def _misfit(theirs: Weights, ours: Weights) -> str | None:
 
 
 def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
-    """Why a head of the right shape is still the wrong head."""
+    """Say why a head of the right shape is still the wrong head, if it is."""
     head = name.partition(".")[0]
     if head == "value_head" and _has(source, "critic") and _has(target, "shared"):
         return "the source's reads a separate critic, and the target shares its layers"
-    for option, default in _OF_OUTPUTS.items() if head == "policy_head" else ():
+    if head != "policy_head":
+        return None
+    for option, default in _OF_OUTPUTS.items():
         theirs, ours = (x.options.get(option) or default for x in (source, target))
         if theirs != ours:
             return f"the source has {option}={theirs!r}, and the target {ours!r}"
     # The layers of a head that points are each for one part of the action, at any size.
     points = source.options.get("points_to") and target.options.get("points_to")
-    if head == "policy_head" and source.action_space != target.action_space and not points:
+    if source.action_space != target.action_space and not points:
         with suppress(ValueError):  # The source's may be a space that no zoo model has.
             theirs, ours = (ActionLayout(x.action_space).factors for x in (source, target))
             if theirs == ours:
@@ -161,7 +163,7 @@ def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
 
 
 def _without_untrained_critic(source: Snapshot, target: Snapshot) -> Snapshot:
-    """A target that never reads its critic may as well have the source's."""
+    """Drop a critic that the source never trained, unless the target never reads its own."""
     trained = {name: x for name, x in source.weights.items() if not name.startswith(_CRITIC)}
     is_misleading = target.handling.trains_critic and not source.handling.trains_critic
     if not is_misleading or len(trained) == len(source.weights):
@@ -175,7 +177,7 @@ def _has(snapshot: Snapshot, tower: str) -> bool:
 
 
 def _with_the_targets_key(source: Snapshot, target: Snapshot) -> Snapshot:
-    """Some layers are named after their entry, and a sole entry's key may change with a mask."""
+    """Rename the layers of a sole entry, whose key may change when a mask is added."""
     if not len(source.inputs) == len(target.inputs) == 1:
         return source
     own = {found[1]: found[0] for name in target.weights if (found := _BY_ENTRY.search(name))}
@@ -187,7 +189,7 @@ def _with_the_targets_key(source: Snapshot, target: Snapshot) -> Snapshot:
 
 
 def _without_mask_input(source: Snapshot, target: Snapshot) -> Snapshot:
-    """Stock networks read the mask like any other entry. Zoo models never do."""
+    """Drop the weights with which a stock network read the mask. Zoo models never do."""
     inputs, whole = source.inputs, parts_of(target.handling.observation_space)
     if _size(target.inputs) == _size(whole):  # It reads all, if only flattened.
         return source

@@ -46,7 +46,7 @@ _TOWERS = {"policy_head": ("actor.", "shared."), "value_head": ("critic.", "shar
 def require_same_computation(
     source: Snapshot, target: Snapshot, frozen: Collection[str], unused: Collection[str]
 ) -> None:
-    """`frozen` has layers that are loaded, and `unused` the source's that have no place."""
+    """Raise if a loaded, `frozen` layer would compute something other than in the source."""
     for change, pattern in _changes(source, target, unused):
         if layers := sorted(name for name in frozen if re.match(pattern, name)):
             raise ValueError(
@@ -60,7 +60,7 @@ def require_same_computation(
 def _changes(
     source: Snapshot, target: Snapshot, unused: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """Each in words, with the pattern of the layers that it bears on."""
+    """Yield each difference in words, with the pattern of the layers that it bears on."""
     for name, (theirs, ours) in differing_options(source, target).items():
         if name == "encoders":
             yield option_difference(name, theirs, ours), _after(_changed_keys(theirs, ours))
@@ -100,6 +100,6 @@ def _changed_keys(theirs: Any, ours: Any) -> set[str]:
 
 
 def _after(entries: Collection[str]) -> str:
-    """The pattern of all layers but the encoders of other entries."""
+    """Return the pattern of all layers but the encoders of other entries."""
     own = "|".join(re.escape(entry.replace(".", "_")) for entry in entries)
     return _ALL + rf"(?!\w+\.encoders\.(?!({own})_*[./]))"

@@ -32,7 +32,7 @@ def inherited_options(
     given: Mapping[str, Any],
     left_out: set[str],
 ) -> dict[str, Any]:
-    """The source's options that the target has too, and that the user has not `given`."""
+    """Return the source's options that the target has too, and the user has not `given`."""
     names = options_class.types().keys()
     options = {
         name: value
@@ -65,7 +65,7 @@ def inherited_options(
 def not_inherited(
     source: Snapshot, architecture: str, algorithm: str, action_space: Space | None
 ) -> set[str]:
-    """The options that have no place in this target, whose action space may be unknown."""
+    """Name the options that have no place in this target, whose action space may be unknown."""
     names = set(_NOT_UNDER.get(algorithm, ()))
     if architecture != source.architecture:
         names.add("vf_share_layers")

@@ -24,17 +24,17 @@ class Filter:
     clip: float | None
 
     def __str__(self) -> str:
-        settings = [
-            f"clipping at {self.clip:g}" if self.clip else "no clipping",
-            *["no centring"] * (not self.centres),
-            *["no scaling"] * (not self.scales),
-        ]
+        settings = [f"clipping at {self.clip:g}" if self.clip else "no clipping"]
+        if not self.centres:
+            settings.append("no centring")
+        if not self.scales:
+            settings.append("no scaling")
         return f"a MeanStdFilter ({', '.join(settings)})"
 
 
 @dataclass(frozen=True)
 class Handling:
-    """What lay between the environment and the model."""
+    """The preprocessing and the action scaling between the environment and a model."""
 
     observation_space: Space
     """The environment's own, where the model's may be flattened."""
@@ -68,7 +68,7 @@ class Unknown:
 
 
 class Named(NamedTuple):
-    """A model under its own names."""
+    """A model's weights and options, under its own layer names."""
 
     architecture: str
     weights: Weights

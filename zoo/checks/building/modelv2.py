@@ -54,14 +54,14 @@ class ModelV2Builder(Builder):
         return ModelCatalog.get_model_v2(space, self.action_space, outputs, config, framework)
 
     def custom_options(self) -> dict[str, Any]:
-        """The options that are the model's own, and not RLlib's."""
+        """Return the options that are the model's own, and not RLlib's."""
         named = self.named_options()
         rllibs = {_NO_PREPROCESSOR, ZOO_OPTIONS} if self.is_zoo else {*MODEL_DEFAULTS, "mask_key"}
         own = {key: x for key, x in self.options.items() if key in named or key not in rllibs}
         return self.options.get(ZOO_OPTIONS, {}) | own
 
     def refused_options(self) -> list[str]:
-        """Those that a constructor with options of its own does not take."""
+        """Name the given options that a constructor with options of its own does not take."""
         if not self.refuses_other_options():
             return []
         return [key for key in self.custom_options() if key not in self.named_options()]
@@ -71,7 +71,7 @@ class ModelV2Builder(Builder):
         return bool(named) and not any(x.kind is x.VAR_KEYWORD for x in named)
 
     def named_options(self) -> dict[str, inspect.Parameter]:
-        """The constructor's parameters after RLlib's five."""
+        """Return the constructor's parameters after RLlib's five."""
         parameters = inspect.signature(self.model_class).parameters.items()
         return {
             name: parameter

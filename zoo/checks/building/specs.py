@@ -43,7 +43,7 @@ def require_catalog(catalog_class: Any) -> None:
 
 
 def require_spaces_of(spec: RLModuleSpec, observation_space: Space, action_space: Space) -> None:
-    """RLlib builds a module for its spec's spaces, so a check on others would say nothing."""
+    """Refuse other spaces than the spec's own, for which RLlib would build the module."""
     spaces = {"observation_space": observation_space, "action_space": action_space}
     for name, given in spaces.items():
         if (declared := getattr(spec, name)) is not None and declared != given:

@@ -48,7 +48,7 @@ class ModelV2Subject(Subject):
         return super().has_critic and not (is_missing and algorithm_classes(type(self.model)))
 
     def initial_state(self, rows: int) -> Any:
-        """RLlib replaces zeros of any dtype by its own."""
+        """Return the first state of a batch, where RLlib replaces zeros of any dtype by its own."""
         return [x if x.any() else x.float() for x in super().initial_state(rows)]
 
     def batch(self, steps: Steps, state: Any = None, lengths: Any = None) -> Batch:

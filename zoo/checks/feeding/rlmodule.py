@@ -89,7 +89,7 @@ class ModuleSubject(Subject):
         return self._for_learner(self.batch(padded, state, lengths or [time] * rows))
 
     def act(self, steps: Steps, state: Any = None, seed: int = 0) -> Outputs:
-        """The values are those for PPO's advantages: an env runner asks for none."""
+        """Sample as an env runner does, and add the values for PPO's advantages."""
         outputs = super().act(steps, state, seed)
         if not self.has_critic:
             return outputs
@@ -102,7 +102,7 @@ class ModuleSubject(Subject):
         return outputs._replace(values=None if values is None else values[:, :time])
 
     def call(self, batch: Batch, training: bool) -> Outputs:
-        """In PPO's order: it asks for values, for its advantages, before any forward pass."""
+        """Run a batch in PPO's order, which asks for the values before any forward pass."""
         self._set_mode(training)
         given = self._for_learner(batch if training else select(batch, ...))
         with torch.no_grad():
@@ -196,7 +196,7 @@ class ModuleSubject(Subject):
 
     @cached_property
     def _made_in_training(self) -> set[str]:
-        """These columns come too late for PPO's first call of the critic."""
+        """Name the columns that come too late for PPO's first call of the critic."""
         with suppress(Exception), torch.no_grad():
             batch = self.training_batch(self.sample())
             return {*self.model.forward_train(batch), *batch}
@@ -267,7 +267,7 @@ class ModuleSubject(Subject):
         return Features(None if training or not tensors else _side_by_side(tensors), None, state)
 
     def _is_meant_as_a_policy(self, keys: list[str], training: bool) -> bool:
-        """An encoder or a critic inside a MultiRLModule gives no logits, and rightly."""
+        """Return whether it should give logits, unlike an encoder or a critic on its own."""
         is_misnamed = any(map(_MEANT_AS_LOGITS.search, keys))
         if training:  # Without a critic, a learner of the user's own decides what it needs.
             return self._needs_a_learner and (is_misnamed or LOGITS in self.explored_columns())
@@ -291,7 +291,7 @@ def _has_rows(nested: Any, leading: torch.Size) -> bool:
 
 
 def target_modules(model: Any) -> set[nn.Module]:
-    """All the layers of a module's target networks."""
+    """Return all the layers of a module's target networks."""
     if isinstance(model, TargetNetworkAPI):
         with suppress(AttributeError):  # Only a learner makes them.
             return {m for _, target in model.get_target_network_pairs() for m in target.modules()}

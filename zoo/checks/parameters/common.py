@@ -37,11 +37,11 @@ class Parameters(ABC):
 
     @abstractmethod
     def gradients(self) -> Gradients:
-        """For each parameter that is not frozen."""
+        """Return the gradient of each parameter that is not frozen."""
 
     @abstractmethod
     def outputs_without_gradient(self) -> list[str]:
-        """Of the logits and the values."""
+        """Name those of the logits and the values that have no gradient."""
 
     @abstractmethod
     def restored_copies(self) -> dict[str, Subject]: ...
@@ -67,7 +67,7 @@ class Parameters(ABC):
             self.assign(values)
 
     def wake_zeros(self) -> None:
-        """A head that starts at zero would hide all that comes before it.
+        """Disturb the weights that start at zero, which would hide all that comes before them.
 
         As in training, weights leave zero only once a gradient reaches them.
         """
@@ -106,7 +106,7 @@ class Parameters(ABC):
         return copy
 
     def _trained_outputs(self) -> dict[str, Any]:
-        """What a loss is made of. The tensors are native."""
+        """Return the outputs that a loss is made of, as the framework's own tensors."""
         subject, steps = self._subject, self._subject.sample()
         if subject.has_own_distribution:
             with suppress(Exception):

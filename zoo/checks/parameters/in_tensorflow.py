@@ -111,5 +111,5 @@ def _varies(output: Any) -> bool:
 
 
 def _raw(variable: Any) -> Any:
-    """Keras 3 wraps TensorFlow's variables."""
+    """Return the TensorFlow variable, which Keras 3 wraps."""
     return variable if callable(variable.value) else variable.value

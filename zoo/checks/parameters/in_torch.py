@@ -59,7 +59,7 @@ class TorchParameters(Parameters):
         return dict(zip(built, _gradients(outputs, [*built.values()]), strict=True)) | lazy
 
     def outputs_without_gradient(self) -> list[str]:
-        """Of those that vary. Freezing is on purpose, so for this it is undone."""
+        """Name the outputs that vary and have no gradient, even with nothing frozen."""
         with _thawed(self._model):
             return [
                 name
@@ -70,7 +70,7 @@ class TorchParameters(Parameters):
             ]
 
     def restored_copies(self) -> dict[str, Subject]:
-        """The weights are read first: a constructor may reset layers that its class shares."""
+        """Load the weights into new copies. They are read first: a constructor may reset them."""
         model, subject = self._model, self._subject
         if not isinstance(subject, ModuleSubject):
             weights = deepcopy(model.state_dict())

@@ -128,7 +128,7 @@ def _gap(first: Tensor, second: Tensor) -> float:
 
 
 def _training_is_random_or_adapts(subject: Subject) -> bool:
-    """As with a layer of the user's own that works like dropout, or like batch norm."""
+    """Return whether a layer of the user's own works like dropout, or like batch norm."""
     weights, steps = parameters_of(subject), subject.sample()
     before = weights.values()
     one, other = (subject.train(steps, seed=seed) for seed in (0, 1))
@@ -136,7 +136,7 @@ def _training_is_random_or_adapts(subject: Subject) -> bool:
 
 
 def _may_explore_by_noise(subject: Subject) -> bool:
-    """A ModelV2 does not say which algorithm it is for. A module with a critic does."""
+    """Return whether noise may be the model's way to explore, as under DQN."""
     if isinstance(subject, ModuleSubject) and (subject.has_critic or subject.draws_its_actions()):
         return False
     return is_noisy_in_evaluation(subject)
@@ -158,7 +158,7 @@ def _note_dropout(subject: Subject) -> None:
 
 
 def _leave_to(subject: Subject, narrower: Rule) -> None:
-    """A fault is reported once, by the rule that comes closest to its cause."""
+    """Skip a fault that a narrower rule reports, since that comes closer to its cause."""
     mismatch = None
     with suppress(Exception):
         mismatch = narrower.test(subject)

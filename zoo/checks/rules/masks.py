@@ -86,7 +86,7 @@ def _chances(subject: Subject, outputs: Outputs) -> Iterator[Tensor]:
 
 
 def _has_finite_loss(subject: Subject, outputs: Outputs) -> bool:
-    """PPO's terms, between the policy and one that has moved a little."""
+    """Return whether PPO's terms are finite between the policy and one that has moved a little."""
     require_usable_logits(subject, outputs)
     logits = outputs.logits.detach().float().flatten(0, 1)
     actions = subject.native(subject.draw(logits.clone())[0])

@@ -124,7 +124,7 @@ def padding_does_not_leak(subject: Subject) -> Mismatch:
 
 
 def reached(subject: Subject, time: int = 2, seed: int = 2) -> Any:
-    """The state after some steps."""
+    """Return the state after some steps."""
     state = subject.step_through(subject.sample(time=time, seed=seed)).state
     return tree.map_structure(lambda x: torch.as_tensor(x).detach(), state)
 

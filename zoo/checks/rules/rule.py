@@ -68,7 +68,7 @@ def is_noisy_in_evaluation(subject: Subject) -> bool:
 
 
 def require_trained(subject: Subject) -> None:
-    """A heuristic may do as it likes."""
+    """Skip a rule for a model that does not learn: a heuristic may do as it likes."""
     if not subject.is_trained:
         raise NotCheckedError(NOT_TRAINED)
 

@@ -17,7 +17,7 @@ def acting_batch(subject: Subject, rows: int = ROWS) -> Batch:
 
 
 def calls(subject: Subject) -> Iterator[tuple[tuple[int, ...], Outputs]]:
-    """The leading axes and the outputs of each. Batch norm cannot train on a single row."""
+    """Yield each call's leading axes and outputs. Batch norm cannot train on a single row."""
     time, excuses = subject.time, []
     passes: list[tuple[int, int, Callable[[], Outputs]]] = [
         (ROWS, 1 if subject.is_stateful else time, lambda: subject.infer(acting_batch(subject))),
@@ -104,7 +104,9 @@ def every_way_of_calling_runs(subject: Subject) -> Mismatch:
     subject.call_traced(acting_batch(subject))
     if isinstance(subject, ModuleSubject):
         outputs, columns = subject.infer(acting_batch(subject), True), subject.explored_columns()
-        needed = [Columns.ACTION_DIST_INPUTS] + [Columns.ACTION_LOGP] * (Columns.ACTIONS in columns)
+        needed = [Columns.ACTION_DIST_INPUTS]
+        if Columns.ACTIONS in columns:
+            needed.append(Columns.ACTION_LOGP)
         missing = [column for column in needed if column not in columns]
         if missing and subject.has_critic and not isinstance(outputs, Features):
             raise ValueError(f"PPO needs {missing[0]!r}, and exploration gave {columns}")

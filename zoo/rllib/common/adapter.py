@@ -17,7 +17,7 @@ from .model_config import ZOO_OPTIONS
 
 
 class Adapter:
-    """A subclass names its `network_class`."""
+    """A zoo model behind one of RLlib's interfaces. A subclass names its `network_class`."""
 
     network_class: ClassVar[type[Network]]
     zoo_policy: Policy
@@ -38,7 +38,7 @@ class Adapter:
 
 
 class TorchAdapter(Adapter):
-    """Comes before a torch module among the bases. Its layers are the network's own."""
+    """A mixin for a torch module whose layers are the network's own."""
 
     training: bool
     children: Callable[[], Iterator[nn.Module]]
@@ -64,12 +64,12 @@ class TorchAdapter(Adapter):
 
 
 def zoo_policy_of(model: Any) -> Policy | None:
-    """None for a model that is not the zoo's."""
+    """Return the policy inside a zoo model, or None for any other model."""
     return model.zoo_policy if isinstance(model, Adapter) else None
 
 
 def returns_in(batch: Mapping[str, Any]) -> list[Any]:
-    """The rewards, and the advantages: one bad reward in another minibatch spoils all of those."""
+    """Return the rewards and the advantages, which a bad reward in any minibatch spoils."""
     return [batch[column] for column in (Columns.REWARDS, Columns.ADVANTAGES) if column in batch]
 
 

@@ -142,7 +142,7 @@ def _stated_algorithm(model_config: Mapping[str, Any]) -> str | None:
 
 
 def _defaults_in(stored: Mapping[str, Any], network_class: type[Network]) -> dict[str, Any]:
-    """An old-stack policy with a model of its own may inherit another model's entry."""
+    """Return the stored defaults, unless an old-stack policy has inherited another model's."""
     return dict(stored["defaults"]) if stored.get("model") == network_class.__name__ else {}
 
 

@@ -11,7 +11,7 @@ from ..common.versions import TorchRLModule
 
 
 class BaseModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
-    """A subclass also has `previous_columns`, `load_weights` and `set_frozen`."""
+    """An RLModule of the zoo. A subclass adds `previous_columns`, `load_weights`, `set_frozen`."""
 
     holds_modelv2: ClassVar[bool] = False
     was_restored = False
@@ -19,7 +19,7 @@ class BaseModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnl
 
     @property
     def own_network(self) -> nn.Module:
-        """The one whose layers users name."""
+        """The network whose layers users name."""
         raise NotImplementedError
 
     def set_state(self, state: Mapping[str, Any]) -> None:
@@ -38,5 +38,5 @@ class BaseModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnl
 
 
 def holds_modelv2(module: Any) -> bool:
-    """Of a module, or of its class."""
+    """Return whether a module, or a class of modules, runs a user's ModelV2."""
     return getattr(module, "holds_modelv2", False)

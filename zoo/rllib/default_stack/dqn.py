@@ -18,7 +18,7 @@ from .off_policy import Batch, OffPolicy
 
 
 class ForDQN(OffPolicy):
-    """The policy head gives Q values, or with `dueling` advantages, beside the value head's."""
+    """DQN's part of a module. The policy head gives Q values, or with `dueling` advantages."""
 
     algorithm = "DQN"
     action_kinds = (spaces.Discrete,)

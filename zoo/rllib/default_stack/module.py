@@ -103,7 +103,7 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
 
     @classmethod
     def has_own_code(cls) -> bool:
-        """Whether a user's subclass adds any, which may do anything."""
+        """Return whether a user's subclass adds any methods, which may do anything."""
         bases = set(cls.__mro__) - {*ZooModule.__mro__, *ForDQN.__mro__, *ForSAC.__mro__}
         return any(hasattr(member, "__get__") for base in bases for member in vars(base).values())
 
@@ -134,7 +134,7 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
             self.target.load_state_dict(self.zoo_policy.network.state_dict())
 
     def _forward(self, batch: Batch, t: int | None = None, **kwargs: Any) -> dict[str, Any]:
-        """`t`, the number of steps so far, is given by an env runner that explores."""
+        """Act on a batch. An env runner that explores gives `t`, the number of steps so far."""
         if t is None:
             return _outputs(self._step(batch))
         # Only `configure` has a remote runner's error stop the run. Else the learner must find it.

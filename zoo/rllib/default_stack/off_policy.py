@@ -14,7 +14,7 @@ Batch = Mapping[str, Any]
 
 
 class OffPolicy(QNetAPI):
-    """Comes before a `ZooModule` among the bases."""
+    """The base of DQN's and SAC's parts, which come before a `ZooModule` among the bases."""
 
     algorithm: ClassVar[str]
     action_kinds: ClassVar[tuple[type, ...]]

@@ -40,7 +40,7 @@ class SquashedGaussian(TorchSquashedGaussian):
 
 
 class ForSAC(OffPolicy):
-    """The critic becomes a Q network, and with `twin_q` there are two."""
+    """SAC's part of a module. The critic becomes a Q network, and with `twin_q` there are two."""
 
     algorithm = "SAC"
     action_kinds = (spaces.Discrete, spaces.Box)

@@ -39,7 +39,7 @@ class _LastBatch(threading.local):
 
 
 class OldStackAdapter(Adapter):
-    """Comes before a framework's ModelV2 among the bases."""
+    """A mixin that makes a torch or a TensorFlow ModelV2 of a network."""
 
     obs_space: Space
     framework: str

@@ -62,7 +62,7 @@ def _clip_unscaled_actions(policy: Any) -> None:
 
 
 def spare_needless_padding(algorithm: Any) -> None:
-    """APPO and IMPALA pad a batch that is no whole number of fragments, and train on the padding.
+    """Stop APPO and IMPALA from padding a batch that they take for no whole number of fragments.
 
     They measure it by `len` of the observations, which for a Dict counts its entries. But the
     batches of a single agent always fit.
@@ -81,14 +81,14 @@ def has_one_agent(env: Any) -> bool:
 
 
 def _put_observations_last(policy: Any) -> None:
-    """Multi-agent training takes `len` of a batch's first column, so that must not be nested."""
+    """Reorder the columns: multi-agent training takes `len` of the first, which must be flat."""
     for column in (SampleBatch.OBS, SampleBatch.NEXT_OBS):
         if column in policy.view_requirements:
             policy.view_requirements[column] = policy.view_requirements.pop(column)
 
 
 def _refuse_random_exploration(policy: Any, model: OldStackAdapter) -> None:
-    """These draw from the whole action space, whatever the logits forbid."""
+    """Refuse exploration that draws from the whole action space, whatever the logits forbid."""
     exploration = getattr(policy.exploration, "sub_exploration", policy.exploration)
     starts_random = getattr(exploration, "random_timesteps", 0) > 0
     if not (starts_random or isinstance(exploration, EpsilonGreedy | Random)):

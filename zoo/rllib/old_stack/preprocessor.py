@@ -23,7 +23,7 @@ _SWITCH_OFF = (
 
 
 def ram_parts(model_space: Space) -> list[Part]:
-    """The parts that the preprocessor, if it is on, turns into (x - 128) / 128."""
+    """Return the parts that the preprocessor, if it is on, turns into (x - 128) / 128."""
     original = get_original_space(model_space)
     parts = [] if original is model_space else parts_of(original)
     return [part for part in parts if get_preprocessor(part.space) is AtariRamPreprocessor]

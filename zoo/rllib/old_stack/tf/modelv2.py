@@ -30,7 +30,7 @@ _USE_CONFIGURE = "Set the model with zoo.configure(config, name), and not as a c
 
 
 class ZooTFModel(OldStackAdapter, TFModelV2):
-    """`base_model` is the Keras model. `zoo_policy.network` is its blueprint, and never trains."""
+    """A network as a TFModelV2. The torch network is the blueprint of the Keras `base_model`."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         require_extra()
@@ -84,7 +84,7 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         return free if as_dict else list(free.values())
 
     def get_weights(self) -> list[NDArray[Any]]:
-        """The values of `variables()`, in graph mode too."""
+        """Return the values of `variables()`, in graph mode too."""
         return read_variables(self.variables(), self._session)
 
     def set_weights(self, arrays: Collection[NDArray[Any]]) -> None:
@@ -99,7 +99,7 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         self._follow_freezing()
 
     def parameters(self) -> None:
-        """The one sign of the framework that a model gets: RLlib calls this on torch models."""
+        """Refuse a torch config. RLlib calls this on torch models, and gives no other sign."""
         raise ValueError(
             f"{type(self).__name__} is a TensorFlow model, but the config's framework is torch. "
             f"{other_framework_advice(type(self), False)} "
@@ -133,7 +133,7 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         return x, decides
 
     def _follow_freezing(self) -> None:
-        """Keras's flag serves only its summary. An eager policy asks `trainable_variables`."""
+        """Freeze in Keras and in the graph what the blueprint has frozen."""
         free = self.trainable_variables(as_dict=True)
         for layer in self._layers.values():
             layer.trainable = any(self._layers[name] is layer for name in free)

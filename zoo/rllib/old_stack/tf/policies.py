@@ -21,7 +21,7 @@ _OPTIMIZER_STATE = "_optimizer_variables"
 
 
 def _with_own_errors(name: str) -> Callable[..., Any]:
-    """RLlib's method. A graph turns our ValueError into its own kind, under a page of nodes."""
+    """Wrap RLlib's method so that it raises the zoo's error, which a graph would bury."""
 
     def method(self: "Mended", *args: Any, **kwargs: Any) -> Any:
         try:
@@ -35,7 +35,7 @@ def _with_own_errors(name: str) -> Callable[..., Any]:
 
 
 class Mended(Policy):
-    """Comes before one of RLlib's policies among the bases."""
+    """A mixin that fits one of RLlib's TensorFlow policies to Keras 3 and to frozen layers."""
 
     compute_actions_from_input_dict = _with_own_errors("compute_actions_from_input_dict")
     postprocess_trajectory = _with_own_errors("postprocess_trajectory")
@@ -116,7 +116,7 @@ class Mended(Policy):
 
 
 class WholeTarget(Policy):
-    """RLlib would update only the layers of APPO's target network that trained at build."""
+    """Updates all of APPO's target network, where RLlib would leave out the frozen layers."""
 
     def update_target(self, tau: float | None = None) -> None:
         tau = tau or self.config.get("tau", 1.0)
@@ -151,10 +151,10 @@ _READY = {cls.__bases__[-1]: cls for cls in Mended.__subclasses__()}
 
 
 def mended(policy_class: type) -> type:
-    """The same policy, fit for a zoo model."""
+    """Return a subclass of the policy class that can serve a zoo model."""
     if issubclass(policy_class, Mended):
         return policy_class
     if policy_class in _READY:
         return _READY[policy_class]
-    mixins = [Mended, *[WholeTarget] * hasattr(policy_class, "update_target")]
+    mixins = [Mended, WholeTarget] if hasattr(policy_class, "update_target") else [Mended]
     return type(policy_class.__name__, (*mixins, policy_class), {"__module__": "__main__"})

@@ -14,12 +14,12 @@ from ....spaces.parts import Part
 
 
 def read(policy: Policy, observation: Any, previous: Mapping[str, Any]) -> list[tf.Tensor]:
-    """One float32 tensor for each of the network's inputs."""
+    """Return one float32 tensor for each of the network's inputs."""
     return [_encode(p, previous if p.is_previous else observation) for p in policy.layout.inputs]
 
 
 def read_gate(gate: Gate, observation: Any) -> tf.Tensor:
-    """Whether each row needs a decision."""
+    """Return whether each row needs a decision."""
     if gate.function is None:
         decides = _compare(gate, observation)
     else:
