@@ -125,6 +125,8 @@ def config_for(cell, parts, weights=None, demonstrations=None):
     elif cell.algorithm in OFF_POLICY:
         config.training(num_steps_sampled_before_learning_starts=0)
     elif cell.algorithm in OFFLINE:
+        # Enough sequences that some begin with their episode, where the memory is known.
+        config.training(train_batch_size_per_learner=8 * BATCH)
         config.offline_data(
             input_=[str(demonstrations)],
             input_read_episodes=True,
@@ -135,6 +137,8 @@ def config_for(cell, parts, weights=None, demonstrations=None):
     else:
         # The old stack's learner thread outlives `stop`, and raises when its wait times out.
         config.training(learner_queue_timeout=3600)
+        if cell.two_learners:  # Each of them gets whole fragments.
+            config.env_runners(rollout_fragment_length=BATCH // 2)
     if cell.algorithm == "APPO":
         config.training(circular_buffer_iterations_per_batch=1)
     name, options = model_for(cell, parts)

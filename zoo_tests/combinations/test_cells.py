@@ -108,8 +108,10 @@ def train_once(algorithm, cell, policy_ids):
 
     algorithm.train()
     if cell.algorithm in ("APPO", "IMPALA"):
+        if cell.two_learners:  # A call samples one learner's share.
+            algorithm.train()
         # They learn in a thread. It is kept in step, so that each batch meets its own weights.
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 60
         while not all(for_each_recorder(lambda recorder: bool(recorder.record))):
             assert time.monotonic() < deadline, "the learner has not run"
             time.sleep(0.05)
