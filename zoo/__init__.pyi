@@ -15,12 +15,13 @@ from .api.register import register_models as register_models
 from .api.summary import SummaryCallback as SummaryCallback
 from .api.summary import summary as summary
 from .api.transfer import transfer as transfer
+from .core.memory import MemoryOptions as MemoryOptions
 from .core.network import Network as Network
 from .core.network import NormalizedOptions as NormalizedOptions
 from .core.network import PointingOptions as PointingOptions
 from .core.network import Steps as Steps
 from .layers.inputs import Inputs as Inputs
-from .layers.tokens import Features as Features
+from .layers.tower import Features as Features
 from .networks.attention import AttentionMemory as AttentionMemory
 from .networks.attention import Transformer as Transformer
 from .networks.auto import AutoNet as AutoNet
@@ -41,6 +42,7 @@ from .networks.lstm import StepEncoder as StepEncoder
 from .networks.set import SetEncoder as SetEncoder
 from .networks.set import SetNet as SetNet
 from .networks.simba import SimBa as SimBa
+from .networks.simba import SimBaTrunk as SimBaTrunk
 from .rllib.classes import ActionMaskedModule as ActionMaskedModule
 from .rllib.classes import AttentionMemoryModule as AttentionMemoryModule
 from .rllib.classes import AutoNetModule as AutoNetModule

@@ -150,8 +150,11 @@ def assert_plays(agent, episodes, tolerance=1e-5):
             assert_same_action(ours, action, tolerance)
 
 
+_MEMORIES = {"zoo_auto": {"memory": "gru", "lstm_cell_size": 8}, "zoo_board": {"memory": "stack"}}
+
+
 def remembering(name):
-    """Options that give a model a memory and the previous step, as far as it can have them."""
-    known = lookup(name).Options.types()
-    options = {key: value for key, value in PREVIOUS.items() if key in known}
-    return options | ({"memory": "gru", "lstm_cell_size": 8} if "memory" in known else {})
+    """Options that give two more models a memory, and all that have one the previous step."""
+    return _MEMORIES.get(name, {}) | (
+        PREVIOUS if name in _MEMORIES or lookup(name).is_always_recurrent else {}
+    )

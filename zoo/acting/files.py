@@ -142,7 +142,9 @@ def _completed(options: dict[str, Any], given: Mapping[str, Any], file: Path) ->
 
 
 def _merged(stored: Any, given: Any) -> Any:
-    """What the file has and the user has not stays, such as a pretrained encoder's description."""
+    """Lay the given option over the stored one, whose other settings stay, such as a size."""
+    if isinstance(stored, Mapping) and "kind" in stored and isinstance(given, type):
+        given = {"kind": given}
     if not (isinstance(stored, Mapping) and isinstance(given, Mapping)):
         return given
     return {**stored, **{key: _merged(stored.get(key), value) for key, value in given.items()}}

@@ -6,7 +6,7 @@ import torch
 import tree
 from torch import Tensor
 
-from ..layers.tokens import Features, vector_of
+from ..layers.tower import Features, vector_of
 from .network import Network, Steps
 
 

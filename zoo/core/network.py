@@ -1,28 +1,24 @@
 """The interface between an architecture and everything else."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
 from ..layers.dense import Dense
 from ..layers.heads import FreeLogStdHead
 from ..layers.inputs import Inputs
-from ..layers.tokens import Features, vector_of
+from ..layers.tower import Features, Tower, WrappedTower, has_memory, vector_of
 from ..spaces.actions import ActionLayout
 from ..spaces.images import GuessedImage, unusual_images
 from ..spaces.parts import Part
 from .options import Options as CommonOptions
-from .options import PerToken, PointsTo
+from .options import PerToken, PointsTo, as_entries
 from .pointers import MakeHead, PointerHead, RowChoice, find_spans, row_choices
-from .quiet import errors_only
-from .randomness import random_state_kept
 from .repeatable import try_layer
 
 logger = logging.getLogger(__name__)
@@ -36,7 +32,7 @@ class Steps(NamedTuple):
     """The steps of a training batch, one a row, with no padding, no idle step and no time axis."""
 
     features: Tensor
-    """The actor's."""
+    """The actor's features."""
     x: dict[str, Tensor]
     actions: Any
     rewards: Tensor
@@ -54,15 +50,19 @@ class Network(nn.Module):
 
     For actions that point, the features are `Features`: that vector, and tokens by entry.
 
-    The towers become `actor` and `critic`, or `shared`. The heads are sized to fit them.
+    The towers become `actor` and `critic`, or `shared`. If the options extend `MemoryOptions`
+    and choose a memory, it ends each of them. The heads are sized to fit.
     """
+
+    is_always_recurrent: ClassVar[bool] = False
+    """Whether `make_actor` or `make_critic` gives a tower with memory, whatever the options."""
 
     @dataclass(kw_only=True)
     class Options(CommonOptions):
         pass
 
     _critic_inputs: Inputs | None = None
-    """Where they are not `inputs`: SAC's critics read the action too."""
+    """The critics' inputs, if they are not `inputs`: SAC's critics read the action too."""
     _row_choices: Sequence[RowChoice] = ()
     """The choices that do not point, though they have a value for each token of an entry."""
 
@@ -72,14 +72,13 @@ class Network(nn.Module):
         self.num_outputs = num_outputs
         self.options: Any = options
         self.actor_inputs = inputs.without(options.critic_keys)
+        self.recurrent_towers: list[str] = []
         if options.vf_share_layers:
-            self.shared = self.make_actor(inputs)
+            self.shared = self._make_tower("actor", self.make_actor, inputs)
         else:
-            self.actor = self.make_actor(self.actor_inputs)
-            self.critic = self.make_critic(inputs)
-        self.recurrent_towers = [
-            name for name, tower in self.named_children() if hasattr(tower, "initial_state")
-        ]
+            self.actor = self._make_tower("actor", self.make_actor, self.actor_inputs)
+            self.critic = self._make_tower("critic", self.make_critic, inputs)
+        self.recurrent_towers = [name for name, tower in self.named_children() if has_memory(tower)]
 
         if options.vf_share_layers:
             actor = critic = self._try_tower("actor", self.shared, inputs)
@@ -133,17 +132,12 @@ class Network(nn.Module):
 
     @classmethod
     def will_be_recurrent(cls, options: CommonOptions) -> bool:
-        """Asked before the spaces are known, and so answered by a trial with an image.
-
-        It is False if the towers cannot be made for that input. The build then finds out.
-        """
-        network, inputs = cls.__new__(cls), Inputs([Part((), spaces.Box(-1, 1, (8, 8, 3)))])
-        with suppress(Exception), random_state_kept(), errors_only("zoo"):
-            cls.__init__(network, inputs, 2, _for_any_image(options))
-        return bool(getattr(network, "recurrent_towers", ()))
+        """Return whether a network with these options is declared to have memory."""
+        return cls.is_always_recurrent or options.memory_choice() is not None
 
     @property
     def is_recurrent(self) -> bool:
+        """Whether any tower has memory, so that the inputs have a time axis."""
         return bool(self.recurrent_towers)
 
     def initial_state(self) -> State:
@@ -163,8 +157,26 @@ class Network(nn.Module):
             return tower, self._make_scores(self.make_value_head, trial)
         return tower, self._make_head(self.make_value_head, _size(trial), 1)
 
+    def _make_tower(
+        self, role: str, make: Callable[[Inputs], nn.Module], inputs: Inputs
+    ) -> nn.Module:
+        """Build a tower, and end it with the memory that the options choose."""
+        tower = make(inputs)
+        if self.options.memory_choice() is None:
+            return tower
+        if has_memory(tower):
+            raise ValueError(
+                f"The {role} tower of {type(self).__name__} has a memory of its own: remove the "
+                "option `memory`."
+            )
+        size = _size(self._try_tower(role, tower, inputs))
+        if not (isinstance(tower, Tower) and type(tower).forward is Tower.forward):
+            tower = WrappedTower(inputs, tower)
+        tower.add_memory("memory", self.options.make_memory(size))
+        return tower
+
     def _make_scores(self, make: MakeHead, trial: Tensor | Features) -> nn.Module:
-        """A head with all the outputs of the action."""
+        """Build a head with an output for each of the action's logits."""
         pointing, space = self.options.pointing(), self.inputs.action_space
         trial = trial if isinstance(trial, Features) else Features(trial, {})
         counts = {entry: tokens.shape[-2] for entry, tokens in trial.tokens.items()}
@@ -187,11 +199,11 @@ class Network(nn.Module):
         return head
 
     def _try_tower(self, role: str, tower: Any, inputs: Inputs) -> Tensor | Features:
-        """The features that it gives for zeros."""
-        rows = (2, 3) if self.is_recurrent else (2,)
+        """Run a tower on zeros, check the shapes that it gives, and return its features."""
+        rows = (2, 3) if self.is_recurrent or self.options.memory_choice() else (2,)
         x = inputs.zeros(*rows)
         name = f"{role} tower of {type(self).__name__}"
-        if hasattr(tower, "initial_state"):
+        if has_memory(tower):
             state = {key: torch.stack([t] * rows[0]) for key, t in tower.initial_state().items()}
             features, _ = try_layer(tower, f"the {name}", x, state)
         else:
@@ -219,7 +231,7 @@ class NormalizedOptions(Network.Options):
     normalize_observations: bool | str | Sequence[str] = True
 
     def entries_to_normalize(self) -> bool | Sequence[str]:
-        return self._as_entries(self.normalize_observations)
+        return as_entries(self.normalize_observations)
 
 
 @dataclass(kw_only=True)
@@ -294,25 +306,18 @@ class Pass:
 
 
 def read_by(head: nn.Module, features: Tensor | Features) -> Tensor | Features:
-    """Only a head that points gets the tokens."""
+    """Return what this head reads of the features: only a head that points gets the tokens."""
     return features if isinstance(head, PointerHead) else vector_of(features)
 
 
 def _warn_of_guessed_layouts(network: Network) -> None:
-    """For a model from a string or a spec, which may be a stored one, and so cannot be asked."""
+    """Warn of each image whose layout was guessed. `zoo.configure` asks, but a string cannot."""
     for image in unusual_images(network.modules()):
         if isinstance(image, GuessedImage):
             logger.warning(
                 "%r, of the shape %s, is read as %s. For a new model, state its `layout`.",
                 *(image.part.name, image.part.raw_shape, image.layout),
             )
-
-
-def _for_any_image(options: CommonOptions) -> CommonOptions:
-    """Without the names of entries."""
-    is_by_entry = isinstance(getattr(options, "layout", None), Mapping)
-    blank: dict[str, Any] = {"layout": None} if is_by_entry else {}
-    return replace(options, critic_keys=(), **blank)
 
 
 def _size(features: Tensor | Features) -> int:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -17,7 +17,18 @@ _STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
 _OF_OTHER_MODELS = {
     "points_to": "The models that point are zoo_set, zoo_graph, zoo_board and zoo_auto.",
     "present": "It is zoo_set's and zoo_graph's. Under zoo_auto, it goes into `encoders`.",
-    "memory": "zoo_auto has it, over any of the other models' encoders.",
+    "memory": "It is for the models that have no memory of their own. To give it to a network "
+    "of yours, derive its Options from zoo.MemoryOptions.",
+    "trunk": "zoo_auto has it, over any of the other models' encoders.",
+}
+
+# Up to release 0.2.0 the zoo did not act on one of these if a user's class declared it. A model
+# with `ignore_redeclared` keeps that rule, and the zoo acts on the value here instead.
+_ONCE_REDECLARABLE = {
+    "normalize_observations": False,
+    "depends_on": None,
+    "action_distribution": "gaussian",
+    "memory": None,
 }
 
 PointsTo = str | Mapping[str | int, str]
@@ -26,7 +37,11 @@ PerToken = PositiveInt | Mapping[str | int, PositiveInt]
 
 @dataclass(kw_only=True)
 class Options:
-    """A network's nested `Options` dataclass extends this one."""
+    """The options of every network. A network's nested `Options` dataclass extends this one.
+
+    A field's metadata may have "was", its value in a model that was stored without it, and
+    "needs", another option without which it has no use.
+    """
 
     freeze: str | Sequence[str] | None = None
     mask_key: str | None = None
@@ -40,6 +55,7 @@ class Options:
     normalize_observations: bool | str | Sequence[str] = False
     action_distribution: Literal["gaussian", "beta"] = "gaussian"
     depends_on: DependsOn | None = None
+    ignore_redeclared: bool = field(default=False, metadata={"was": True})
 
     def __post_init__(self) -> None:
         if self.gate is not None:
@@ -48,39 +64,65 @@ class Options:
             value = plain(getattr(self, name))
             _check_type(name, value, hint)
             setattr(self, name, value)
+        if unused := sorted(self.unused(vars(self))):
+            needed = self.__dataclass_fields__[unused[0]].metadata["needs"]
+            raise ValueError(f"The option {unused[0]} is for a {needed}: set `{needed}`.")
+        if vars(self).get("ignore_redeclared"):  # It stays set only where it has an effect.
+            self.ignore_redeclared = any(map(self._is_redeclared, _ONCE_REDECLARABLE))
         if self.gate is None and self.idle_action is not None:
             raise ValueError("idle_action is what is done while the gate is shut: give `gate` too.")
         if self.critic_keys and self.vf_share_layers:
             raise ValueError("critic_keys needs a separate critic: remove vf_share_layers=True.")
 
+    def acted_on(self, name: str) -> Any:
+        """Return the value of one of `_ONCE_REDECLARABLE` that the zoo acts on."""
+        # Options that were stored with their class, by 0.1.0 or 0.2.0, lack the field.
+        if vars(self).get("ignore_redeclared", True) and self._is_redeclared(name):
+            return _ONCE_REDECLARABLE[name]
+        return getattr(self, name)
+
+    def _is_redeclared(self, name: str) -> bool:
+        """Return whether a user's class has declared an option of this name."""
+        declarers = [cls for cls in type(self).__mro__ if name in inspect.get_annotations(cls)]
+        return bool(declarers) and not declarers[0].__module__.startswith("zoo.")
+
     def entries_to_normalize(self) -> bool | Sequence[str]:
-        return self._as_entries(self._unless_redeclared("normalize_observations"))
+        """Return the entries that get a normaliser, or whether all that suit one do."""
+        return as_entries(self.acted_on("normalize_observations"))
 
     def action_settings(self) -> dict[str, Any]:
-        """The keywords of an `ActionLayout`."""
+        """Return the keywords of an `ActionLayout`."""
         return {
-            "depends_on": self._unless_redeclared("depends_on"),
-            "beta": self._unless_redeclared("action_distribution") == "beta",
+            "depends_on": self.acted_on("depends_on"),
+            "beta": self.acted_on("action_distribution") == "beta",
         }
 
     def needs_own_distribution(self) -> bool:
+        """Return whether RLlib's action distributions cannot read this model's outputs."""
         return any(self.action_settings().values())
 
     def pointing(self) -> tuple[PointsTo, PerToken] | None:
+        """Return `points_to` and `actions_per_token`, if any action points."""
         return None
 
-    def _unless_redeclared(self, name: str) -> Any:
-        """A network that declares an option of this name itself keeps it as its own."""
-        declarer = next(cls for cls in type(self).__mro__ if name in inspect.get_annotations(cls))
-        return getattr(self if declarer is Options else Options, name)
-
-    @staticmethod
-    def _as_entries(choice: bool | str | Sequence[str]) -> bool | Sequence[str]:
-        return [choice] if isinstance(choice, str) else choice
+    def memory_choice(self) -> dict[str, Any] | None:
+        """Return the class and the settings of the memory that is to end each tower, if any."""
+        return None
 
     def names_entries(self) -> bool:
-        """If so, `configure` looks at the environment's spaces, to refuse a wrong name early."""
+        """Return whether `zoo.configure` has to check these options against the spaces."""
         return not isinstance(self.entries_to_normalize(), bool) or self.needs_own_distribution()
+
+    @classmethod
+    def unused(cls, values: Mapping[str, Any]) -> set[str]:
+        """Name the options that `values` changes, though it lacks the option that they need."""
+        return {
+            option.name
+            for option in fields(cls)
+            if (needed := option.metadata.get("needs"))
+            and values.get(needed, getattr(cls, needed, None)) is None
+            and plain(values.get(option.name, option.default)) != option.default
+        }
 
     @classmethod
     def types(cls) -> dict[str, Any]:
@@ -89,7 +131,7 @@ class Options:
         # without the imports that its annotations name.
         if "_types" not in vars(cls):
             hints = get_type_hints(cls, include_extras=True)
-            cls._types = {field.name: hints[field.name] for field in fields(cls)}  # type: ignore[attr-defined]
+            cls._types = {option.name: hints[option.name] for option in fields(cls)}  # type: ignore[attr-defined]
         return vars(cls)["_types"]
 
     @classmethod
@@ -104,13 +146,18 @@ class Options:
             if name not in cls.types():
                 hint = _OF_OTHER_MODELS.get(name) or suggest(name, cls.types())
                 raise ValueError(f"Unknown option {name!r}. {hint}")
-        for field in fields(cls):
-            required = field.default is MISSING and field.default_factory is MISSING
-            if required and field.name not in values:
-                raise ValueError(f"The option {field.name!r} has no default: give it a value.")
+        for option in fields(cls):
+            required = option.default is MISSING and option.default_factory is MISSING
+            if required and option.name not in values:
+                raise ValueError(f"The option {option.name!r} has no default: give it a value.")
         if values.get("critic_keys"):
             values = {"vf_share_layers": False, **values}
         return cls(**values)
+
+
+def as_entries(choice: bool | str | Sequence[str]) -> bool | Sequence[str]:
+    """Put a single entry's name into a list."""
+    return [choice] if isinstance(choice, str) else choice
 
 
 def plain(value: Any) -> Any:
@@ -123,6 +170,7 @@ def plain(value: Any) -> Any:
 
 
 def fits(value: Any, hint: Any) -> bool:
+    """Return whether an option of this type would take the value."""
     try:
         _check_type("", value, hint)
     except ValueError:

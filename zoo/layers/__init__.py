@@ -2,14 +2,16 @@
 
 from ..spaces.images import Layouts
 from .by_entry import ByEntry
-from .dense import MLP, Activation, Dense, activation_class
+from .dense import MLP, Activation, Dense, DenseLayers, activation_class
 from .encoders import Embedding, Flat, Series
 from .graphs import Edges, find_graphs, read_graph
 from .heads import FreeLogStdHead
 from .inputs import as_frames, join
 from .pretrained import Pretrained
 from .recurrent import GRU, LSTM
+from .slots import Slot
 from .tokens import TokenEncoder, TokenTower, gather
+from .tower import Tower
 
 __all__ = [
     "GRU",
@@ -18,6 +20,7 @@ __all__ = [
     "Activation",
     "ByEntry",
     "Dense",
+    "DenseLayers",
     "Edges",
     "Embedding",
     "Flat",
@@ -25,8 +28,10 @@ __all__ = [
     "Layouts",
     "Pretrained",
     "Series",
+    "Slot",
     "TokenEncoder",
     "TokenTower",
+    "Tower",
     "activation_class",
     "as_frames",
     "find_graphs",

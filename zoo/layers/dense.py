@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
-from pydantic import AfterValidator
+from pydantic import AfterValidator, PositiveInt
 from torch import Tensor, nn
 
 from ..suggestions import suggest
 from .inputs import Inputs
+from .tower import Tower
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     "tanh": nn.Tanh,
@@ -28,6 +29,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
 
 
 def activation_class(name: str | None) -> type[nn.Module]:
+    """Return the torch layer of an activation's name."""
     # RLlib takes "relu" and "ReLU" alike, and None for no activation.
     key = "linear" if name is None else name.lower().replace("_", "")
     if key not in ACTIVATIONS:
@@ -54,21 +56,44 @@ class Dense(nn.Linear):
         self.bias.zero_()
 
 
-class MLP(nn.Module):
-    """Flattens its inputs, then applies dense layers, each followed by the activation."""
+class DenseLayers(nn.ModuleList):
+    """A trunk of dense layers, each followed by the activation. It gives `size` features."""
+
+    is_repeatable = True
+
+    def __init__(
+        self, in_features: int, hiddens: Sequence[PositiveInt], activation: Activation
+    ) -> None:
+        sizes = [in_features, *hiddens]
+        super().__init__(Dense(*pair) for pair in pairwise(sizes))
+        self.size = sizes[-1]
+        # A function, since a module would count as one more layer of the list.
+        self._activate = activation_class(activation)().forward
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return nn.ModuleList([*self][index]) if isinstance(index, slice) else [*self][index]
+
+    def forward(self, features: Tensor) -> Tensor:
+        for layer in self:
+            features = self._activate(layer(features))
+        return features
+
+
+class MLP(Tower):
+    """A tower that flattens its inputs, and passes them through dense layers."""
 
     is_repeatable = True
 
     def __init__(self, inputs: Inputs, hiddens: Sequence[int], activation: str | None) -> None:
-        super().__init__()
+        super().__init__(inputs)
         sizes = [inputs.size, *hiddens]
-        self.inputs = inputs
         self.size = sizes[-1]
         self.layers = nn.ModuleList(Dense(*pair) for pair in pairwise(sizes))
         self.activation = activation_class(activation)()
 
-    def forward(self, x: dict[str, Tensor]) -> Tensor:
-        features = self.inputs.flatten(x)
+    def encode(self, x: dict[str, Tensor]) -> Tensor:
+        # On one observation, calling a module takes longer than the activation itself.
+        features, activate = self.inputs.flatten(x), self.activation.forward
         for layer in self.layers:
-            features = self.activation(layer(features))
+            features = activate(layer(features))
         return features

@@ -1,15 +1,18 @@
 """Recurrent layers over `[batch, time, features]`, with the state as a dict."""
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
-State = dict[str, Tensor]
+from .tower import State
 
 
 class LSTM(nn.LSTM):
+    """One LSTM layer of `size` units, whose state has the keys "h" and "c"."""
+
     is_repeatable = True
 
-    def __init__(self, in_features: int, size: int) -> None:
+    def __init__(self, in_features: int, size: PositiveInt) -> None:
         super().__init__(in_features, size, batch_first=True)
 
     @property
@@ -29,9 +32,11 @@ class LSTM(nn.LSTM):
 
 
 class GRU(nn.GRU):
+    """One GRU layer of `size` units, whose state has the key "h"."""
+
     is_repeatable = True
 
-    def __init__(self, in_features: int, size: int) -> None:
+    def __init__(self, in_features: int, size: PositiveInt) -> None:
         super().__init__(in_features, size, batch_first=True)
 
     @property
@@ -50,5 +55,5 @@ class GRU(nn.GRU):
 
 
 def _is_one_step_on_a_cpu(inputs: Tensor) -> bool:
-    """There, the kernel for sequences would spend most of its time on getting ready."""
+    """Return whether to use the cell: the kernel for sequences is slow to start on a CPU."""
     return inputs.is_cpu and inputs.shape[1] == 1

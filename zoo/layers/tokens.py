@@ -3,8 +3,6 @@
 import logging
 import math
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,25 +10,14 @@ from torch import Tensor, nn
 from ..spaces.parts import IntegerPart, Part
 from ..spaces.tables import Table, tables_in
 from .by_entry import ByEntry
-from .dense import Dense, activation_class
+from .dense import Dense, DenseLayers
 from .inputs import Inputs, join
+from .tower import Features, Tower, vector_of
 
 logger = logging.getLogger(__name__)
 
 # Below this, another entry may well be as long as a table by chance.
 _TELLING_COUNT = 8
-
-
-class Features(NamedTuple):
-    """What a tower or an encoder may return in place of a tensor, so that actions can point."""
-
-    vector: Tensor
-    tokens: dict[str, Tensor]
-    """By entry: the vector's leading axes, then one for the tokens, then their features."""
-
-
-def vector_of(features: Tensor | Features) -> Tensor:
-    return features.vector if isinstance(features, Features) else features
 
 
 def as_tokens(table: Table, x: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
@@ -108,7 +95,7 @@ class TokenEncoder(nn.Module):
         return Features(join([mean, most, count.log1p()]), {self.table.entry: tokens})
 
 
-class TokenTower(nn.Module):
+class TokenTower(Tower):
     """Runs the encoders, with the inputs that none of them reads as context. Then dense layers."""
 
     is_repeatable = True
@@ -120,23 +107,18 @@ class TokenTower(nn.Module):
         hiddens: Sequence[int],
         activation: str | None,
     ) -> None:
-        super().__init__()
+        super().__init__(inputs)
         _, self.others = inputs.split(lambda part: any(own.reads(part) for own in encoders))
         self.encoders = ByEntry()
         for encoder in encoders:
             encoder.inform(self.others, self.others.size)
             self.encoders.add(encoder.table.entry, encoder)
         size = self.others.size + sum(encoder.size for encoder in encoders)
-        self.layers = nn.ModuleList(Dense(*pair) for pair in pairwise([size, *hiddens]))
-        self.activation = activation_class(activation)()
+        self.add_trunk("layers", DenseLayers(size, hiddens, activation))
 
-    def forward(self, x: dict[str, Tensor]) -> Features:
+    def encode(self, x: dict[str, Tensor]) -> Features:
         context = self.others.flatten(x) if self.others else None
-        encoded = [encoder(x, context) for encoder in self.encoders.values()]
-        vector, tokens = gather([*encoded, context])
-        for layer in self.layers:
-            vector = self.activation(layer(vector))
-        return Features(vector, tokens)
+        return gather([*(encoder(x, context) for encoder in self.encoders.values()), context])
 
 
 def gather(encoded: Sequence[Tensor | Features | None]) -> Features:

@@ -1,122 +1,47 @@
 """A pre-norm transformer over the latest steps, with relative positions (Shaw et al., 2018)."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated
 
-import torch
 from pydantic import Field, PositiveInt
-from torch import Tensor, nn
+from torch import nn
 
-from zoo import FreezableFC, ImpalaCNN, Inputs, Network, NormalizedOptions, StepEncoder
-from zoo.layers import Dense
+from zoo import Inputs, Network, NormalizedOptions, StepEncoder
+from zoo.layers.attention import Attention
 
 
 class AttentionMemory(Network):
     """Each tower encodes a step, and then attends to the last `attention_window` steps."""
 
+    is_always_recurrent = True
+
     @dataclass(kw_only=True)
-    class Options(NormalizedOptions, ImpalaCNN.Options, FreezableFC.Options):
-        vf_share_layers: bool = False
+    class Options(NormalizedOptions, StepEncoder.Options):
         attention_window: Annotated[int, Field(ge=2)] = 50
         attention_dim: PositiveInt = 64
         attention_num_heads: PositiveInt = 4
         attention_num_transformer_units: PositiveInt = 1
-        lstm_use_prev_action: bool = False
-        lstm_use_prev_reward: bool = False
 
         def __post_init__(self) -> None:
             super().__post_init__()
-            if self.attention_dim % self.attention_num_heads:
-                raise ValueError(
-                    f"The heads share attention_dim={self.attention_dim} between them: make it a "
-                    f"multiple of attention_num_heads={self.attention_num_heads}."
-                )
+            Attention.require_equal_heads(self.attention_dim, self.attention_num_heads)
 
     def make_actor(self, inputs: Inputs) -> nn.Module:
-        return AttentionTower(inputs, self.options)
+        tower = StepEncoder(inputs, self.options)
+        tower.add_memory("attention", Transformer(tower.step_size, self.options))
+        return tower
 
 
-class AttentionTower(StepEncoder):
-    is_repeatable = True
-
-    def __init__(self, inputs: Inputs, options: AttentionMemory.Options) -> None:
-        super().__init__(inputs, options)
-        self.attention = Transformer(self.step_size, options)
-
-    def initial_state(self) -> dict[str, Tensor]:
-        return self.attention.initial_state()
-
-    def forward(
-        self, x: dict[str, Tensor], state: dict[str, Tensor]
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        return self.attention(self.encode(x), state)
-
-
-class Transformer(nn.Module):
-    """Runs over `[batch, time, features]`. Its state is what each block read at earlier steps.
-
-    The keys and values of those steps are worked out anew, so their weights learn from them too.
-    """
+class Transformer(Attention):
+    """The attention memory, sized by a model's options."""
 
     is_repeatable = True
 
     def __init__(self, in_features: int, options: AttentionMemory.Options) -> None:
-        super().__init__()
-        self.size, self.window = options.attention_dim, options.attention_window
-        self.project = Dense(in_features, self.size)
-        self.blocks = nn.ModuleList(
-            Block(self.size, options.attention_num_heads, self.window)
-            for _ in range(options.attention_num_transformer_units)
+        super().__init__(
+            in_features,
+            size=options.attention_dim,
+            window=options.attention_window,
+            heads=options.attention_num_heads,
+            blocks=options.attention_num_transformer_units,
         )
-        self.norm = nn.LayerNorm(self.size)
-
-    def initial_state(self) -> dict[str, Tensor]:
-        zeros, earlier = self.norm.weight.new_zeros, self.window - 1
-        return {"cache": zeros(len(self.blocks), earlier, self.size), "filled": zeros(earlier)}
-
-    def forward(self, inputs: Tensor, state: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
-        steps, time = self.project(inputs), inputs.shape[1]
-        filled = nn.functional.pad(state["filled"], (0, time), value=1)
-        places = torch.arange(filled.shape[1], device=inputs.device)
-        ages = places[-time:, None] - places
-        # A step always sees itself, so no row of scores is all hidden.
-        is_hidden = (ages < 0) | (ages >= self.window) | (filled[:, None, None] < 0.5)
-        ages, caches = ages.clamp(0, self.window - 1), []
-        for block, cache in zip(self.blocks, state["cache"].unbind(1), strict=True):
-            history = torch.cat([cache, steps], dim=1)
-            caches.append(history[:, time:])
-            steps = block(history, ages, is_hidden)
-        return self.norm(steps), {"cache": torch.stack(caches, dim=1), "filled": filled[:, time:]}
-
-
-class Block(nn.Module):
-    """Attention, then two dense layers. Each reads a layer norm, and adds to its input."""
-
-    is_repeatable = True
-
-    def __init__(self, size: int, heads: int, window: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.norm = nn.LayerNorm(size)
-        self.query, self.value, self.merge = (nn.Linear(size, size) for _ in range(3))
-        self.key = nn.Linear(size, size, bias=False)  # A bias would move all scores alike.
-        self.age_keys = nn.Parameter(torch.randn(heads, size // heads, window))
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(size), nn.Linear(size, 2 * size), nn.ReLU(), nn.Linear(2 * size, size)
-        )
-
-    def forward(self, history: Tensor, ages: Tensor, is_hidden: Tensor) -> Tensor:
-        """`ages[i, j]` is how long before the new step i the step j of `history` was."""
-        time, normed = ages.shape[0], self.norm(history)
-        queries = self.by_head(self.query(normed[:, -time:]))
-        keys, values = self.by_head(self.key(normed)), self.by_head(self.value(normed))
-        by_content = queries @ keys.mT
-        by_age = (queries @ self.age_keys).gather(-1, ages.expand_as(by_content))
-        scores = (by_content + by_age) / math.sqrt(queries.shape[-1])
-        read = scores.masked_fill(is_hidden, -math.inf).softmax(-1) @ values
-        steps = history[:, -time:] + self.merge(read.transpose(1, 2).flatten(2))
-        return steps + self.mlp(steps)
-
-    def by_head(self, steps: Tensor) -> Tensor:
-        return torch.unflatten(steps, -1, (self.heads, -1)).transpose(1, 2)

@@ -1,41 +1,39 @@
-"""An encoder for each entry of the observation, then dense layers, then any memory."""
+"""An encoder for each entry of the observation, then a trunk, then any memory."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from gymnasium.spaces import Box
-from pydantic import PositiveInt, TypeAdapter, ValidationError
 from torch import Tensor, nn
 
 from zoo import (
-    AttentionMemory,
     BoardEncoder,
     ConvEncoder,
     Features,
+    FreezableFC,
     GraphEncoder,
+    ImpalaCNN,
     ImpalaEncoder,
     Inputs,
     Network,
     Part,
     PointingOptions,
     SetEncoder,
-    Transformer,
+    SimBaTrunk,
 )
 from zoo.layers import (
-    GRU,
-    LSTM,
     ByEntry,
-    Dense,
+    DenseLayers,
     Embedding,
     Flat,
     Pretrained,
     Series,
+    Slot,
     TokenEncoder,
-    activation_class,
+    Tower,
     gather,
 )
 
@@ -43,30 +41,48 @@ from zoo.layers import (
 _MANY_VALUES = 64
 _LARGEST_TABLE = 2**23
 
+ENCODERS = Slot(
+    {
+        "flat": Flat,
+        "embedding": Embedding,
+        "series": Series,
+        "cnn": ConvEncoder,
+        "impala": ImpalaEncoder,
+        "pretrained": Pretrained,
+        "set": SetEncoder,
+        "graph": GraphEncoder,
+        "board": BoardEncoder,
+    }
+)
+TRUNKS = Slot({"mlp": DenseLayers, "simba": SimBaTrunk})
+
 
 class AutoNet(Network):
     """Encodes each entry as its space suggests, or as `encoders` says."""
 
     @dataclass(kw_only=True)
-    class Options(PointingOptions, AttentionMemory.Options):
+    class Options(PointingOptions, ImpalaCNN.Options, FreezableFC.Options):
+        vf_share_layers: bool = False
         encoders: Mapping[str, Any] | None = None
-        memory: Literal["lstm", "gru", "attention"] | None = None
-        lstm_cell_size: PositiveInt = 256
+        trunk: str | type | Mapping[str, Any] = "mlp"
 
         def __post_init__(self) -> None:
             super().__post_init__()
+            TRUNKS.check(self.trunk_choice(), "The trunk", ["in_features"])
             for entry, choice in (self.encoders or {}).items():
-                require_known_choice(entry, choice)
-            for name, value in vars(self).items() if not self.memory else ():
-                if name.startswith(("lstm_", "attention_")) and value != getattr(type(self), name):
-                    raise ValueError(f"The option {name} is for a memory: set `memory`.")
+                kind, _ = ENCODERS.read(choice)
+                has_tokens = isinstance(kind, type) and issubclass(kind, TokenEncoder)
+                arguments = ["inputs", "entry"] if has_tokens else ["inputs"]
+                ENCODERS.check(choice, f"The encoder of {entry!r}", arguments)
+
+        def trunk_choice(self) -> dict[str, Any]:
+            """Return the trunk as a dict. Dense layers take their sizes from zoo_fc's options."""
+            kind, settings = TRUNKS.read(self.trunk)
+            dense = {"hiddens": self.fcnet_hiddens, "activation": self.fcnet_activation}
+            return {"kind": kind} | (dense if kind is DenseLayers else {}) | settings
 
         def names_entries(self) -> bool:
             return bool(self.encoders) or super().names_entries()
-
-    @classmethod
-    def will_be_recurrent(cls, options: Any) -> bool:
-        return options.memory is not None
 
     @classmethod
     def reads_integers(cls, part: Part, options: Any) -> bool:
@@ -77,7 +93,7 @@ class AutoNet(Network):
     def with_fetched(cls, options: dict[str, Any]) -> dict[str, Any]:
         checked = AutoNet.Options(encoders=options.get("encoders"))
         for entry, choice in (checked.encoders or {}).items():
-            kind, settings = read_choice(choice)
+            kind, settings = ENCODERS.read(choice)
             if kind is Pretrained and "description" not in settings:
                 described = {**choice, "description": Pretrained.describe(settings["model"])}
                 options = options | {"encoders": {**options["encoders"], entry: described}}
@@ -87,85 +103,50 @@ class AutoNet(Network):
         for entry in self.options.encoders or {}:
             self.inputs.entry(entry, "encoders")
         self.inputs.images(self.options.layout)  # Refuses a layout for an unknown entry.
-        return (RecurrentTower if self.options.memory else AutoTower)(inputs, self.options)
+        tower = EntryEncoders(inputs, self.options)
+        kind, settings = TRUNKS.read(self.options.trunk_choice())
+        name = "layers" if kind is DenseLayers else "trunk"
+        tower.add_trunk(name, kind(tower.step_size, **settings))
+        return tower
 
 
-class AutoTower(nn.Module):
-    """The encoders that give tokens run last, with what the others found as their context."""
+class EntryEncoders(Tower):
+    """A tower with an encoder for each entry. Together they give `step_size` features a step.
+
+    The encoders that give tokens run last, with what the others found as their context.
+    """
 
     is_repeatable = True
 
     def __init__(self, inputs: Inputs, options: AutoNet.Options) -> None:
-        super().__init__()
+        super().__init__(inputs)
         self.previous, observation = inputs.split(lambda part: part.is_previous)
         tables = [*token_encoders(observation, options)]
-        _, others = observation.split(lambda part: any(own.reads(part) for own in tables))
+        _, others = observation.split(lambda part: any(table.reads(part) for table in tables))
         self.encoders, size, kinds = ByEntry(), self.previous.size, {}
         for entry, kind, settings, parts in entries_of(others, options):
             encoder = make_encoder(entry, kind, parts, defaults_for(kind, options) | settings)
             self.encoders.add(entry, encoder)
             size, kinds[entry] = size + measure(entry, encoder, parts), kind
-        for own in tables:
-            own.inform(others, size)
-            self.encoders.add(own.table.entry, own)
-            kinds[own.table.entry] = type(own)
-        size += sum(own.size for own in tables)
-        notes = (f"Encoder of {entry!r}: {kind_name(kind)}" for entry, kind in kinds.items())
-        self.summary_note = "\n".join(notes)
-        self.layers = nn.ModuleList()
-        for width in options.fcnet_hiddens:
-            self.layers.append(Dense(size, width))
-            size = width
-        self.size, self.activation = size, activation_class(options.fcnet_activation)()
+        for encoder in tables:
+            encoder.inform(others, size)
+            self.encoders.add(encoder.table.entry, encoder)
+            kinds[encoder.table.entry] = type(encoder)
+        self.step_size = size + sum(encoder.size for encoder in tables)
+        self.summary_note = "\n".join(
+            f"Encoder of {entry!r}: {ENCODERS.name_of(kind)}" for entry, kind in kinds.items()
+        )
 
-    def forward(self, x: dict[str, Tensor]) -> Features:
+    def encode(self, x: dict[str, Tensor]) -> Features:
         encoders = self.encoders.values()
         plain = [encoder(x) for encoder in encoders if not isinstance(encoder, TokenEncoder)]
         plain += [self.previous.flatten(x)] if self.previous else []
         known = gather(plain) if plain else None
         context = known and known.vector
         tables = [encoder(x, context) for encoder in encoders if isinstance(encoder, TokenEncoder)]
-        vector, tokens = gather([known, *tables])
-        for layer in self.layers:
-            vector = self.activation(layer(vector))
-        return Features(vector, tokens)
+        return gather([known, *tables])
 
 
-class RecurrentTower(AutoTower):
-    is_repeatable = True
-
-    def __init__(self, inputs: Inputs, options: AutoNet.Options) -> None:
-        super().__init__(inputs, options)
-        self.memory: LSTM | GRU | Transformer
-        if options.memory == "attention":
-            self.memory = Transformer(self.size, options)
-        else:
-            self.memory = (GRU if options.memory == "gru" else LSTM)(
-                self.size, options.lstm_cell_size
-            )
-
-    def initial_state(self) -> dict[str, Tensor]:
-        return self.memory.initial_state()
-
-    def forward(  # type: ignore[override]
-        self, x: dict[str, Tensor], state: dict[str, Tensor]
-    ) -> tuple[Features, dict[str, Tensor]]:
-        vector, tokens = super().forward(x)
-        vector, state = self.memory(vector, state)
-        return Features(vector, tokens), state
-
-
-KINDS: dict[str, type[nn.Module]] = {
-    "flat": Flat,
-    "embedding": Embedding,
-    "series": Series,
-    "cnn": ConvEncoder,
-    "impala": ImpalaEncoder,
-    "pretrained": Pretrained,
-    "set": SetEncoder,
-    "graph": GraphEncoder,
-    "board": BoardEncoder,
-}
 _NEEDS = {
     Embedding: f"a Discrete, a MultiDiscrete or a Box of at most {_LARGEST_TABLE:,} integers",
     Series: "a Box of [time] or [time, features]",
@@ -176,6 +157,7 @@ _NEEDS = {
 
 
 def fits(kind: type, part: Part) -> bool:
+    """Return whether an encoder of this kind can read the part."""
     if kind is Embedding:
         space = part.space
         if isinstance(space, Box) and space.dtype.kind in "iu":  # type: ignore[union-attr]
@@ -189,7 +171,7 @@ def fits(kind: type, part: Part) -> bool:
 
 
 def token_encoders(inputs: Inputs, options: AutoNet.Options) -> Iterator[TokenEncoder]:
-    """Each gets all inputs, since its flags or its edges may lie beside its entry."""
+    """Build the encoders that give tokens. Each gets all inputs, to find its flags or edges."""
     named = options.encoders or {}
     guessed = {
         entry: kind
@@ -197,7 +179,7 @@ def token_encoders(inputs: Inputs, options: AutoNet.Options) -> Iterator[TokenEn
         if not any(part.is_in(key) for part in inputs.entry(entry, "encoders") for key in named)
     }
     for entry, choice in sorted({**guessed, **named}.items()):
-        kind, settings = read_choice(choice)
+        kind, settings = ENCODERS.read(choice)
         if issubclass(kind, TokenEncoder) and inputs.has(entry):
             if kind is SetEncoder and is_flagged_as_usual(inputs, entry, named):
                 settings = {"present": "present"} | settings
@@ -206,7 +188,7 @@ def token_encoders(inputs: Inputs, options: AutoNet.Options) -> Iterator[TokenEn
 
 def is_flagged_as_usual(inputs: Inputs, entry: str, named: Mapping[str, Any]) -> bool:
     """Whether an entry "present" fits this table, and can be meant for nothing else."""
-    tables = [key for key in named if read_choice(named[key])[0] in (SetEncoder, GraphEncoder)]
+    tables = [key for key in named if ENCODERS.read(named[key])[0] in (SetEncoder, GraphEncoder)]
     if [key for key in tables if key not in inputs.padded()] != [entry] or "present" in named:
         return False
     rows = (inputs.table(entry).count,)
@@ -216,7 +198,7 @@ def is_flagged_as_usual(inputs: Inputs, entry: str, named: Mapping[str, Any]) ->
 def entries_of(
     inputs: Inputs, options: AutoNet.Options
 ) -> Iterator[tuple[str, type, dict[str, Any], Inputs]]:
-    """Each encoder's entry, class, options and parts."""
+    """Group the inputs by encoder, and yield each encoder's entry, class, settings and parts."""
     while inputs:
         entry, kind, settings = choice_for(next(iter(inputs)), options)
         parts, inputs = inputs.split(partial(is_encoded_in, entry, options))
@@ -231,7 +213,7 @@ def choice_for(part: Part, options: AutoNet.Options) -> tuple[str, type, dict[st
     """The entry that the part is encoded in, the encoder's class, and its options."""
     if named := [entry for entry in options.encoders or {} if part.is_in(entry)]:
         entry = max(named, key=len)
-        kind, settings = read_choice((options.encoders or {})[entry])
+        kind, settings = ENCODERS.read((options.encoders or {})[entry])
         if not issubclass(kind, TokenEncoder):  # A graph's Dict may hold other things too.
             return entry, kind, settings
     if part.is_categorical and part.counts.mean() > _MANY_VALUES:
@@ -239,14 +221,8 @@ def choice_for(part: Part, options: AutoNet.Options) -> tuple[str, type, dict[st
     return part.name, ConvEncoder if part.is_image else Flat, {}
 
 
-def read_choice(choice: Any) -> tuple[Any, dict[str, Any]]:
-    settings = dict(choice) if isinstance(choice, Mapping) else {"kind": choice}
-    kind = settings.pop("kind", None)
-    return KINDS.get(kind, kind) if isinstance(kind, str) else kind, settings
-
-
 def defaults_for(kind: type, options: AutoNet.Options) -> dict[str, Any]:
-    """The network's own options of these names serve each encoder that takes them."""
+    """Return the settings that an encoder of this kind takes from the network's options."""
     if kind is BoardEncoder:
         return {"layout": options.layout, "flatten": not options.points_to}
     shared = ["channels", "pooling"] if kind is ImpalaEncoder else []
@@ -254,43 +230,11 @@ def defaults_for(kind: type, options: AutoNet.Options) -> dict[str, Any]:
     return {name: getattr(options, name) for name in shared}
 
 
-def kind_name(kind: type) -> str:
-    return next((name for name, known in KINDS.items() if known is kind), kind.__name__)
-
-
-def require_known_choice(entry: str, choice: Any) -> None:
-    kind, settings = read_choice(choice)
-    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        fault = "has no 'kind'" if kind is None else f"has the unknown kind {kind!r:.40}"
-        raise ValueError(
-            f"The encoder of {entry!r} {fault}. Give one of {', '.join(KINDS)}, a subclass of "
-            "nn.Module and not an instance, or a dict with that as its 'kind'."
-        )
-    signature = inspect.signature(kind)
-    given = ["inputs", "entry"] if issubclass(kind, TokenEncoder) else ["inputs"]
-    try:
-        signature.bind(*given, **settings)
-    except TypeError as error:
-        known = [*signature.parameters][len(given) :]
-        raise ValueError(
-            f"The encoder of {entry!r} does not fit {kind_name(kind)}: {error}. That takes the "
-            f"inputs, and then these options: {', '.join(known) or 'none'}."
-        ) from None
-    for name, value in settings.items() if kind in KINDS.values() else ():
-        try:
-            TypeAdapter(signature.parameters[name].annotation).validate_python(value, strict=True)
-        except ValidationError as error:
-            raise ValueError(
-                f"The encoder of {entry!r} has the bad option {name}={value!r}. "
-                f"{error.errors()[0]['msg']}"
-            ) from None
-
-
 def make_encoder(entry: str, kind: type, parts: Inputs, settings: dict[str, Any]) -> nn.Module:
     if kind in _NEEDS and not (len(parts) == 1 and fits(kind, *parts)):
         found = " and ".join(str(part.space) for part in parts)
         raise ValueError(
-            f"The kind {kind_name(kind)!r} needs {_NEEDS[kind]}, but the entry {entry!r} is "
+            f"The kind {ENCODERS.name_of(kind)!r} needs {_NEEDS[kind]}, but the entry {entry!r} is "
             f"{found}. Give it another kind in `encoders`, or none."
         )
     return kind(parts, **settings)
@@ -298,6 +242,7 @@ def make_encoder(entry: str, kind: type, parts: Inputs, settings: dict[str, Any]
 
 @torch.no_grad()
 def measure(entry: str, encoder: nn.Module, parts: Inputs) -> int:
+    """Return the number of features that the encoder gives, from a trial on zeros."""
     features = encoder.eval()(parts.zeros(2))
     encoder.train()
     features = features.vector if isinstance(features, Features) else features

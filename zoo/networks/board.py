@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from zoo import Features, Image, Inputs, Network, PointingOptions, Table
+from zoo import Features, Image, Inputs, MemoryOptions, Network, PointingOptions, Table
 from zoo.layers import Activation, Layouts, TokenEncoder, TokenTower, join
 
 logger = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ class BoardNet(Network):
     """A ResNet that never shrinks the board, and so has a token for each cell."""
 
     @dataclass(kw_only=True)
-    class Options(PointingOptions):
+    class Options(PointingOptions, MemoryOptions):
         layout: Layouts = None
         width: PositiveInt = 32
         depth: NonNegativeInt = 3

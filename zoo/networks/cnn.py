@@ -11,8 +11,8 @@ import torch
 from pydantic import AfterValidator, Field, PositiveInt, validate_call
 from torch import Tensor, nn
 
-from zoo import Image, Inputs, Network
-from zoo.layers import Activation, Dense, Layouts, activation_class, as_frames, join
+from zoo import Image, Inputs, MemoryOptions, Network
+from zoo.layers import Activation, Dense, Layouts, Tower, activation_class, as_frames, join
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class PlainCNN(Network):
     """The Nature CNN, for images of any size and layout."""
 
     @dataclass(kw_only=True)
-    class Options(Network.Options):
+    class Options(MemoryOptions):
         conv_filters: Filters | None = None
         conv_activation: Activation = "relu"
         head_fcnet_hiddens: Sequence[PositiveInt] = ()
@@ -75,7 +75,7 @@ class PlainCNN(Network):
         return nn.Sequential(*layers, head) if layers else head
 
 
-class ConvEncoder(nn.Module):
+class ConvEncoder(Tower):
     """Convolutions for each input of two or more axes, then one dense layer over all inputs.
 
     One image with its own `conv_filters` gets no dense layer, as in RLlib.
@@ -90,7 +90,7 @@ class ConvEncoder(nn.Module):
         conv_activation: Activation = "relu",
         layout: Layouts = None,
     ) -> None:
-        super().__init__()
+        super().__init__(inputs)
         planes, self.vectors = inputs.split(lambda part: len(part.shape) >= 2)
         if not planes:
             logger.warning(
@@ -104,7 +104,7 @@ class ConvEncoder(nn.Module):
         if conv_filters is None or len(stacks) != 1 or self.vectors:
             self.size, self.dense = 512, Dense(self.size, 512, _RELU_GAIN)
 
-    def forward(self, x: dict[str, Tensor]) -> Tensor:
+    def encode(self, x: dict[str, Tensor]) -> Tensor:
         features = [stack(x) for stack in self.stacks]
         if self.vectors:
             features.append(self.vectors.flatten(x))
@@ -112,7 +112,7 @@ class ConvEncoder(nn.Module):
 
 
 class ConvStack(nn.Module):
-    """One image to one vector."""
+    """Turns one image into one vector, with a convolution for each filter."""
 
     is_repeatable = True
 
@@ -147,7 +147,7 @@ class ConvStack(nn.Module):
 
 
 class Conv(nn.Conv2d):
-    """Its "same" padding works with any stride, as RLlib's does. `plane` is its output's."""
+    """A convolution with "same" padding at any stride. `plane` is its output's height and width."""
 
     is_repeatable = True
 

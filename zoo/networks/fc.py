@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import PositiveInt
 from torch import nn
 
-from zoo import Inputs, Network
+from zoo import Inputs, MemoryOptions, Network
 from zoo.layers import MLP, Activation
 
 
@@ -15,7 +15,7 @@ class FreezableFC(Network):
     """RLlib's default fully connected network, with freezing."""
 
     @dataclass(kw_only=True)
-    class Options(Network.Options):
+    class Options(MemoryOptions):
         fcnet_hiddens: Sequence[PositiveInt] = (256, 256)
         fcnet_activation: Activation = "tanh"
 

@@ -8,7 +8,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from zoo import Features, Inputs, Network, PointingOptions
+from zoo import Features, Inputs, MemoryOptions, Network, PointingOptions
 from zoo.layers import Activation, Edges, TokenEncoder, TokenTower, find_graphs, join, read_graph
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ class GraphNet(Network):
     """Message passing over nodes and edges, blind to their order and to absent ones."""
 
     @dataclass(kw_only=True)
-    class Options(PointingOptions):
+    class Options(PointingOptions, MemoryOptions):
         nodes: str | None = None
         edge_links: str | None = None
         adjacency: str | None = None

@@ -10,8 +10,8 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from zoo import Image, Inputs, Network
-from zoo.layers import Layouts, as_frames, join
+from zoo import Image, Inputs, MemoryOptions, Network
+from zoo.layers import Layouts, Tower, as_frames, join
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class ImpalaCNN(Network):
     """The IMPALA ResNet, for images of any size and layout."""
 
     @dataclass(kw_only=True)
-    class Options(Network.Options):
+    class Options(MemoryOptions):
         channels: Channels = (16, 32, 32)
         pooling: Pooling = "flatten"
         layout: Layouts = None
@@ -36,7 +36,7 @@ class ImpalaCNN(Network):
         return ImpalaEncoder(inputs, options.channels, options.pooling, options.layout)
 
 
-class ImpalaEncoder(nn.Module):
+class ImpalaEncoder(Tower):
     """A ResNet for each input of two or more axes, then one dense layer over all inputs."""
 
     size = 256
@@ -49,7 +49,7 @@ class ImpalaEncoder(nn.Module):
         pooling: Pooling = ImpalaCNN.Options.pooling,
         layout: Layouts = ImpalaCNN.Options.layout,
     ) -> None:
-        super().__init__()
+        super().__init__(inputs)
         planes, self.vectors = inputs.split(lambda part: len(part.shape) >= 2)
         if not planes:
             logger.warning(
@@ -61,7 +61,7 @@ class ImpalaEncoder(nn.Module):
         self.dense = nn.Linear(sum(net.size for net in resnets) + self.vectors.size, self.size)
         initialize(self.dense)
 
-    def forward(self, x: dict[str, Tensor]) -> Tensor:
+    def encode(self, x: dict[str, Tensor]) -> Tensor:
         features = [resnet(x) for resnet in self.resnets]
         if self.vectors:
             features.append(self.vectors.flatten(x))
@@ -69,7 +69,7 @@ class ImpalaEncoder(nn.Module):
 
 
 class ResNet(nn.Module):
-    """One image to one vector."""
+    """Turns one image into one vector, with a stage for each of `channels`."""
 
     is_repeatable = True
 
@@ -146,7 +146,7 @@ class ResidualBlock(nn.Module):
 
 @torch.no_grad()
 def initialize(layer: nn.Linear | nn.Conv2d, gain: float = 1.0) -> None:
-    """He's way. Torch's own shrinks the image's share of the features at every layer."""
+    """Apply He initialisation. Torch's default shrinks the image's signal at every layer."""
     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu").mul_(gain)
     if layer.bias is not None:
         layer.bias.zero_()

@@ -1,47 +1,43 @@
 """An actor and a critic that each have their own memory."""
 
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, cast
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from zoo import FreezableFC, ImpalaCNN, ImpalaEncoder, Inputs, Network
-from zoo.layers import LSTM, MLP, join
+from zoo import ImpalaEncoder, Inputs, Network
+from zoo.layers import LSTM, MLP, Activation, Layouts, Tower, join
 
 
-class SeparateLSTM(Network):
-    """Separate actor and critic towers, each an encoder and an LSTM."""
-
-    @dataclass(kw_only=True)
-    class Options(ImpalaCNN.Options, FreezableFC.Options):
-        vf_share_layers: bool = False
-        lstm_cell_size: PositiveInt = 256
-        lstm_use_prev_action: bool = False
-        lstm_use_prev_reward: bool = False
-
-        def __post_init__(self) -> None:
-            super().__post_init__()
-            if self.vf_share_layers:
-                raise ValueError(
-                    "This model's actor and critic are always separate: remove "
-                    "vf_share_layers=True."
-                )
-
-    def make_actor(self, inputs: Inputs) -> nn.Module:
-        return LSTMTower(inputs, self.options)
-
-
-class StepEncoder(nn.Module):
-    """The base of a tower with memory: `encode` gives `step_size` features for each step.
+class StepEncoder(Tower):
+    """A tower for a memory to end. Its `encode` gives `step_size` features for each step.
 
     Images pass a ResNet and the other parts an MLP. The previous step joins them as it is.
     """
 
+    is_repeatable = True
+
+    @dataclass(kw_only=True)
+    class Options(Network.Options):
+        fcnet_hiddens: Sequence[PositiveInt] = (256, 256)
+        fcnet_activation: Activation = "tanh"
+        channels: Annotated[Sequence[PositiveInt], Field(min_length=1)] = (16, 32, 32)
+        pooling: Literal["flatten", "average"] = "flatten"
+        layout: Layouts = None
+        convolve_grey: bool = field(default=True, metadata={"was": False})
+        lstm_use_prev_action: bool = False
+        lstm_use_prev_reward: bool = False
+
     def __init__(self, inputs: Inputs, options: Any) -> None:
-        super().__init__()
+        super().__init__(inputs)
+        # Options that were stored with their class before this one existed do not hold it.
+        convolve_grey = vars(options).get("convolve_grey", False)
         self.previous, observation = inputs.split(lambda part: part.is_previous)
-        images, vectors = observation.split(lambda part: len(part.shape) >= 3)
+        images, vectors = observation.split(
+            lambda part: len(part.shape) >= 3 or (convolve_grey and part.is_image)
+        )
         self.cnn = self.mlp = None
         self.step_size = self.previous.size
         if images:
@@ -58,20 +54,28 @@ class StepEncoder(nn.Module):
         return join(features)
 
 
-class LSTMTower(StepEncoder):
-    is_repeatable = True
+class SeparateLSTM(Network):
+    """Separate actor and critic towers, each an encoder and an LSTM."""
 
-    def __init__(self, inputs: Inputs, options: SeparateLSTM.Options) -> None:
-        super().__init__(inputs, options)
-        # Torch's initialisation gives smaller features, from which an LSTM learns sooner.
-        for layer in self.mlp.layers if self.mlp else ():
-            nn.Linear.reset_parameters(cast(nn.Linear, layer))
-        self.lstm = LSTM(self.step_size, options.lstm_cell_size)
+    is_always_recurrent = True
 
-    def initial_state(self) -> dict[str, Tensor]:
-        return self.lstm.initial_state()
+    @dataclass(kw_only=True)
+    class Options(StepEncoder.Options):
+        lstm_cell_size: PositiveInt = 256
 
-    def forward(
-        self, x: dict[str, Tensor], state: dict[str, Tensor]
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        return self.lstm(self.encode(x), state)
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            if self.vf_share_layers:
+                raise ValueError(
+                    "This model's actor and critic are always separate: remove "
+                    "vf_share_layers=True."
+                )
+
+    def make_actor(self, inputs: Inputs) -> nn.Module:
+        tower = StepEncoder(inputs, self.options)
+        if tower.mlp:
+            # Torch's initialisation gives smaller features, from which an LSTM learns sooner.
+            for layer in tower.mlp.layers:
+                nn.Linear.reset_parameters(cast(nn.Linear, layer))
+        tower.add_memory("lstm", LSTM(tower.step_size, self.options.lstm_cell_size))
+        return tower

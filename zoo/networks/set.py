@@ -8,7 +8,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from zoo import Features, Inputs, Network, PointingOptions
+from zoo import Features, Inputs, MemoryOptions, Network, PointingOptions
 from zoo.layers import Activation, TokenEncoder, TokenTower
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ class SetNet(Network):
     """Attention over the rows of a table, blind to their order and to absent rows."""
 
     @dataclass(kw_only=True)
-    class Options(PointingOptions):
+    class Options(PointingOptions, MemoryOptions):
         present: str | Mapping[str, str] | None = None
         width: PositiveInt = 64
         depth: NonNegativeInt = 2

@@ -5,39 +5,44 @@ from dataclasses import dataclass
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from zoo import Inputs, Network, NormalizedOptions
-from zoo.layers import Dense
+from zoo import Inputs, MemoryOptions, Network, NormalizedOptions
+from zoo.layers import Dense, Tower
 
 
 class SimBa(Network):
     """A residual network for vectors, which stays steady under SAC's and DQN's many updates."""
 
     @dataclass(kw_only=True)
-    class Options(NormalizedOptions):
+    class Options(NormalizedOptions, MemoryOptions):
         actor_width: PositiveInt = 128
         actor_blocks: PositiveInt = 1
         critic_width: PositiveInt = 128
         critic_blocks: PositiveInt = 2
 
     def make_actor(self, inputs: Inputs) -> nn.Module:
-        return SimBaTower(inputs, self.options.actor_width, self.options.actor_blocks)
+        return make_tower(inputs, self.options.actor_width, self.options.actor_blocks)
 
     def make_critic(self, inputs: Inputs) -> nn.Module:
-        return SimBaTower(inputs, self.options.critic_width, self.options.critic_blocks)
+        return make_tower(inputs, self.options.critic_width, self.options.critic_blocks)
 
 
-class SimBaTower(nn.Module):
+def make_tower(inputs: Inputs, width: int, blocks: int) -> Tower:
+    tower = Tower(inputs)
+    for name, layer in SimBaTrunk(inputs.size, width, blocks).named_children():
+        tower.add_trunk(name, layer)
+    return tower
+
+
+class SimBaTrunk(nn.Sequential):
+    """A dense layer to `width` features, then residual blocks, then a layer norm."""
+
     is_repeatable = True
 
-    def __init__(self, inputs: Inputs, width: int, blocks: int) -> None:
+    def __init__(self, in_features: int, width: PositiveInt = 128, blocks: PositiveInt = 1) -> None:
         super().__init__()
-        self.inputs = inputs
-        self.project = Dense(inputs.size, width)
+        self.project = Dense(in_features, width)
         self.blocks = nn.Sequential(*(Block(width) for _ in range(blocks)))
         self.norm = nn.LayerNorm(width)
-
-    def forward(self, x: dict[str, Tensor]) -> Tensor:
-        return self.norm(self.blocks(self.project(self.inputs.flatten(x))))
 
 
 class Block(nn.Module):

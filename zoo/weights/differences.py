@@ -57,12 +57,23 @@ def filters_to_carry(source: Snapshot, target: Snapshot) -> dict[Any, Filter]:
 
 def differing_options(source: Snapshot, target: Snapshot) -> dict[str, tuple[Any, Any]]:
     ignored = _HARMLESS | ({"vf_share_layers"} if _fills_any_towers(source) else set())
+    ignored |= _unused_options(source) | _unused_options(target)
     pairs = {
         name: (_comparable(value), _comparable(target.options[name]))
         for name, value in source.options.items()
         if name in target.options and name not in ignored
     }
     return {name: pair for name, pair in pairs.items() if not mean_the_same(name, *pair)}
+
+
+def _unused_options(snapshot: Snapshot) -> set[str]:
+    """Name the options that have nothing to act on in this model."""
+    unused = set()
+    if snapshot.options.get("memory", "its own") is None:
+        unused |= {name for name in snapshot.options if name.startswith(("lstm_", "attention_"))}
+    if not any(part.is_image and len(part.shape) == 2 for part in snapshot.inputs):
+        unused.add("convolve_grey")
+    return unused
 
 
 def mean_the_same(option: str, first: Any, second: Any) -> bool:

@@ -31,6 +31,7 @@ _LEAVE_LAYERS_ALONE = {
 _ALL = r"(?!normalizer\.)"
 _BEARS_ON = {
     "fcnet_activation": _ALL + r"(?!\w+\.(cnn|encoders)\.)",
+    "trunk": _ALL + r"(?!\w+\.encoders\.)",
     "head_fcnet_activation": r"\w+_head\.\d",
     "attention_num_heads": r"\w+\.(attention|memory)\.|\w+_head",
     "layout": _ALL + r"(?!\w+\.mlp\.)",

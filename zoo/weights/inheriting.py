@@ -21,8 +21,6 @@ _NOT_UNDER = {
 _NEEDS = {
     "idle_action": "gate",
     "actions_per_token": "points_to",
-    "lstm_": "memory",
-    "attention_": "memory",
 }
 
 
@@ -48,6 +46,8 @@ def inherited_options(
     for start, needed in _NEEDS.items():
         if needed in names and not chosen.get(needed):
             options = {name: x for name, x in options.items() if not name.startswith(start)}
+    for name in options_class.unused(chosen):
+        options.pop(name, None)
 
     unknown = [value for value in options.values() if isinstance(value, Unknown)]
     if unknown:

@@ -186,6 +186,7 @@ def _as_lstm(parts: Parts, lstms: list[Weights], model_config: Mapping[str, Any]
     # The default stack has these settings too, but leaves their work to connectors.
     reads_more = lstms[0]["weight_ih_l0"].shape[1] > len(parts.actor[-1]["weight"])
     options = _dense_options(parts, model_config) | {
+        "convolve_grey": False,
         "lstm_cell_size": lstms[0]["weight_hh_l0"].shape[1],
         "lstm_use_prev_action": reads_more and model_config["lstm_use_prev_action"],
         "lstm_use_prev_reward": reads_more and model_config["lstm_use_prev_reward"],

@@ -58,13 +58,13 @@ EDITS = {
     "zoo_impala": ("size = 256", "size = 11"),
     "zoo_cnn": ("512", "11"),
     "zoo_simba": ("actor_width: PositiveInt = 128", "actor_width: PositiveInt = 11"),
-    "zoo_gru": ("options.lstm_cell_size", "11"),
+    "zoo_gru": ("self.options.lstm_cell_size", "11"),
     "zoo_attention": (
         "64\n        attention_num_heads: PositiveInt = 4",
         "11\n        attention_num_heads: int = 1",
     ),
     **{f"zoo_{kind}": ("(128,)", "(11,)") for kind in ("set", "graph", "board")},
-    "zoo_auto": ("in options.fcnet_hiddens", "in [11]"),
+    "zoo_auto": ("self.fcnet_hiddens", "[11]"),
 }
 # One policy for each file, so that each stack starts one remote runner.
 TRAIN = """

@@ -38,14 +38,10 @@ class ExtraLSTM(ExtraLoss, zoo.SeparateLSTM): ...
 class ExtraSet(ExtraLoss, zoo.SetNet): ...
 
 
-class ExtraAuto(ExtraLoss, zoo.AutoNet): ...
-
-
 WITH_EXTRA_LOSS = {
     "extra_fc": ExtraFC,
     "extra_lstm": ExtraLSTM,
     "extra_set": ExtraSet,
-    "extra_auto": ExtraAuto,
 }
 
 
@@ -56,13 +52,10 @@ def model_for(cell, parts):
         "fcnet_activation": "tanh",
         "normalize_observations": cell.normalizer,
     }
-    table = {"present": "waiting", "width": 8, "depth": 1}
-    if cell.pointers and cell.memory:
-        kind = "auto"
-        options |= {"encoders": {"jobs": {"kind": "set", **table}}, "memory": "gru"}
-    elif cell.pointers:
+    if cell.pointers:
         kind = "set"
-        options |= table
+        options |= {"present": "waiting", "width": 8, "depth": 1}
+        options |= {"memory": "gru"} if cell.memory else {}
     else:
         kind = "lstm" if cell.memory else "fc"
     by_feature = {

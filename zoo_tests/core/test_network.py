@@ -65,19 +65,20 @@ class NeedsItsOwnSpace(zoo.Network):
 
 @pytest.mark.parametrize("algorithm", ["DQN", "SAC", "BC", "MARWIL"])
 def test_memory_is_refused_as_zoo_lstms_is(own_registry, algorithm):
-    zoo.register("lopsided", Lopsided)
+    zoo.register("declared", type("Declared", (Lopsided,), {"is_always_recurrent": True}))
     zoo.register("picky", NeedsItsOwnSpace)
     config = ALGORITHMS[algorithm]()
     config.n_step = 3  # DQN draws no sequences then.
-    for name in ("zoo_lstm", "lopsided"):
-        with pytest.raises(ValueError, match=rf"{algorithm}.* Use PPO, APPO or IMPALA"):
-            zoo.configure(config, name)
-    message = "does not work with SAC" if algorithm == "SAC" else "will_be_recurrent"
-    zoo.configure(
-        config.environment(observation_space=floats(4), action_space=Discrete(2)), "picky"
-    )
+    refusal = rf"{algorithm}.* Use PPO, APPO or IMPALA"
+    for name, options in [("zoo_lstm", {}), ("declared", {}), ("zoo_fc", {"memory": "stack"})]:
+        with pytest.raises(ValueError, match=refusal):
+            zoo.configure(config, name, **options)
+    with pytest.raises(ValueError, match=refusal):
+        zoo.configure(config.copy().environment("CartPole-v1"), "picky")
+    # With no spaces, only a declaration could have told.
+    message = "does not work with SAC" if algorithm == "SAC" else "is_always_recurrent"
     with pytest.raises(ValueError, match=message):
-        module_of(config)
+        module_of(zoo.configure(config, "picky"), (floats(4), Discrete(2)))
 
 
 @pytest.mark.parametrize("api", ["rlmodule", "modelv2"])

@@ -21,7 +21,7 @@ SPACES = floats(6, 6, 3), Discrete(2)
     ("name", "options", "message"),
     [
         ("zoo_fc", {"fcnet_hidden": [8]}, "Unknown option 'fcnet_hidden'.*mean 'fcnet_hiddens'"),
-        ("zoo_fc", {"lstm_cell_size": 8}, "Unknown option 'lstm_cell_size'"),
+        ("zoo_fc", {"lstm_cell_size": 8}, "lstm_cell_size is for a memory: set `memory`"),
         ("zoo_fc", {"fcnet_hiddens": 8}, "fcnet_hiddens=8"),
         ("zoo_fc", {"fcnet_hiddens": "8,8"}, "fcnet_hiddens='8,8'"),
         ("zoo_fc", {"fcnet_hiddens": [8, 0]}, "greater than 0, not 0"),

@@ -52,8 +52,8 @@ def require_sequences(algorithm: str, is_set_up: bool) -> None:
     if algorithm not in ON_POLICY and not is_set_up:
         raise ValueError(
             f"{algorithm} trains a model with memory only once zoo.configure(config, name) has set "
-            "it up to draw sequences. If you did call that, give your network the class method "
-            "will_be_recurrent(options), and return True."
+            "it up to draw sequences. If you did call that, set is_always_recurrent = True in "
+            "your network's class."
         )
 
 

@@ -38,6 +38,8 @@ def refuse_torch_options(options: Options) -> None:
             "normalize_observations is for torch models only. Use torch, or remove the option, and "
             "normalise in an environment wrapper."
         )
+    if options.memory_choice():
+        raise ValueError("memory is for torch models only. Use torch, or the model zoo_lstm.")
     if options.needs_own_distribution():
         raise ValueError(
             "depends_on and action_distribution are for torch models only. Use torch, or remove "

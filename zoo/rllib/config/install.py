@@ -1,7 +1,7 @@
 """Puts a chosen model into a config."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -24,7 +24,7 @@ from .implied import with_implied_options
 from .inheriting import action_scaling, install_filter
 from .learners import install_learner
 from .record import Record, as_the_user_left
-from .sequences import draw_sequences, require_source_of_sequences
+from .sequences import draw_sequences, has_memory, require_source_of_sequences
 from .spaces import spaces_of
 from .start_weights import PENDING, LoadWeights, Pending
 from .trial import trial_models
@@ -81,7 +81,8 @@ def _install_one(config: AlgorithmConfig, choice: Choice, module_id: str | None)
         refuse_torch_options(parsed)
     if algorithm not in ON_POLICY:
         require_off_policy_fit(algorithm, parsed, vars(config))
-        if choice.network_class.will_be_recurrent(parsed):
+        find_spaces = partial(spaces_of, as_the_user_left(config))
+        if has_memory(choice.network_class, parsed, module_id, find_spaces):
             require_source_of_sequences(config, algorithm, parsed.max_seq_len)
             choice = replace(choice, draws_sequences=True)
     if algorithm == "SAC" and choice.all_options.get(SHARE_LAYERS):

@@ -1,5 +1,6 @@
 """Sets DQN, BC and MARWIL up to train a model with memory. By default they draw single steps."""
 
+from collections.abc import Callable
 from dataclasses import is_dataclass, replace
 from pydoc import locate
 from typing import Any
@@ -7,11 +8,39 @@ from typing import Any
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils.replay_buffers import PrioritizedEpisodeReplayBuffer
 
+from ... import registry
+from ...core.network import Network
+from ...core.options import Options
+from ...core.policy import Policy
+from ...core.quiet import errors_only
+from ...core.randomness import random_state_kept
 from ..common.algorithms import IMITATING, WITHOUT_MEMORY, require_sequences
 from ..common.versions import require_offline_sequences, require_replayed_sequences
 from .record import Record
+from .spaces import Spaces
 
 _LENGTH = "max_seq_len"
+
+
+def has_memory(
+    network_class: type[Network],
+    options: Options,
+    policy_id: str | None,
+    find_spaces: Callable[[], Spaces],
+) -> bool:
+    """Return whether the model has memory.
+
+    A user's network need not declare it, and is then built on its real spaces, if they are known.
+    """
+    is_declared = network_class.will_be_recurrent(options)
+    if is_declared or network_class in registry.OWN.values():
+        return is_declared
+    with errors_only("zoo"), random_state_kept():
+        return any(
+            Policy(network_class, *spaces, options).network.is_recurrent
+            for key, spaces in find_spaces().items()
+            if policy_id in (None, key)
+        )
 
 
 def require_source_of_sequences(config: AlgorithmConfig, algorithm: str, length: int) -> None:

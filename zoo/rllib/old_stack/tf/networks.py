@@ -17,7 +17,7 @@ from ....layers.dense import MLP
 from ....layers.heads import FreeLogStdHead
 from ....layers.inputs import Inputs
 from ....networks.impala import ImpalaEncoder
-from ....networks.lstm import LSTMTower
+from ....networks.lstm import StepEncoder
 from ....spaces.images import Image
 from ....weights.keras import to_keras
 
@@ -118,13 +118,14 @@ class KerasNetwork:
         return self._dense(encoder.dense, "relu")(features)
 
     @_tower.register
-    def _lstm(self, tower: LSTMTower) -> tf.Tensor:
+    def _lstm(self, tower: StepEncoder) -> tf.Tensor:
         encoded = [self._tower(part) for part in (tower.cnn, tower.mlp) if part is not None]
         rows = self._join(tower, encoded, tower.previous)
-        state, size = self._state[self._names[tower]], tower.lstm.hidden_size
+        memory: Any = tower.lstm
+        state, size = self._state[self._names[tower]], memory.hidden_size
         sequences = self._step(tower, "sequences", _as_sequences)([rows, state[0]])
         settings = {"return_sequences": True, "return_state": True, "unit_forget_bias": False}
-        lstm = self._layer(keras.layers.LSTM, tower.lstm, size, **settings)
+        lstm = self._layer(keras.layers.LSTM, memory, size, **settings)
         outputs, *next_state = lstm(sequences, initial_state=state)
         self._next_state += next_state
         return self._step(tower, "steps", lambda x: tf.reshape(x, [-1, size]))(outputs)
