@@ -60,7 +60,7 @@ class ActionSelector(nn.Module):
         if not explore and isinstance(self.policy.actions.space, Discrete):
             return logits.argmax(dim=-1)
         distribution = self.policy.actions.distribution(logits)
-        return distribution.sample() if explore else distribution.likeliest()
+        return distribution.sample() if explore else distribution.mode()
 
 
 def epsilon_greedy(scores: Tensor, epsilon: float) -> Tensor:

@@ -1,7 +1,7 @@
 """All that lies between a policy head's outputs and an environment's action."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,16 +12,14 @@ from torch.compiler import is_exporting
 
 from ..spaces.actions import (
     ILLEGAL_LOGIT,
-    LOG_STD_LIMIT,
     ActionLayout,
     has_unscaled_bounds,
     is_scaled,
 )
 from ..spaces.masks import Mask, find_mask
 from ..spaces.parts import Space, nest
-from .beta import Bounds
 from .constants import constant
-from .distribution import ActionDistribution
+from .distribution import ActionDistribution, distribution_of
 from .masks import above_illegal, illegal_outputs, is_in_range, read_mask
 from .options import Options
 
@@ -30,21 +28,20 @@ class Actions(ActionLayout):
     """An action space's layout, with its mask, its distribution and its scaling."""
 
     mask: Mask | None = None
-    bounds: Mapping[int, Bounds] = {}
-    """Those of each Beta, by the index of its factor."""
+    bounds: Mapping[int, Any] = {}
+    """For each factor whose draws depend on its Box's bounds, those bounds, by its index."""
 
     @classmethod
     def of_model(cls, space: Space, observation_space: Space, options: Options) -> Self:
         """With the observation's mask, if it has one."""
         actions = cls(space, **options.action_settings())
         actions.mask = find_mask(observation_space, options.mask_key, actions)
-        actions.bounds = {
-            index: Bounds(box, options.normalize_actions and is_scaled(box))
-            for index, (factor, part) in enumerate(
-                zip(actions.factors, actions.owners, strict=True)
-            )
-            if factor.is_beta and isinstance(box := part.space, spaces.Box)
-        }
+        bounds = {}
+        for index, (factor, part) in enumerate(zip(actions.factors, actions.owners, strict=True)):
+            if isinstance(box := part.space, spaces.Box):
+                is_rescaled = options.normalize_actions and is_scaled(box)
+                bounds[index] = distribution_of(factor).bounds_for(box, is_rescaled)
+        actions.bounds = {index: found for index, found in bounds.items() if found is not None}
         return actions
 
     def constrained(
@@ -80,15 +77,10 @@ class Actions(ActionLayout):
             values += [*value] if part.is_categorical else [value]
         pieces = []
         for factor, part, value in zip(self.factors, self.owners, values, strict=True):
-            box = cast(spaces.Box, part.space)
-            if factor.is_choice:
-                row = np.where(np.arange(factor.width) == value, 0, ILLEGAL_LOGIT)
-            else:
-                if normalize and is_scaled(box):
-                    width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
-                    value = 2 * (value.astype(float) - box.low) / width - 1
-                spread = ILLEGAL_LOGIT if factor.is_beta else -LOG_STD_LIMIT
-                row = np.concatenate([value, np.full(part.size, spread)])
+            if isinstance(box := part.space, spaces.Box) and normalize and is_scaled(box):
+                width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
+                value = 2 * (value.astype(float) - box.low) / width - 1
+            row = distribution_of(factor).outputs_for(value, factor.width)
             pieces.append(np.tile(row, factor.rows))
         return np.concatenate(pieces).astype(np.float32)
 

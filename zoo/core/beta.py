@@ -1,14 +1,16 @@
 """A Beta distribution between a Box's bounds."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from torch import Tensor, distributions
+from numpy.typing import NDArray
+from torch import Tensor, distributions, nn
 
-from ..spaces.actions import ILLEGAL_LOGIT
+from ..spaces.actions import ILLEGAL_LOGIT, LOG_STD_LIMIT
 from .constants import constant
+from .factors import FactorDistribution, Gaussian
 
 # Any narrower, and float32 could no longer tell its log-probabilities apart.
 _LOWEST_SPREAD = -4.0
@@ -32,13 +34,37 @@ class Bounds:
         self.width = np.where(is_rescaled, 2, high - low).astype(np.float32)
 
 
-class BoundedBeta:
-    """The outputs are the logits of its peak's place, and then spreads, which act as log-stds do.
+class Beta(FactorDistribution):
+    """A Beta for each number of a bounded Box. Its greedy action is its mean.
 
+    The outputs are the logits of its peak's place, and then spreads, which act as log-stds do.
     A spread of `ILLEGAL_LOGIT` forces the action that stands in place of the peak, for a gate.
     """
 
+    requirement = "a Box whose bounds are all finite"
+
+    @classmethod
+    def fits(cls, box: spaces.Box) -> bool:
+        return box.is_bounded()
+
+    @classmethod
+    def limits(cls, size: int) -> list[float]:
+        return [LOG_STD_LIMIT] * cls.num_outputs(size)
+
+    @classmethod
+    def bounds_for(cls, box: spaces.Box, is_rescaled: bool) -> Bounds:
+        return Bounds(box, is_rescaled)
+
+    @classmethod
+    def make_head(cls, in_features: int, num_outputs: int, gain: float, options: Any) -> nn.Module:
+        return Gaussian.make_head(in_features, num_outputs, gain, options)
+
+    @classmethod
+    def outputs_for(cls, value: NDArray[Any], width: int) -> NDArray[Any]:
+        return np.concatenate([value, np.full(width // 2, ILLEGAL_LOGIT)])
+
     def __init__(self, outputs: Tensor, bounds: Bounds) -> None:
+        super().__init__(outputs, bounds)
         self._low, self._width, self._margin = (
             constant(array, outputs.device) for array in (bounds.low, bounds.width, bounds.margin)
         )
@@ -48,27 +74,26 @@ class BoundedBeta:
         # Both are at least 1, so that the density is finite at the bounds.
         self._shapes = 1 + weight * self._peaks.sigmoid(), 1 + weight * (-self._peaks).sigmoid()
 
-    @property
-    def mean(self) -> Tensor:
+    def as_torch(self) -> distributions.Distribution:
+        """Build the Beta between 0 and 1, which the other methods stretch to the bounds."""
+        return distributions.Beta(*self._shapes, validate_args=False)
+
+    def mode(self) -> Tensor:
         alpha, beta = self._shapes
         return self._as_action(alpha / (alpha + beta))
 
     def sample(self) -> Tensor:
-        return self._as_action(self._unit.sample()).detach()
+        return self._as_action(super().sample()).detach()
 
     def log_prob(self, action: Tensor) -> Tensor:
         shares = self._inside((action.float() - self._low) / self._width)
-        return (self._unit.log_prob(shares) - self._width.log()).sum(-1)  # type: ignore[no-untyped-call]
+        return (super().log_prob(shares) - self._width.log()).sum(-1)
 
     def entropy(self) -> Tensor:
-        return (self._unit.entropy() + self._width.log()).sum(-1)  # type: ignore[no-untyped-call]
+        return (super().entropy() + self._width.log()).sum(-1)
 
     def kl(self, other: Self) -> Tensor:
-        return distributions.kl_divergence(self._unit, other._unit).sum(-1)
-
-    @property
-    def _unit(self) -> distributions.Beta:
-        return distributions.Beta(*self._shapes, validate_args=False)
+        return super().kl(other).sum(-1)
 
     def _inside(self, shares: Tensor) -> Tensor:
         return shares.maximum(self._margin).minimum(1 - self._margin)

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
 
 from ..layers.dense import Dense
-from ..layers.heads import FreeLogStdHead
 from ..layers.inputs import Inputs
 from ..layers.tower import Features, Tower, WrappedTower, has_memory, vector_of
 from ..spaces.actions import ActionLayout
@@ -101,8 +101,10 @@ class Network(nn.Module):
 
     def make_policy_head(self, in_features: int, num_outputs: int) -> nn.Module:
         """A new layer from the actor's features to the logits, before any mask."""
-        head_class = FreeLogStdHead if self.options.free_log_std else Dense
-        return head_class(in_features, num_outputs, _HEAD_GAIN)
+        if not isinstance(self.inputs.action_space, spaces.Box):
+            return Dense(in_features, num_outputs, _HEAD_GAIN)
+        distribution = self.options.box_distribution()
+        return distribution.make_head(in_features, num_outputs, _HEAD_GAIN, self.options)
 
     def make_value_head(self, in_features: int, num_outputs: int) -> nn.Module:
         """A new layer from the critic's features to one value, or one for each action of SAC's."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, distributed, nn
 
-from ..layers.by_entry import ByEntry
 from ..layers.tokens import as_tokens
+from ..layers.tower import ByEntry
 from ..spaces.parts import Part
 from ..spaces.tables import Table
 from .distributed import is_distributed

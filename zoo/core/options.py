@@ -3,14 +3,16 @@
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
-from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
-from pydantic import ConfigDict, PositiveInt, TypeAdapter, ValidationError
+from pydantic import AfterValidator, ConfigDict, PositiveInt, TypeAdapter, ValidationError
 
 from ..spaces.actions import DependsOn
 from ..spaces.gates import GateSpec, require_gate_form
 from ..suggestions import suggest
+from .distribution import DISTRIBUTIONS
+from .factors import FactorDistribution, Gaussian
 
 _STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
 
@@ -35,6 +37,11 @@ PointsTo = str | Mapping[str | int, str]
 PerToken = PositiveInt | Mapping[str | int, PositiveInt]
 
 
+def _require_distribution(name: str) -> None:
+    if name not in DISTRIBUTIONS:
+        raise ValueError(suggest(name, DISTRIBUTIONS))
+
+
 @dataclass(kw_only=True)
 class Options:
     """The options of every network. A network's nested `Options` dataclass extends this one.
@@ -53,7 +60,7 @@ class Options:
     idle_action: Any = None
     normalize_actions: bool = True
     normalize_observations: bool | str | Sequence[str] = False
-    action_distribution: Literal["gaussian", "beta"] = "gaussian"
+    action_distribution: Annotated[str, AfterValidator(_require_distribution)] = "gaussian"
     depends_on: DependsOn | None = None
     ignore_redeclared: bool = field(default=False, metadata={"was": True})
 
@@ -90,11 +97,16 @@ class Options:
         """Return the entries that get a normaliser, or whether all that suit one do."""
         return as_entries(self.acted_on("normalize_observations"))
 
+    def box_distribution(self) -> type[FactorDistribution]:
+        """Return the class that `action_distribution` names."""
+        return DISTRIBUTIONS[self.acted_on("action_distribution")]
+
     def action_settings(self) -> dict[str, Any]:
-        """Return the keywords of an `ActionLayout`."""
+        """Return the keywords of an `ActionLayout`. Each is None where RLlib's own way serves."""
+        distribution = self.box_distribution()
         return {
             "depends_on": self.acted_on("depends_on"),
-            "beta": self.acted_on("action_distribution") == "beta",
+            "distribution": None if distribution is Gaussian else distribution,
         }
 
     def needs_own_distribution(self) -> bool:

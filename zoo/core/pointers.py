@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..layers.by_entry import ByEntry
 from ..layers.dense import Dense
 from ..layers.inputs import join
-from ..layers.tower import Features
+from ..layers.tower import ByEntry, Features
 from ..spaces.actions import ActionLayout
 from ..suggestions import suggest
 from .options import PerToken, PointsTo

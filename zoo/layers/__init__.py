@@ -1,17 +1,15 @@
 """The pieces that several models share, for your own networks too. No Ray."""
 
 from ..spaces.images import Layouts
-from .by_entry import ByEntry
-from .dense import MLP, Activation, Dense, DenseLayers, activation_class
+from .dense import MLP, Activation, Dense, DenseLayers, FreeLogStdHead, activation_class
 from .encoders import Embedding, Flat, Series
 from .graphs import Edges, find_graphs, read_graph
-from .heads import FreeLogStdHead
 from .inputs import as_frames, join
 from .pretrained import Pretrained
 from .recurrent import GRU, LSTM
 from .slots import Slot
 from .tokens import TokenEncoder, TokenTower, gather
-from .tower import Tower
+from .tower import ByEntry, Tower
 
 __all__ = [
     "GRU",

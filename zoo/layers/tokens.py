@@ -9,10 +9,9 @@ from torch import Tensor, nn
 
 from ..spaces.parts import IntegerPart, Part
 from ..spaces.tables import Table, tables_in
-from .by_entry import ByEntry
 from .dense import Dense, DenseLayers
 from .inputs import Inputs, join
-from .tower import Features, Tower, vector_of
+from .tower import ByEntry, Features, Tower, vector_of
 
 logger = logging.getLogger(__name__)
 

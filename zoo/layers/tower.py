@@ -81,6 +81,20 @@ class WrappedTower(Tower):
         return self.encoder(x)
 
 
+class ByEntry(nn.ModuleDict):
+    """Names each layer after its entry, as nearly as torch allows, for `freeze` and transfers."""
+
+    is_repeatable = True
+
+    def add(self, entry: str, layer: nn.Module) -> str:
+        """Add the layer, and return the name that it gets."""
+        name = entry.replace(".", "_") or "_"
+        while hasattr(self, name):  # An entry may well be called "items" or "cpu".
+            name += "_"
+        self[name] = layer
+        return name
+
+
 def has_memory(tower: Any) -> bool:
     """Return whether a tower, of any class, takes and returns a state."""
     if getattr(type(tower), "initial_state", None) is Tower.initial_state:

@@ -33,9 +33,31 @@ FEWER_OUTPUTS = (
 DependsOn = Mapping[str | int, str | int]
 
 
+class BoxOutputs:
+    """What a distribution for a Box declares of its outputs. These are RLlib's Gaussian's."""
+
+    requirement = "a Box"
+    """The spaces that `fits` takes, in words."""
+
+    @classmethod
+    def fits(cls, box: spaces.Box) -> bool:
+        """Return whether it can draw for this Box. Any other Box gets a Gaussian."""
+        return True
+
+    @classmethod
+    def num_outputs(cls, size: int) -> int:
+        """Return how many outputs it needs for a Box of `size` numbers."""
+        return 2 * size
+
+    @classmethod
+    def limits(cls, size: int) -> list[float]:
+        """Return how far from zero each output may be."""
+        return [np.inf] * size + [LOG_STD_LIMIT] * size
+
+
 @dataclass(frozen=True)
 class Factor:
-    """One draw: a choice among logits, or a Box's centres and then its spreads.
+    """One draw: a choice among logits, or all the numbers of a Box.
 
     One that depends on a choice has a table of outputs, with a row for each value of that choice.
     """
@@ -43,7 +65,8 @@ class Factor:
     start: int
     size: int
     is_choice: bool
-    is_beta: bool = False
+    distribution: type[BoxOutputs] | None = None
+    """None for what RLlib would draw from: a categorical or a Gaussian."""
     parent: int | None = None
     """The index of the factor that it depends on."""
     rows: int = 1
@@ -58,42 +81,46 @@ class Factor:
 
 
 class ActionLayout:
-    """With no `depends_on`, the layout that RLlib's action distributions expect, on both stacks."""
+    """The factors of an action space, and where each one's outputs lie.
+
+    With no `depends_on` and no `distribution` it is the layout that RLlib expects, on both stacks.
+    """
 
     def __init__(
         self,
         space: Space,
         check: bool = True,
         depends_on: DependsOn | None = None,
-        beta: bool = False,
+        distribution: type[BoxOutputs] | None = None,
     ) -> None:
         self.space = space
         self.parts = parts_of(space)
         for part in self.parts if check else ():
             _require_samplable(part)
             _require_buildable(part)
-        widths = [width for part in self.parts for width in _widths(part)]
+        kinds = [_distribution_for(part, distribution) for part in self.owners]
+        widths = [width for part in self.parts for width in _widths(part, distribution)]
         parents = self._parents(depends_on or {})
         self.factors: list[Factor] = []
         self.num_outputs = 0
         for index, (part, width) in enumerate(zip(self.owners, widths, strict=True)):
             rows = widths[parents[index]] if index in parents else 1
-            is_beta = beta and isinstance(part.space, spaces.Box) and part.space.is_bounded()
-            kind = part.is_categorical, is_beta
+            kind = part.is_categorical, kinds[index]
             self.factors.append(
                 Factor(self.num_outputs, rows * width, *kind, parents.get(index), rows)
             )
             self.num_outputs += rows * width
-        self._require_usable(beta)
+        self._require_usable(distribution)
         self.choices = [factor for factor in self.factors if factor.is_choice]
         self.choice_sizes = [choice.size for choice in self.choices]
         self.gaussians = [factor for factor in self.factors if not factor.is_choice]
-        """With any Betas, which are limited and scaled alike."""
+        """The factors of Boxes, whatever their distribution."""
         self.limits = np.full(self.num_outputs, np.inf, np.float32)
         """How far from zero each output may be."""
-        for factor in self.gaussians:
-            table = self.limits[factor.outputs].reshape(factor.rows, -1)
-            table[:, 0 if factor.is_beta else factor.width // 2 :] = LOG_STD_LIMIT
+        for factor, part in zip(self.factors, self.owners, strict=True):
+            if not factor.is_choice:
+                limits = (factor.distribution or BoxOutputs).limits(part.size)
+                self.limits[factor.outputs] = limits * factor.rows
 
     @cached_property
     def owners(self) -> list[Part]:
@@ -125,7 +152,7 @@ class ActionLayout:
     @cached_property
     def is_rllibs(self) -> bool:
         """Whether RLlib's own distributions read its outputs rightly."""
-        return not (self.has_tables or any(factor.is_beta for factor in self.factors))
+        return not (self.has_tables or any(factor.distribution for factor in self.factors))
 
     def named(self, name: str | int, option: str) -> list[int]:
         """The indices of the factors in this part of the action, which that option has named."""
@@ -158,11 +185,12 @@ class ActionLayout:
             for index in self.named(later, "depends_on")
         }
 
-    def _require_usable(self, beta: bool) -> None:
-        if beta and not any(factor.is_beta for factor in self.factors):
+    def _require_usable(self, distribution: type[BoxOutputs] | None) -> None:
+        if distribution and not any(factor.distribution for factor in self.factors):
             raise ValueError(
-                f"action_distribution='beta' needs a Box whose bounds are all finite, and the "
-                f"action {self.space} has none. Give it bounds, or remove that option."
+                f"action_distribution={distribution.__name__.lower()!r} needs "
+                f"{distribution.requirement}, and the action {self.space} has none. Give it "
+                "bounds, or remove that option."
             )
         try:
             tables = [index for index in self.order if self.factors[index].parent is not None]
@@ -196,8 +224,16 @@ def has_unscaled_bounds(space: Space) -> bool:
     )
 
 
-def _widths(part: Part) -> list[int]:
-    return part.counts.tolist() if part.is_categorical else [2 * part.size]
+def _distribution_for(part: Part, chosen: type[BoxOutputs] | None) -> type[BoxOutputs] | None:
+    fits = chosen and isinstance(part.space, spaces.Box) and chosen.fits(part.space)
+    return chosen if fits else None
+
+
+def _widths(part: Part, chosen: type[BoxOutputs] | None = None) -> list[int]:
+    """Return the number of outputs for each of the part's factors."""
+    if part.is_categorical:
+        return part.counts.tolist()
+    return [(_distribution_for(part, chosen) or BoxOutputs).num_outputs(part.size)]
 
 
 def _require_buildable(part: Part) -> None:

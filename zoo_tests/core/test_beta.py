@@ -24,7 +24,7 @@ def test_draws_lie_strictly_inside_at_any_logits(dtype, normalize):
     ).zoo_policy.actions
     raw = (30 * torch.randn(5000, 8)).requires_grad_()
     found = actions.distribution(actions.constrained(raw, None, {}, print))
-    for drawn in (found.sample(), found.likeliest().detach(), 1e9 * torch.randn(5000, 4)):
+    for drawn in (found.sample(), found.mode().detach(), 1e9 * torch.randn(5000, 4)):
         terms = found.log_prob(drawn) + found.entropy()
         assert terms.isfinite().all()
         assert torch.autograd.grad(terms.sum(), raw, retain_graph=True)[0].isfinite().all()

@@ -65,7 +65,7 @@ def require_off_policy_fit(algorithm: str, options: Options, settings: Mapping[s
             "APPO or IMPALA, or move the gate to the wrapper zoo.wrappers.SkipIdle(env, gate), and "
             "use zoo_fc with no gate."
         )
-    if algorithm == "SAC" and options.action_settings()["beta"]:
+    if algorithm == "SAC" and options.action_settings()["distribution"]:
         raise ValueError(
             "SAC keeps its actions within their bounds by itself, with tanh: remove "
             "action_distribution='beta'."

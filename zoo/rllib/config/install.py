@@ -115,7 +115,7 @@ def apply(config: AlgorithmConfig, choice: Choice, module_id: str | None, parsed
     )
     for key in config.model.keys() & read:
         record.keep(config, f"model.{key}")
-    if parsed.gate is not None or parsed.action_settings()["beta"]:
+    if parsed.gate is not None or parsed.action_settings()["distribution"]:
         record.keep(config, "normalize_actions")
     if algorithm == "DQN":
         record.keep(config, "noisy")  # RLlib never tells a module of it.

@@ -52,7 +52,7 @@ class Joint(Distribution):
         return type(self)(self._inner, greedy=True)
 
     def sample(self) -> Any:
-        return self._inner.likeliest() if self._greedy else self._inner.sample()
+        return self._inner.mode() if self._greedy else self._inner.sample()
 
     def rsample(self, **kwargs: Any) -> Any:
         raise NotImplementedError("This action cannot be sampled with a gradient.")

@@ -29,7 +29,7 @@ class Joint(TorchDistributionWrapper):
         return self.last_sample
 
     def deterministic_sample(self) -> Any:
-        self.last_sample = self._own.likeliest()
+        self.last_sample = self._own.mode()
         return self.last_sample
 
     def logp(self, actions: Any) -> Tensor:

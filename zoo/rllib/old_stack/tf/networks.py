@@ -13,8 +13,7 @@ import tf_keras as keras
 from torch import nn
 
 from ....core.network import Network
-from ....layers.dense import MLP
-from ....layers.heads import FreeLogStdHead
+from ....layers.dense import MLP, FreeLogStdHead
 from ....layers.inputs import Inputs
 from ....networks.impala import ImpalaEncoder
 from ....networks.lstm import StepEncoder

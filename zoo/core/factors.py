@@ -1,0 +1,107 @@
+"""The distribution of one factor of an action: the interface, a categorical and a Gaussian."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+from torch import Tensor, distributions, nn
+
+from ..layers.dense import Dense, FreeLogStdHead
+from ..spaces.actions import ILLEGAL_LOGIT, LOG_STD_LIMIT, BoxOutputs
+
+
+class FactorDistribution(BoxOutputs):
+    """A batch of distributions, each given by one row of a policy's outputs.
+
+    A subclass writes `as_torch`, `mode` and `outputs_for`. If its outputs are not laid out as a
+    Gaussian's, it also writes `num_outputs` and `limits`. One line in `DISTRIBUTIONS` names it.
+    """
+
+    def __init__(self, outputs: Tensor, bounds: Any = None) -> None:
+        self.outputs, self.bounds = outputs, bounds
+
+    @classmethod
+    def bounds_for(cls, box: spaces.Box, is_rescaled: bool) -> Any:
+        """Return the constructor's `bounds`, if the draws depend on the Box's.
+
+        `is_rescaled` says whether RLlib will map draws from between -1 and 1 onto the Box.
+        """
+        return None
+
+    @classmethod
+    def make_head(cls, in_features: int, num_outputs: int, gain: float, options: Any) -> nn.Module:
+        """Build the layer that gives the outputs, for an action space that is one such factor."""
+        return Dense(in_features, num_outputs, gain)
+
+    @classmethod
+    def outputs_for(cls, value: NDArray[Any], width: int) -> NDArray[Any]:
+        """Return `width` outputs that make this value certain, for a gate's idle action."""
+        raise NotImplementedError
+
+    def as_torch(self) -> distributions.Distribution:
+        """Build the torch distribution, whose event is the whole factor."""
+        raise NotImplementedError
+
+    def mode(self) -> Tensor:
+        """Return the greedy action."""
+        raise NotImplementedError
+
+    def sample(self) -> Tensor:
+        return self._torch.sample()
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return self._torch.log_prob(action)
+
+    def entropy(self) -> Tensor:
+        return self._torch.entropy()
+
+    def kl(self, other: Self) -> Tensor:
+        return distributions.kl_divergence(self._torch, other._torch)
+
+    @cached_property
+    def _torch(self) -> Any:
+        return self.as_torch()
+
+
+class Categorical(FactorDistribution):
+    """A choice, whose outputs are its logits."""
+
+    @classmethod
+    def outputs_for(cls, value: NDArray[Any], width: int) -> NDArray[Any]:
+        return np.where(np.arange(width) == value, 0, ILLEGAL_LOGIT)
+
+    def as_torch(self) -> distributions.Distribution:
+        return distributions.Categorical(logits=self.outputs, validate_args=False)
+
+    def mode(self) -> Tensor:
+        return self.outputs.argmax(-1)
+
+    @property
+    def probs(self) -> Tensor:
+        return self._torch.probs
+
+    def kl(self, other: Self) -> Tensor:
+        # Torch's own is infinite where the other's probability has underflowed.
+        return (self.probs * (self._torch.logits - other._torch.logits)).sum(-1)
+
+
+class Gaussian(FactorDistribution):
+    """A diagonal Gaussian, whose outputs are its means and then its log-stds."""
+
+    @classmethod
+    def make_head(cls, in_features: int, num_outputs: int, gain: float, options: Any) -> nn.Module:
+        return (FreeLogStdHead if options.free_log_std else Dense)(in_features, num_outputs, gain)
+
+    @classmethod
+    def outputs_for(cls, value: NDArray[Any], width: int) -> NDArray[Any]:
+        return np.concatenate([value, np.full(width // 2, -LOG_STD_LIMIT)])
+
+    def as_torch(self) -> distributions.Distribution:
+        means, log_stds = self.outputs.chunk(2, dim=-1)
+        normal = distributions.Normal(means, log_stds.exp(), validate_args=False)
+        return distributions.Independent(normal, 1, validate_args=False)
+
+    def mode(self) -> Tensor:
+        return self.outputs.chunk(2, dim=-1)[0]
