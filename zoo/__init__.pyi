@@ -1,3 +1,5 @@
+import typing
+
 from . import layers as layers
 from . import testing as testing
 from . import tf as tf
@@ -43,33 +45,10 @@ from .networks.set import SetEncoder as SetEncoder
 from .networks.set import SetNet as SetNet
 from .networks.simba import SimBa as SimBa
 from .networks.simba import SimBaTrunk as SimBaTrunk
-from .rllib.classes import ActionMaskedModule as ActionMaskedModule
-from .rllib.classes import AttentionMemoryModule as AttentionMemoryModule
-from .rllib.classes import AutoNetModule as AutoNetModule
-from .rllib.classes import BoardNetModule as BoardNetModule
-from .rllib.classes import FreezableFCModule as FreezableFCModule
-from .rllib.classes import GatedModule as GatedModule
-from .rllib.classes import GraphNetModule as GraphNetModule
-from .rllib.classes import ImpalaCNNModule as ImpalaCNNModule
-from .rllib.classes import PlainCNNModule as PlainCNNModule
-from .rllib.classes import SeparateGRUModule as SeparateGRUModule
-from .rllib.classes import SeparateLSTMModule as SeparateLSTMModule
-from .rllib.classes import SetNetModule as SetNetModule
-from .rllib.classes import SimBaModule as SimBaModule
-from .rllib.old_stack.classes import ActionMaskedModel as ActionMaskedModel
-from .rllib.old_stack.classes import AttentionMemoryModel as AttentionMemoryModel
-from .rllib.old_stack.classes import AutoNetModel as AutoNetModel
-from .rllib.old_stack.classes import BoardNetModel as BoardNetModel
-from .rllib.old_stack.classes import FreezableFCModel as FreezableFCModel
-from .rllib.old_stack.classes import GatedModel as GatedModel
-from .rllib.old_stack.classes import GraphNetModel as GraphNetModel
-from .rllib.old_stack.classes import ImpalaCNNModel as ImpalaCNNModel
-from .rllib.old_stack.classes import PlainCNNModel as PlainCNNModel
-from .rllib.old_stack.classes import SeparateGRUModel as SeparateGRUModel
-from .rllib.old_stack.classes import SeparateLSTMModel as SeparateLSTMModel
-from .rllib.old_stack.classes import SetNetModel as SetNetModel
-from .rllib.old_stack.classes import SimBaModel as SimBaModel
 from .spaces.images import Image as Image
 from .spaces.parts import Part as Part
 from .spaces.tables import Table as Table
 from .weights.sources import Source as Source
+
+# Each model also has an RLModule and a ModelV2, such as FreezableFCModule and FreezableFCModel.
+def __getattr__(name: str) -> typing.Any: ...

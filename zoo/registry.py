@@ -1,47 +1,31 @@
-"""The networks by name. One line here makes a network a model of the zoo."""
+"""The networks by name: the zoo's, from `networks.MODELS`, and those that a user registers."""
+
+from importlib import import_module
 
 from .core.network import Network
-from .networks.attention import AttentionMemory
-from .networks.auto import AutoNet
-from .networks.board import BoardNet
-from .networks.cnn import PlainCNN
-from .networks.fc import ActionMasked, FreezableFC, Gated
-from .networks.graph import GraphNet
-from .networks.gru import SeparateGRU
-from .networks.impala import ImpalaCNN
-from .networks.lstm import SeparateLSTM
-from .networks.set import SetNet
-from .networks.simba import SimBa
+from .networks import MODELS
 from .suggestions import suggest
 
 TF_SUFFIX = "_tf"
 
-_CORE: dict[str, type[Network]] = {
-    "zoo_fc": FreezableFC,
-    "zoo_lstm": SeparateLSTM,
-    "zoo_impala": ImpalaCNN,
-    "zoo_masked": ActionMasked,
-    "zoo_gated": Gated,
+
+def _import_network(path: str) -> type[Network]:
+    file, name = path.split(".")
+    return getattr(import_module(f"zoo.networks.{file}"), name)
+
+
+OWN = {name: _import_network(path) for name, path in MODELS.items()}
+"""The zoo's torch models, even if a user's has replaced one."""
+_IN_TENSORFLOW = {
+    name + TF_SUFFIX: OWN[name]
+    for name in ("zoo_fc", "zoo_lstm", "zoo_impala", "zoo_masked", "zoo_gated")
 }
-_IN_TENSORFLOW = {name + TF_SUFFIX: network for name, network in _CORE.items()}
-# Release 0.1.0 left these names free, so a user's own model may take any of them.
-_FURTHER: dict[str, type[Network]] = {
-    "zoo_cnn": PlainCNN,
-    "zoo_simba": SimBa,
-    "zoo_gru": SeparateGRU,
-    "zoo_attention": AttentionMemory,
-    "zoo_set": SetNet,
-    "zoo_graph": GraphNet,
-    "zoo_board": BoardNet,
-    "zoo_auto": AutoNet,
-}
-OWN = _CORE | _FURTHER
-"""The zoo's torch models, even if a user's has taken a name."""
 networks = OWN | _IN_TENSORFLOW
-"""With the user's own."""
+"""Every model that a name gives now, the user's too."""
 
 
 def lookup(name: str) -> type[Network]:
+    """Return the network of this name, or raise an error that suggests the nearest."""
     if not isinstance(name, str):
         raise TypeError(
             f"Give a model's name, not {name!r}. The names are: {', '.join(sorted(networks))}. "
@@ -52,24 +36,23 @@ def lookup(name: str) -> type[Network]:
     return networks[name]
 
 
-def is_reserved(name: str) -> bool:
-    return name in _CORE or name in _IN_TENSORFLOW
-
-
-def gives_way(name: str) -> bool:
-    """Whether the name is still the zoo's, and a user's model may take it."""
-    return name in _FURTHER and networks[name] is _FURTHER[name]
+def is_built_in(name: str) -> bool:
+    """Return whether the name gives one of the zoo's models, which no user's has replaced."""
+    return name in networks and networks[name] is OWN.get(name, _IN_TENSORFLOW.get(name))
 
 
 def is_tensorflow(name: str) -> bool:
-    return name in _IN_TENSORFLOW
+    """Return whether the name gives one of the zoo's TensorFlow models."""
+    return name in _IN_TENSORFLOW and is_built_in(name)
 
 
 def torch_models() -> list[str]:
-    return sorted(networks.keys() - _IN_TENSORFLOW.keys())
+    """List the names of the torch models, the user's too."""
+    return sorted(name for name in networks if not is_tensorflow(name))
 
 
 def require_torch(name: str, other_fix: str) -> None:
+    """Refuse a TensorFlow model. `other_fix` ends the message."""
     if is_tensorflow(name):
         raise ValueError(
             f"{name!r} is a TensorFlow model. Use {name.removesuffix(TF_SUFFIX)!r}, or {other_fix}."
@@ -77,7 +60,9 @@ def require_torch(name: str, other_fix: str) -> None:
 
 
 def require_tensorflow(name: str) -> None:
-    if not (is_tensorflow(name) or is_tensorflow(name + TF_SUFFIX)):
+    """Refuse a model that has no TensorFlow version."""
+    has_twin = is_built_in(name) and name + TF_SUFFIX in _IN_TENSORFLOW
+    if not (is_tensorflow(name) or has_twin):
         raise ValueError(
             f"{name!r} is a torch network with no TensorFlow version: use it with torch."
         )

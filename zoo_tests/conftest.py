@@ -15,12 +15,14 @@ import ray
 import torch
 from gymnasium.utils import seeding
 from hypothesis import settings
+from ray.rllib.models import ModelCatalog
 from ray.tune.utils import UtilMonitor
 
 import zoo
 from zoo import registry
 from zoo.rllib.common.tf_runtime import run_eagerly
 from zoo.rllib.common.versions import OlderRayError
+from zoo.rllib.old_stack.catalog import model_class_for
 from zoo_tests import rotation, runs
 from zoo_tests.older_ray.installed import IS_OLDER, is_before
 
@@ -148,4 +150,10 @@ def trained(ray_cluster, tmp_path_factory):
 @pytest.fixture
 def own_registry(monkeypatch):
     """What the test registers is forgotten afterwards."""
-    monkeypatch.setattr(registry, "networks", dict(registry.networks))
+    before = registry.networks
+    monkeypatch.setattr(registry, "networks", during := dict(before))
+    yield
+    for name, network in before.items():
+        if during.get(name) is not network:  # RLlib has its own table.
+            in_tensorflow = name.endswith(registry.TF_SUFFIX)
+            ModelCatalog.register_custom_model(name, model_class_for(network, in_tensorflow))

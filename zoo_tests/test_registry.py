@@ -72,22 +72,15 @@ def test_a_users_network_trains(build_algo, route):
     assert_trained(before, weights_of(algorithm))
 
 
-def test_a_taken_name():
-    zoo.register("mine", Lopsided)
-    with pytest.raises(ValueError, match=r"taken by Lopsided.*replace=True"):
-        zoo.register("mine", zoo.FreezableFC)
-    with pytest.raises(ValueError, match="taken by FreezableFC"):
-        zoo.register("zoo_fc", Lopsided, replace=True)
-    zoo.register("mine", zoo.FreezableFC, replace=True)
-    assert lookup("mine") is zoo.FreezableFC
-
-
-def test_a_name_that_0_1_0_left_free_is_the_users_to_take(caplog):
-    zoo.register("zoo_gru", Lopsided)
-    assert lookup("zoo_gru") is Lopsided
-    assert "'zoo_gru' is now your model" in caplog.text
-    with pytest.raises(ValueError, match="taken by Lopsided"):
-        zoo.register("zoo_gru", zoo.FreezableFC)
+@pytest.mark.parametrize("name", ["mine", "zoo_fc", "zoo_gru", "zoo_fc_tf"])
+def test_a_taken_name_needs_replace(name):
+    zoo.register("mine", zoo.SimBa)
+    with pytest.raises(ValueError, match=rf"taken by {lookup(name).__name__}.*replace=True"):
+        zoo.register(name, Lopsided)
+    zoo.register(name, Lopsided, replace=True)
+    assert zoo.build(name, floats(3), Discrete(2)).network_class is Lopsided
+    with pytest.raises(ValueError, match="no TensorFlow version"):
+        zoo.build(name, floats(3), Discrete(2), api="tf")
 
 
 class Undecorated(Lopsided):

@@ -1,13 +1,8 @@
 """`zoo.list_models`, `zoo.register` and `zoo.register_models`."""
 
-import logging
-
 from .. import registry
 from ..core.network import Network
-from ..registry import gives_way, is_reserved
 from ..rllib.old_stack.catalog import tell_ray
-
-logger = logging.getLogger(__name__)
 
 
 def list_models() -> list[str]:
@@ -23,26 +18,25 @@ def register_models() -> None:
 def register(name: str, network_class: type[Network], *, replace: bool = False) -> None:
     """Make a `zoo.Network` subclass a model like the zoo's own, on both stacks.
 
-    `replace=True` redefines one of your own names, as a notebook cell that runs again does.
+    Args:
+        name: The model's name, for `zoo.configure`, `zoo.build` and RLlib's `custom_model`.
+        network_class: The subclass.
+        replace: Take the name even if a model has it, as in a notebook cell that runs again.
     """
     if not isinstance(name, str) or not name or "." in name:
         raise ValueError(
             f"{name!r} cannot name a model. Give a string without a dot, which RLlib would take "
             "for an import path."
         )
-    is_ours = is_reserved(name)
-    if is_ours or (name in registry.networks and not (replace or gives_way(name))):
-        fix = "" if is_ours else ", or pass replace=True"
+    if name in registry.networks and not replace:
         raise ValueError(
             f"The name {name!r} is taken by {registry.networks[name].__name__}. "
-            f"Choose another{fix}."
+            "Choose another, or pass replace=True."
         )
     if not (isinstance(network_class, type) and issubclass(network_class, Network)):
         raise TypeError(f"zoo.register takes a subclass of zoo.Network, not {network_class!r}.")
     _require_options_dataclass(network_class)
 
-    if gives_way(name):
-        logger.warning("%r is now your model, and no longer the zoo's of that name.", name)
     registry.networks[name] = network_class
     tell_ray([name])
 

@@ -188,7 +188,7 @@ class Louder(zoo.SimBa):
 
 def test_a_users_model_and_the_zoos_of_one_name_are_told_apart(own_registry, file, tmp_path):
     zoos = zoo.build("zoo_simba", *VECTOR)
-    zoo.register("zoo_simba", Louder)
+    zoo.register("zoo_simba", Louder, replace=True)
     zoo.load(zoos).save(file)
     zoo.load(zoo.build("zoo_simba", *VECTOR)).save(users := tmp_path / "users.safetensors")
     kinds = [type(zoo.load(x)._actor.policy.network) for x in (file, users)]

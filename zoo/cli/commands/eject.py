@@ -4,7 +4,7 @@ import keyword
 import sys
 from argparse import Namespace
 
-from ...registry import is_reserved, lookup, require_torch
+from ...registry import is_built_in, lookup, require_torch
 from ...weights.folders import replacing_file
 from ..ejecting import ejected_source
 from ..errors import UsageError, mistakes_as_usage_errors
@@ -14,7 +14,7 @@ def run(arguments: Namespace) -> int:
     file, name = arguments.file, arguments.file.stem
     if file.suffix != ".py" or not name.isidentifier() or keyword.iskeyword(name):
         raise UsageError(f"Python cannot import {file.name!r}. Give a name such as my_model.py.")
-    if is_reserved(name) or name in {*sys.stdlib_module_names, "zoo", "torch", "ray", "gymnasium"}:
+    if is_built_in(name) or name in {*sys.stdlib_module_names, "zoo", "torch", "ray", "gymnasium"}:
         raise UsageError(f"The name {name!r} is taken. Give one such as my_model.py.")
     with mistakes_as_usage_errors():
         require_torch(arguments.model, "write it in Keras yourself")

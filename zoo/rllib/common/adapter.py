@@ -73,9 +73,23 @@ def returns_in(batch: Mapping[str, Any]) -> list[Any]:
     return [batch[column] for column in (Columns.REWARDS, Columns.ADVANTAGES) if column in batch]
 
 
+def classes_for(base: type, networks: Mapping[str, type[Network]], module: str) -> dict[str, type]:
+    """Make a subclass of `base` for each network, for the named module to hold."""
+    classes = {}
+    for model, network_class in networks.items():
+        name, doc = _class_name(base, network_class), f"`{model}` as a {base.__name__}."
+        members = {"network_class": network_class, "__module__": module, "__doc__": doc}
+        classes[name] = type(name, (base,), members)
+    return classes
+
+
+def _class_name(base: type, network_class: type[Network]) -> str:
+    return network_class.__name__ + base.__name__.removeprefix("Zoo")
+
+
 def class_for(base: type, network_class: type[Network], ready_made: Mapping[str, Any]) -> Any:
     """The ready-made subclass of `base` that serves the network, or else one made like those."""
-    name = network_class.__name__ + base.__name__.removeprefix("Zoo")
+    name = _class_name(base, network_class)
     if getattr(ready_made.get(name), "network_class", None) is network_class:
         return ready_made[name]
     return _made_class(name, base, network_class)

@@ -11,7 +11,7 @@ import wrapt
 
 from ... import registry
 from ...core.network import Network
-from ...registry import TF_SUFFIX, gives_way, is_tensorflow, lookup
+from ...registry import TF_SUFFIX, is_built_in, is_tensorflow, lookup
 from ..common.made_classes import Recipe
 
 DISTRIBUTION = "zoo_actions"
@@ -28,19 +28,21 @@ def _register(names: list[str]) -> None:
 
     _global_registry.register(RLLIB_ACTION_DIST, DISTRIBUTION, Recipe(distribution_class, ()))
     for name in names:
-        if gives_way(name) and _global_registry.contains(RLLIB_MODEL, name):
-            continue  # That is ours already, or else the user's.
+        if is_built_in(name) and _global_registry.contains(RLLIB_MODEL, name):
+            continue  # RLlib has ours already, or else a ModelV2 that the user registered with it.
         recipe = Recipe(model_class_for, (lookup(name), is_tensorflow(name)))
         _global_registry.register(RLLIB_MODEL, name, recipe)
 
 
 def distribution_class() -> Any:
+    """Import the zoo's action distribution for the old stack."""
     from .distribution import Joint
 
     return Joint
 
 
 def model_class_for(network_class: type[Network], in_tensorflow: bool) -> Any:
+    """Import or make the ModelV2 class that serves this network."""
     if in_tensorflow:
         from .tf import classes as tf_classes
 
@@ -57,13 +59,13 @@ def model_class_of(model_config: Mapping[str, Any]) -> Any:
     chosen: Any = model_config.get("custom_model")
     is_known_to_rllib = _global_registry.contains(RLLIB_MODEL, str(chosen))
     # RLlib forgets its own table at ray.shutdown().
-    if chosen in registry.networks and not (is_known_to_rllib and gives_way(chosen)):
+    if chosen in registry.networks and not (is_known_to_rllib and is_built_in(chosen)):
         return model_class_for(lookup(chosen), is_tensorflow(chosen))
     return _global_registry.get(RLLIB_MODEL, chosen) if is_known_to_rllib else chosen
 
 
 def other_framework_advice(model_class: Any, in_tensorflow: bool) -> str:
-    """The start of a sentence: this model's string in that framework, if it has one."""
+    """Start a sentence of advice with this model's name in that framework, if it has one."""
     for name in filter(is_tensorflow, registry.networks):
         if model_class_for(lookup(name), not in_tensorflow) is model_class:
             return f"Use {name if in_tensorflow else name.removesuffix(TF_SUFFIX)!r}, or"

@@ -9,6 +9,7 @@ from ray.rllib.models import ModelCatalog
 from ray.rllib.utils.spaces.space_utils import get_original_space
 
 from ....core.randomness import random_state_kept
+from ....networks.fc import FreezableFC
 from ....weights import stock
 from ....weights.keras import from_keras, keras_names, stock_fc_names
 from ....weights.snapshot import Filter, Handling, Named, Snapshot
@@ -88,7 +89,14 @@ class SavedModelV2(Saved):
             warn_of_unsorted_keys(get_original_space(self.observation_space))
             flat = spaces.Box(-np.inf, np.inf, (sum(part.size for part in self._inputs()),))
             settings, handling = {ZOO_OPTIONS: fc.options}, self._stock_handling()
-            return Saved(FreezableFCModule, settings, flat, self.action_space, fc.weights, handling)
+            return Saved(
+                module_class_for(FreezableFC),
+                settings,
+                flat,
+                self.action_space,
+                fc.weights,
+                handling,
+            )
         raise ValueError(
             f"The checkpoint holds {self.name}. From TensorFlow, only zoo models and "
             "RLlib's fully connected network run here: use Policy.from_checkpoint for this one."
