@@ -76,6 +76,12 @@ class Options:
             raise ValueError(f"The option {unused[0]} is for a {needed}: set `{needed}`.")
         if vars(self).get("ignore_redeclared"):  # It stays set only where it has an effect.
             self.ignore_redeclared = any(map(self._is_redeclared, _ONCE_REDECLARABLE))
+        for name in _ONCE_REDECLARABLE.keys() & Options.types():
+            if self._is_redeclared(name) and not fits(self.acted_on(name), Options.types()[name]):
+                raise ValueError(
+                    f"The zoo acts on the option {name}, and cannot take {getattr(self, name)!r}. "
+                    "Rename your own option of that name, or give ignore_redeclared=True."
+                )
         if self.gate is None and self.idle_action is not None:
             raise ValueError("idle_action is what is done while the gate is shut: give `gate` too.")
         if self.critic_keys and self.vf_share_layers:

@@ -56,6 +56,8 @@ class ModelSpec:
                 implied[field.name] = value
         if options.get("critic_keys"):  # That implies separate towers, whatever the default.
             implied.pop("vf_share_layers", None)
+        for name in network_class.Options.unused({**implied, **options}):
+            implied.pop(name, None)
         values = {**implied, **options}
         if training.get("algorithm") == "SAC":  # It trains its actor and its critics apart.
             values["vf_share_layers"] = False

@@ -207,17 +207,21 @@ def test_half_precision_holds_no_million_but_the_statistics_do():
     torch.testing.assert_close(module.half().forward_inference(batch), expected, atol=1e-3, rtol=0)
 
 
-class OwnMeaning(zoo.FreezableFC):
+class Redeclaring(zoo.FreezableFC):
     @dataclass(kw_only=True)
     class Options(zoo.FreezableFC.Options):
-        normalize_observations: str = "by hand"
+        normalize_observations: bool = True
 
 
-def test_a_users_option_of_that_name_stays_theirs(own_registry):
-    zoo.register("mine", OwnMeaning)
+def test_a_redeclared_default_is_acted_on_but_not_in_a_stored_model(own_registry):
+    zoo.register("mine", Redeclaring)
     module = zoo.build("mine", ANY, Discrete(2))
-    assert module.zoo_policy.network.options.normalize_observations == "by hand"
-    assert not any("normalizer" in name for name in module.get_state())
+    assert any("normalizer" in name for name in module.get_state())
+    # As the checkpoint of release 0.2.0 has it.
+    stored = {"custom_model_config": {"normalize_observations": True}}
+    old = type(module)(observation_space=ANY, action_space=Discrete(2), model_config=stored)
+    assert old.zoo_policy.network.options.normalize_observations
+    assert not any("normalizer" in name for name in old.get_state())
 
 
 def logits_at(module, *values):

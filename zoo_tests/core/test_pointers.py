@@ -158,9 +158,11 @@ def test_a_users_tower_gives_tokens(own_registry):
     assert_close(run(module, seen.flip(1))[0], run(module, seen)[0].flip(1))
 
 
-def test_a_users_own_options_of_these_names_stay_theirs(own_registry):
+def test_a_users_own_options_of_these_names_stay_theirs_on_request(own_registry):
     zoo.register("mine", WithOwnOptions)
-    module = zoo.build("mine", floats(4, 3), floats(2))
+    with pytest.raises(ValueError, match=r"acts on the option depends_on.* Rename"):
+        zoo.build("mine", floats(4, 3), floats(2))
+    module = zoo.build("mine", floats(4, 3), floats(2), ignore_redeclared=True)
     assert module.policy_head.weight.shape == (4, 6)
     assert module.get_train_action_dist_cls().__name__ == "TorchDiagGaussian"
 

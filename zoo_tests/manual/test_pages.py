@@ -23,7 +23,7 @@ BORROWED = {
     "lstm": ["impala", "fc"],
     "gru": ["impala", "fc", "lstm"],
     "attention": ["impala", "fc"],
-    "auto": ["impala", "fc", "attention"],
+    "auto": ["impala", "fc"],
 }
 
 
@@ -43,6 +43,8 @@ def test_a_models_options_and_their_defaults(name):
         documented |= documented_defaults(f"models/{borrowed}")
     if issubclass(lookup(name).Options, zoo.PointingOptions):
         documented |= documented_defaults("actions")
+    if issubclass(lookup(name).Options, zoo.MemoryOptions):
+        documented |= documented_defaults("memory")
     documented |= documented_defaults("options") | documented_defaults(f"models/{page}")
     defaults = {field.name: field.default for field in fields(lookup(name).Options)}
     assert documented == {k: list(x) if isinstance(x, tuple) else x for k, x in defaults.items()}

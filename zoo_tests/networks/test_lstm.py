@@ -6,8 +6,8 @@ from gymnasium.spaces import Dict, Discrete
 import zoo
 from zoo.checks.feeding import subject_for
 from zoo.checks.samples import select
-from zoo_tests.cases import floats, pixels
-from zoo_tests.helpers import INTERFACES, assert_close, build_as
+from zoo_tests.cases import Case, floats, pixels
+from zoo_tests.helpers import INTERFACES, assert_close, build_as, module_of, noise_config, small
 
 
 def lstm_subject(interface, **options):
@@ -58,12 +58,24 @@ def test_previous_step_matters_only_if_asked_for(interface, asked, changed):
     assert subject.run(steps).logits.equal(subject.run(other).logits) == (asked != changed)
 
 
-def test_only_boxes_of_three_axes_are_images():
+def test_a_matrix_of_floats_is_no_image():
     space = Dict({"image": pixels(8, 8, 3), "matrix": floats(4, 5)})
     tower = zoo.build("zoo_lstm", space, Discrete(2)).actor
     assert isinstance(tower.cnn, zoo.ImpalaEncoder)
     assert len(tower.cnn.resnets) == 1
     assert tower.mlp.layers[0].in_features == 20
+
+
+@pytest.mark.parametrize("name", ["zoo_lstm", "zoo_gru", "zoo_attention"])
+def test_a_grey_frame_is_convolved_but_a_stored_model_keeps_its_dense_layer(name):
+    spaces = {"observation_space": pixels(40, 40), "action_space": Discrete(2)}
+    module = zoo.build(name, *spaces.values(), **small(name))
+    assert (len(module.actor.cnn.resnets), module.actor.mlp) == (1, None)
+    stored = type(module)(**spaces, model_config={"custom_model_config": small(name)})
+    assert (stored.actor.cnn, stored.actor.mlp.layers[0].in_features) == (None, 1600)
+
+    config = zoo.configure(noise_config("new", Case("", *spaces.values())), name, weights=stored)
+    assert module_of(config, (*spaces.values(),)).actor.cnn is None
 
 
 @pytest.mark.parametrize(

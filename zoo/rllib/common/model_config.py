@@ -160,7 +160,7 @@ def refuse_memory_wrappers(settings: Mapping[str, Any]) -> None:
                 f"{key}=True would put RLlib's own memory on top of a zoo model, where it loses "
                 f"the model's state and its mask. Remove {key}, and get memory from zoo_lstm, "
                 "with its own options lstm_cell_size, max_seq_len, lstm_use_prev_action and "
-                "lstm_use_prev_reward, or from zoo_attention."
+                "lstm_use_prev_reward, or from zoo_attention. Other models take memory='lstm'."
             )
 
 
@@ -173,13 +173,12 @@ def _merge(
     """Join the settings in RLlib's place with the zoo's, and warn of those that have no effect."""
     options_class = network_class.Options
     refuse_memory_wrappers(asked | zoo_options)
+    names = options_class.types().keys() - options_class.unused(asked | zoo_options)
     # All policies share one dict. `configure` has refused what can be meant for none of them.
-    others = [name for name in zoo_options if is_configured and name not in options_class.types()]
+    others = [name for name in zoo_options if is_configured and name not in names]
     zoo_options = {name: value for name, value in zoo_options.items() if name not in others}
     for_rllib = {
-        key: asked.pop(key)
-        for key in list(asked)
-        if key in _RLLIB_DEFAULTS and key not in options_class.types()
+        key: asked.pop(key) for key in list(asked) if key in _RLLIB_DEFAULTS and key not in names
     }
     ignored = others + [
         key

@@ -79,7 +79,11 @@ def asked_options(config: AlgorithmConfig, choice: Choice, kept: dict[str, Any])
     if len(config.policies) > 1:  # The rest may be for another policy's model.
         own = {name: value for name, value in own.items() if name in names}
     in_rllibs_place = {name: value for name, value in seen.items() if name in names}
-    return in_rllibs_place | own | given.unseen_options(before, names) | choice.options
+    asked = in_rllibs_place | own | given.unseen_options(before, names) | choice.options
+    # RLlib's own settings for a memory, and those of another policy, ask nothing of this model.
+    meant = {*choice.options, *(own if len(config.policies) == 1 else ())}
+    unused = choice.network_class.Options.unused(asked) - meant
+    return {name: value for name, value in asked.items() if name not in unused}
 
 
 def with_given_options(
@@ -88,7 +92,8 @@ def with_given_options(
     """Checks the options from every place together, and returns them as the model will get them."""
     options_class, before = choice.network_class.Options, as_the_user_left(config)
     given.refuse_searches(choice.options)
-    keywords = given.unseen_options(before, options_class.types()) | choice.options
+    names = options_class.types().keys() & asked_options(config, choice, kept).keys()
+    keywords = given.unseen_options(before, names) | choice.options
     normalizes_actions = before.normalize_actions and not action_scaling(before, choice.sources)
     if keywords.get("normalize_actions", normalizes_actions) != normalizes_actions:
         logger.warning(

@@ -14,6 +14,7 @@ from ...core.options import Options
 from ...core.policy import Policy
 from ...core.quiet import errors_only
 from ...core.randomness import random_state_kept
+from ...core.spec import ModelSpec
 from ..common.algorithms import IMITATING, WITHOUT_MEMORY, require_sequences
 from ..common.versions import require_offline_sequences, require_replayed_sequences
 from .record import Record
@@ -37,7 +38,7 @@ def has_memory(
         return is_declared
     with errors_only("zoo"), random_state_kept():
         return any(
-            Policy(network_class, *spaces, options).network.is_recurrent
+            Policy(ModelSpec(network_class, options), *spaces).network.is_recurrent
             for key, spaces in find_spaces().items()
             if policy_id in (None, key)
         )

@@ -17,7 +17,7 @@ from ...bridge.building import build_model
 from ...bridge.module import ModelV2Module
 from ...bridge.observations import Observations, warn_of_unsorted_keys
 from ...bridge.options import options_from, settings_from
-from ...classes import FreezableFCModule, module_class_for
+from ...classes import module_class_for
 from ...common.model_config import (
     MODELV2_DEFAULTS,
     ZOO_OPTIONS,
