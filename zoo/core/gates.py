@@ -16,7 +16,7 @@ from ..spaces.parts import Path
 from .constants import constant
 from .distributed import with_zero_gradients
 from .encoding import is_present
-from .network import Network, Pass, State, read_by
+from .network import Network, ForwardPass, State, read_by
 
 STAND_INS_FOR_NAN = -1e30, 0.0, 1e30
 
@@ -109,7 +109,7 @@ def needs_decision(gate: Gate | None, observation: Any) -> bool:
     return bool(read_gate(gate, tree.map_structure(lambda x: np.array([x]), observation), 1))
 
 
-class GatedPass(Pass):
+class GatedPass(ForwardPass):
     """A forward pass whose idle steps get logits of zero, and leave each tower's state alone."""
 
     decides: Tensor

@@ -148,7 +148,7 @@ class Network(nn.Module):
 
     def forward(self, x: dict[str, Tensor], state: State) -> tuple[Tensor, Tensor, State]:
         """The logits before any mask, the values, and the next state."""
-        run = Pass(self, x, state)
+        run = ForwardPass(self, x, state)
         return run.logits(), run.values(), run.next_state()
 
     def another_critic(self, inputs: Inputs, by_action: bool) -> tuple[nn.Module, nn.Module]:
@@ -255,13 +255,11 @@ class PointingOptions(NormalizedOptions):
         return bool(self.points_to) or super().names_entries()
 
 
-class Pass:
+class ForwardPass:
     """One pass over a batch. A tower runs at most once, and only if something asks for it."""
 
     decides: Tensor | None = None
     """Under a gate, whether each step needs a decision."""
-    raw: dict[str, Tensor]
-    """What `x` was before it was normalised."""
 
     def __init__(self, network: Network, x: dict[str, Tensor], state: State) -> None:
         self._network = network
@@ -275,18 +273,20 @@ class Pass:
         self._features |= features
 
     def logits(self) -> Tensor:
-        return self._network.policy_head(read_by(self._network.policy_head, self.features("actor")))
+        head = self._network.policy_head
+        return head(read_by(head, self.features("actor")))
 
     def values(self) -> Tensor:
         return self._network.value_head(vector_of(self.features("critic"))).squeeze(-1)
 
     def next_state(self) -> State:
-        """Advances the critic too: else each training chunk would start from a stale state."""
+        """Advance every tower. Else the critic would start a training chunk from a stale state."""
         for name in self._network.recurrent_towers:
             self.features(name)
         return {name: self._next_state[name] for name in self._network.recurrent_towers}
 
     def features(self, role: str) -> Tensor | Features:
+        """Return the features of the "actor" or the "critic", which may be one shared tower."""
         name = self._tower_name(role)
         if name not in self._features:
             if name in self._network.recurrent_towers:

@@ -29,7 +29,7 @@ from .gates import GatedPass, gate_fault, read_gate
 from .layout import Layout, network_inputs
 from .live import LiveCheck
 from .nan_check import DeferErrors, NanCheck, OnceWarner, all_finite, without_terminal_nan
-from .network import Network, Pass, State
+from .network import Network, ForwardPass, State
 from .normalizer import Normalizer, RunningStatistics, parts_to_normalize
 from .spec import ModelSpec
 
@@ -128,7 +128,11 @@ class Policy:
             links = (table for table in layout.tables if table.holds_links)
             x |= {part.name: raw[part.name] for table in links for part in table.parts}
         network = self.network if network is None else network
-        run = Pass(network, x, state) if decides is None else GatedPass(network, x, state, decides)
+        run = (
+            ForwardPass(network, x, state)
+            if decides is None
+            else GatedPass(network, x, state, decides)
+        )
         return Step(self, run, observation, raw)
 
     def encode(
@@ -255,7 +259,9 @@ class Policy:
 class Step:
     """The outputs for one batch. Each tower runs at most once, and only if something needs it."""
 
-    def __init__(self, policy: Policy, run: Pass, observation: Any, raw: dict[str, Tensor]) -> None:
+    def __init__(
+        self, policy: Policy, run: ForwardPass, observation: Any, raw: dict[str, Tensor]
+    ) -> None:
         self._policy, self._run, self._observation = policy, run, observation
         self._logits: Tensor | None = None
         self.x, self.raw = run.x, raw

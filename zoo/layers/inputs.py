@@ -118,4 +118,6 @@ def join(vectors: list[Tensor]) -> Tensor:
 
 
 def as_vector(part: Part, encoded: Tensor) -> Tensor:
+    if len(part.shape) == 1:
+        return encoded
     return encoded.flatten(-len(part.shape)) if part.shape else encoded.unsqueeze(-1)
