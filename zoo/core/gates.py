@@ -16,7 +16,7 @@ from ..spaces.parts import Path
 from .constants import constant
 from .distributed import with_zero_gradients
 from .encoding import is_present
-from .network import Network, ForwardPass, State, read_by
+from .network import ForwardPass, Network, State, read_by
 
 STAND_INS_FOR_NAN = -1e30, 0.0, 1e30
 

@@ -29,7 +29,7 @@ from .gates import GatedPass, gate_fault, read_gate
 from .layout import Layout, network_inputs
 from .live import LiveCheck
 from .nan_check import DeferErrors, NanCheck, OnceWarner, all_finite, without_terminal_nan
-from .network import Network, ForwardPass, State
+from .network import ForwardPass, Network, State
 from .normalizer import Normalizer, RunningStatistics, parts_to_normalize
 from .spec import ModelSpec
 

@@ -13,11 +13,12 @@ from ray.rllib.core.rl_module import RLModule
 
 from ...weights.folders import whole
 from ..common.model_config import as_dict
+from .modules import saved_module
 from .older_ray import is_preview_folder, is_preview_module, preview_refusal, weights_file
 from .older_sac import with_fitting_catalog
 from .pickles import incomplete, unpickle
 from .pipelines import FILTER, is_trained, module_handling
-from .saved import Saved, saved_module, without_network
+from .saved import Saved, without_network
 from .stand_ins import drop_lost_initializers, is_stand_in, require_trusted
 
 logger = logging.getLogger(__name__)

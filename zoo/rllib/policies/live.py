@@ -11,8 +11,9 @@ from ray.rllib.core.rl_module import MultiRLModule, RLModule
 from ..common.kinds import has_network, is_modelv2_class, is_policy, model_of
 from ..common.tf_variables import session_of
 from ..common.versions import pipeline_of
+from .modules import saved_module
 from .pipelines import FILTER, is_trained, mapping_of, module_handling
-from .saved import Saved, saved_module, without_network
+from .saved import Saved, without_network
 
 T = TypeVar("T")
 

@@ -16,14 +16,13 @@ from ...weights import stock
 from ...weights.snapshot import Handling, Snapshot, Weights
 from ..common.adapter import Adapter
 from ..common.kinds import is_users
-from ..common.model_config import MODULE_DEFAULTS, algorithm_in, as_dict
-from ..default_stack.base import holds_modelv2
+from ..common.model_config import MODULE_DEFAULTS, as_dict
 from .stand_ins import require_imported
 
 
 @dataclass(frozen=True)
 class Saved:
-    """An RLModule's. Its weights are copies, so nothing done with it reaches its source."""
+    """A stored RLModule. Its weights are copies, so nothing done with it reaches its source."""
 
     model_class: Any
     model_config: Any
@@ -56,15 +55,13 @@ class Saved:
         return isinstance(self.model_class, type) and issubclass(self.model_class, Adapter)
 
     def as_module(self) -> "Saved":
-        """The same policy as an RLModule, if it is one or the zoo has its equal."""
+        """Return the same policy as an RLModule, if it is one or the zoo has its equal."""
         require_imported(self.model_class)
         return self
 
     def build(self) -> Any:
-        """The model itself, on the CPU, with these weights."""
+        """Build the model itself, on the CPU, with these weights."""
         require_imported(self.model_class)
-        if holds_modelv2(self.model_class):
-            require_imported(self._held().model_class)
         with random_state_kept(), errors_only("ray"):
             model = self.untrained_model()
         tensors = {name: torch.tensor(array) for name, array in self.weights.items()}
@@ -81,8 +78,6 @@ class Saved:
 
     def snapshot(self) -> Snapshot:
         require_imported(self.model_class)
-        if holds_modelv2(self.model_class):
-            return replace(self._held().snapshot(), keeps_its_names=True)
         snapshot = self._layers()
         notes = [*snapshot.notes]
         if note := getattr(self.model_class, "transfer_note", None):
@@ -94,13 +89,8 @@ class Saved:
             notes.append("The source is an env runner's copy, with no critic: pass its algorithm.")
         return replace(snapshot, notes=tuple(notes))
 
-    def _held(self) -> "Saved":
-        from .old_stack.saved import held_by
-
-        return held_by(self)
-
     def _own_methods(self) -> str:
-        """Those by which a user's subclass computes something other than its base class."""
+        """Name the methods by which a user's subclass computes other things than its base."""
         return ", ".join(
             f"{cls.__name__}.{name}"
             for cls in getattr(self.model_class, "__mro__", ())
@@ -112,9 +102,10 @@ class Saved:
     def _layers(self) -> Snapshot:
         rest = self.action_space, self.handling
         if self.is_zoo:
-            network = self.build().zoo_policy.network
+            policy = self.build().zoo_policy
+            spec, network = policy.spec, policy.network
             weights = {name: self.weights[name] for name in network.state_dict()}
-            name, options = architecture_of(type(network)), dict(vars(network.options))
+            name, options = architecture_of(spec.network_class), dict(vars(spec.options))
             if "layout" in options:
                 options["layout"] = _stated_layouts(unusual_images(network.modules()))
             return Snapshot(name, weights, options, list(network.inputs), *rest)
@@ -146,18 +137,8 @@ class Saved:
         )
 
 
-def saved_module(module_class: Any, arguments: dict[str, Any], state: Any) -> Saved:
-    """An RLModule on its own, from its constructor's arguments."""
-    others = dict(arguments)
-    config, space, actions = map(others.pop, ("model_config", "observation_space", "action_space"))
-    settings = as_dict(config)
-    has_no_values = algorithm_in(settings) == "BC" or settings.get("dueling") is False
-    handling = Handling(space, is_known=False, trains_critic=not has_no_values)
-    return Saved(module_class, config, space, actions, copy_weights(state), handling, others)
-
-
 def without_network(owner_class: Any, observation_space: Space, action_space: Space) -> Saved:
-    """An RLModule or a Policy that acts by rules of its own."""
+    """Describe an RLModule or a Policy that acts by rules of its own."""
     handling = Handling(observation_space, is_known=False)
     return Saved(owner_class, {}, observation_space, action_space, {}, handling, has_network=False)
 
@@ -170,10 +151,10 @@ def copy_weights(state: Any) -> Weights:
 
 
 def _stated_layouts(images: list[Image]) -> dict[str, str] | None:
-    """The option `layout` in one form, so that two models that read alike have the same."""
+    """Return the option `layout` in one form, which is equal for models that read alike."""
     return {image.part.name: image.layout for image in images} or None
 
 
 def architecture_of(network_class: type) -> str:
-    """The class that made the towers, so that `zoo_masked` counts as `zoo_fc`."""
+    """Name the class that made the towers, so that `zoo_masked` counts as `zoo_fc`."""
     return next(cls for cls in network_class.__mro__ if "make_actor" in vars(cls)).__name__

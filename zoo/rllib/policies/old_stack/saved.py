@@ -47,15 +47,15 @@ _KERAS_NETWORK = type("KerasNetwork", (), {})
 
 
 class SavedModelV2(Saved):
-    """Its `model_class` is None for the model that the old stack picks by itself."""
+    """A stored ModelV2. Its `model_class` is None for one that the old stack picks by itself."""
 
     @property
     def filter_reads_float32(self) -> bool:
-        """It does if the preprocessor has changed the observation."""
+        """Whether the preprocessor has changed the observation before any filter reads it."""
         return get_original_space(self.observation_space) is not self.observation_space
 
     def with_keras(self, arrays: list[Any]) -> Self:
-        """With the values of a TensorFlow model's variables."""
+        """Return a copy whose weights are converted from a TensorFlow model's variables."""
         saved = replace(self, is_tensorflow=True)
         if self.is_zoo:
             with random_state_kept():
@@ -133,7 +133,7 @@ class SavedModelV2(Saved):
         options = options_from(self.model_config | {"custom_model": self.model_class})
         weights = {f"{_HELD}{name}": array for name, array in self.weights.items()}
         handling = replace(handling, other_steps=others)
-        return Saved(
+        return SavedBridge(
             ModelV2Module, {ZOO_OPTIONS: options}, space, self.action_space, weights, handling
         )
 
@@ -191,22 +191,32 @@ class SavedModelV2(Saved):
         return replace(self.handling, filters=filters)
 
 
-def held_by(module: Saved) -> SavedModelV2:
-    """The ModelV2 inside a ModelV2Module."""
-    settings = settings_from(module.model_config[ZOO_OPTIONS])
-    space = Observations(module.observation_space, settings).model_space
-    weights = {
-        name.removeprefix(_HELD): array
-        for name, array in module.weights.items()
-        if name.startswith(_HELD)
-    }
-    steps = module.handling.other_steps + (_OWN_DISTRIBUTION,) * bool(settings[_OWN_DISTRIBUTION])
-    handling = replace(module.handling, other_steps=steps)
-    model_class = settings["custom_model"]
-    return SavedModelV2(model_class, settings, space, module.action_space, weights, handling)
+class SavedBridge(Saved):
+    """A stored ModelV2Module, which runs a user's ModelV2 on the default stack."""
+
+    def build(self) -> Any:
+        require_imported(self._held().model_class)
+        return super().build()
+
+    def snapshot(self) -> Snapshot:
+        return replace(self._held().snapshot(), keeps_its_names=True)
+
+    def _held(self) -> SavedModelV2:
+        settings = settings_from(self.model_config[ZOO_OPTIONS])
+        space = Observations(self.observation_space, settings).model_space
+        weights = {
+            name.removeprefix(_HELD): array
+            for name, array in self.weights.items()
+            if name.startswith(_HELD)
+        }
+        handling = self.handling
+        if settings[_OWN_DISTRIBUTION]:
+            handling = replace(handling, other_steps=(*handling.other_steps, _OWN_DISTRIBUTION))
+        model_class = settings["custom_model"]
+        return SavedModelV2(model_class, settings, space, self.action_space, weights, handling)
 
 
 def _before_ram_scaling(trained: Filter, columns: Any) -> Filter:
-    """The one filter that equals (x - 128) / 128 in these columns, followed by this one."""
+    """Return the filter that equals (x - 128) / 128 in these columns, followed by this one."""
     mean = np.where(columns, trained.mean * 128 + 128, trained.mean)
     return replace(trained, mean=mean, std=np.where(columns, trained.std * 128, trained.std))
