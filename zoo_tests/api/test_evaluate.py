@@ -154,7 +154,8 @@ def test_a_checkpoint_knows_which_policy_serves_whom(trained, stack):
     run = trained(f"stock players, {stack}")
     game = run.algorithm.config.env({"num_agents": 2})
     by_hand = zoo.evaluate({n: zoo.load(run.folder, f"p{n}") for n in (0, 1)}, game, 3)
-    assert zoo.evaluate(run.folder, game, 3) == zoo.evaluate(run.algorithm, game, 3) == by_hand
+    assert zoo.evaluate(run.folder, game, 3, trust=True) == by_hand
+    assert zoo.evaluate(run.algorithm, game, 3) == by_hand
     assert by_hand != zoo.evaluate({n: zoo.load(run.folder, f"p{1 - n}") for n in (0, 1)}, game, 3)
 
 

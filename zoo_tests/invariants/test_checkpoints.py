@@ -86,10 +86,15 @@ def test_a_model_with_a_memory_and_a_filter(stack, tmp_path, tmp_path_factory):
 
 
 @pytest.mark.one_in(2)
+def own_policy(agent, *_, **__):
+    return f"p{agent}"
+
+
 @pytest.mark.parametrize("stack", STACKS)
 def test_several_policies(build_algo, tmp_path, stack):
     def configure(**source):
         config = with_filter(two_players(stack), lambda: MeanStdFilter(multi_agent=True))
+        config.multi_agent(policy_mapping_fn=own_policy)  # A lambda would not be run.
         return zoo.configure(config, "zoo_fc", fcnet_hiddens=[4], **source)
 
     run = train_and_save(build_algo(configure()), tmp_path / "whole")

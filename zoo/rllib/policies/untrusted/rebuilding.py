@@ -92,10 +92,12 @@ class _Rebuilder:
         _, name, bases, namespace, tracker_id, _ = node.arguments
         members = namespace | node.state[0]
         module = str(members.get("__module__"))
-        if found := find_script_class(module, name, tracker_id):
-            return found
-        if members.keys() - _BOILERPLATE - {"network_class"}:
-            return stand_in(f"{module}.{name}", Untrusted)
+        own_names = members.keys() - _BOILERPLATE
+        if own_names != {"network_class"}:
+            if found := find_script_class(module, name, tracker_id):
+                return found
+            if own_names:
+                return stand_in(f"{module}.{name}", Untrusted)
         # Such a class joins a network to its adapter, or a module to its algorithm.
         bases, own = self.value(bases), {"__module__": module}
         if "network_class" in members:
