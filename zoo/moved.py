@@ -44,9 +44,11 @@ _MOVES = [
     ("rllib.default_stack.fused", "rllib.fast.connectors", "ActionsForEnv BatchForModule"),
     ("rllib.default_stack.mended_runner", "rllib.default_stack.env_runner", _RUNNER_FIXES),
     ("rllib.default_stack.quick_learner", "rllib.fast.learner", "QuickPPOLearner"),
-    ("rllib.guard", "rllib.config.guard", "_new_guarded"),
-    ("rllib.guard", "rllib.config.record", "Record"),
-    ("rllib.install", "rllib.config.choice", "Choice"),
+    ("rllib.config.choice", "moved", "Choice>_Discarded"),
+    ("rllib.config.guard", "moved", "_new_guarded"),
+    ("rllib.config.record", "moved", "Record>_Discarded"),
+    ("rllib.guard", "moved", "Record>_Discarded _new_guarded"),
+    ("rllib.install", "moved", "Choice>_Discarded"),
     ("rllib.learners", "rllib.default_stack.learner", "ZooPPOLearner"),
     ("rllib.modelv2", "rllib.old_stack.modelv2", "ZooModel"),
     ("rllib.off_policy", "rllib.default_stack.dqn", "ForDQN"),
@@ -95,3 +97,18 @@ def _find(module: str, name: str) -> Any:
             if (module, name) == (f"zoo.{old}", old_name):
                 return getattr(import_module(f"zoo.{new}"), new_name or name)
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+
+class _Discarded:
+    """Stands for the record of its changes that `zoo.configure` used to keep in a config."""
+
+
+def _new_guarded(plain_class: type) -> Any:
+    """Unpickle a config of 0.1.0 or 0.2.0 as a plain one. It has its model in it already."""
+
+    def set_state(config: Any, state: dict[str, Any]) -> None:
+        config.__class__ = plain_class
+        vars(config).update(state)
+        vars(config).pop("_zoo_record", None)
+
+    return object.__new__(type("Unpickling", (plain_class,), {"__setstate__": set_state}))

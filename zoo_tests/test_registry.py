@@ -45,7 +45,7 @@ def test_the_classes_are_public_and_pickle(name):
         assert getattr(zoo.tf, f"{network.__name__}Model") is model_class_for(network, True)
     else:
         with pytest.raises(ValueError, match="torch"):
-            zoo.configure(base_config("tf2"), name)
+            zoo.configure(base_config("tf2"), name).validate()
 
 
 def test_unknown_api():

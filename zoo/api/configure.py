@@ -1,26 +1,24 @@
 """`zoo.configure`."""
 
+import copy
 from typing import Any, TypeVar
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from ..registry import lookup, require_tensorflow, require_torch
-from ..rllib.classes import module_class_for
-from ..rllib.common.tf_runtime import require_extra
-from ..rllib.config.choice import Choice
-from ..rllib.config.install import install
-from ..rllib.config.naming import named_in, options_for, resolve
-from ..rllib.config.record import undone_on_error
-from ..rllib.config.supported import require_supported
-from ..rllib.policies.opening import open_snapshots
-from ..weights.snapshot import Found
+from ..rllib.common import private
+from ..rllib.common.algorithms import algorithm_of
+from ..rllib.config.apply import ask_about_options
+from ..rllib.config.configured import add_request, users_settings
+from ..rllib.config.request import ModelRequest, find_model
+from ..rllib.config.searches import values_of_search
+from ..rllib.policies.opening import read_snapshots
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
 
 
 def configure(
     config: Config,
-    name: str | type | None = None,
+    name: Any = None,
     *,
     module_id: str | None = None,
     weights: Any = None,
@@ -28,52 +26,54 @@ def configure(
     trust: bool = False,
     **options: Any,
 ) -> Config:
-    """Make the config use the model `name`, on its stack and framework. Call this last.
+    """Make an RLlib config use a model, on whichever stack and framework the config has.
 
-    `name` is a zoo model's, or a ModelV2 of your own, as a class or a registered string. Without
-    it, the model is the config's `custom_model`.
+    The model is set up when RLlib takes the config, so your other settings may come before this
+    call or after it. Your callbacks and connectors are kept, beside the zoo's. A second call for
+    the same policies replaces the first.
 
-    The config changes in place, and is returned. It keeps its callbacks and connectors. In a
-    multi-agent config the model serves every policy, or only `module_id`. A second call for
-    the same policies replaces the first. An error leaves the config as it was.
+    Args:
+        config: A config of a supported algorithm, such as `PPOConfig()`.
+        name: A zoo model's name, or a ModelV2 of your own, as a class or a registered string. For
+            Tune, a `tune.grid_search` or `tune.choice` of those. By default it is the config's
+            `custom_model`.
+        module_id: The one policy that gets the model. By default every policy does.
+        weights: A checkpoint, a policy file or a live object to start from, as for
+            `zoo.transfer`. It is read now, and loaded when the algorithm is built.
+        source_id: The policy to take from `weights`, if that has several.
+        trust: Whether a checkpoint in `weights` may run the code that came with it.
+        **options: The model's options, such as `fcnet_hiddens=[64]` or `freeze="hidden"`.
 
-    `weights` is a checkpoint or a live object to start from, as for `zoo.transfer`. It is read
-    now, and loaded at build. `source_id` picks one of its policies, and `trust` lets a checkpoint
-    run the code that came with it.
+    Returns:
+        The same config.
+
+    Raises:
+        ValueError: If an argument is wrong, or if the weights or the environment leave an option
+            to you. The config is then as it was. An error in the config's other settings comes
+            when RLlib takes it.
     """
-    model = None if name is None else resolve(name)
-    if isinstance(model, str) and getattr(config, "framework_str", "torch") != "torch":
-        require_tensorflow(model)  # First, since no other change to the config would help.
-    require_supported(config, module_id)
-    has_weights = weights is not None
-    models = {module_id: model} if model else named_in(config, module_id, has_weights)
-    if source_id is not None and not has_weights:
+    if not isinstance(config, AlgorithmConfig):
+        raise TypeError(
+            f"zoo.configure takes an AlgorithmConfig, such as PPOConfig(), not "
+            f"{config!r:.80}. For a dict, use PPOConfig().update_from_dict(...)."
+        )
+    if private.is_frozen.of(config):
+        raise ValueError(
+            "This config belongs to a built algorithm, and cannot change. Configure "
+            "config.copy(copy_frozen=False), and build that."
+        )
+    algorithm, searched = algorithm_of(config), values_of_search(name)
+    candidates = {value: find_model(value) for value in searched or ()}
+    model = None if name is None or searched else find_model(name)
+    if source_id is not None and weights is None:
         raise ValueError("source_id picks a policy out of `weights`: give that too.")
-    policy_ids = list(config.policies) if module_id is None else [module_id]
-    sources = open_snapshots(policy_ids, weights, source_id, trust) if has_weights else {}
-    with undone_on_error(config):
-        for key, own in models.items():
-            _install(config, own, key, dict(options), sources)
+    snapshots = None
+    if weights is not None:
+        snapshots = read_snapshots(weights, source_id, trust, [module_id] if module_id else None)
+    search = copy.deepcopy(name) if searched else None
+    request = ModelRequest(model, copy.deepcopy(options), module_id, snapshots, search, candidates)
+    for variant in request.variants().values():
+        variant.check(algorithm)
+        ask_about_options(users_settings(config), variant)
+    add_request(config, request)
     return config
-
-
-def _install(
-    config: AlgorithmConfig,
-    model: str | type,
-    module_id: str | None,
-    options: dict[str, Any],
-    sources: dict[str, Found],
-) -> None:
-    if isinstance(model, type):
-        from ..rllib.config.own_model import install_modelv2
-
-        install_modelv2(config, model, options, sources, module_id)
-        return
-    if config.framework_str == "torch":
-        require_torch(model, "config.api_stack(False, False).framework('tf2')")
-    else:
-        require_tensorflow(model)
-        require_extra()
-    if config.enable_rl_module_and_learner:  # The old stack reads these where they are.
-        options = options_for(model, config, module_id) | options
-    install(config, Choice(module_class_for(lookup(model)), options, sources), module_id)

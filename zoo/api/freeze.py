@@ -6,7 +6,7 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import Algorithm
 
 from ..core.freezing import Layers, frozen_with, require_globs, select
-from ..rllib.config.install import record_freeze
+from ..rllib.config.apply import record_freeze
 from ..rllib.default_stack.base import holds_modelv2
 from ..rllib.policies.live import map_models
 from ..rllib.policies.updating import freeze_in, zoo_parameters

@@ -9,7 +9,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from ..core.randomness import random_state_kept
 from ..rllib.common.kinds import has_network, is_live
-from ..rllib.config.start_weights import pending_sources
+from ..rllib.config.configured import pending_sources
 from ..rllib.policies.from_config import models_of_config
 from ..rllib.policies.live import map_models
 from ..rllib.policies.opening import open_policies

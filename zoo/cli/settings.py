@@ -17,10 +17,10 @@ from ..core.options import Options
 from ..core.quiet import errors_only
 from ..registry import TF_SUFFIX, is_tensorflow, lookup
 from ..rllib.common.algorithms import ALGORITHMS
+from ..rllib.common.model_config import modelv2_spec, module_spec
 from ..rllib.common.versions import set_learner
-from ..rllib.config.guard import record_of
+from ..rllib.config.configured import applied, pending_sources
 from ..rllib.config.inheriting import filtered
-from ..rllib.config.start_weights import pending_sources
 from ..rllib.policies.updating import try_loading
 from . import environments, models
 from .arguments import plain
@@ -68,7 +68,8 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
         configure(config, arguments.model, **source, **options)
         if arguments.normalize is False and filtered(pending_sources(config).values()):
             # Giving this option outright is how a user declines the source's filter.
-            options["normalize_observations"] = _parsed_options(config).normalize_observations
+            chosen = _options_in(config, arguments.model)
+            options["normalize_observations"] = chosen.normalize_observations
             configure(config, arguments.model, **source, **options)
         config.validate()
         # Here the error is one line; from inside an env runner it would be several screens.
@@ -82,17 +83,22 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
             else:
                 name = arguments.model
                 name = name.removesuffix(TF_SUFFIX) if is_tensorflow(name) else name
-                chosen = record_of(config).choices[None].options
-                model = build(name, env.observation_space, env.action_space, **chosen)
+                chosen = _options_in(config, name)
+                model = build(name, env.observation_space, env.action_space, **vars(chosen))
             for own in pending_sources(config).values():
                 try_loading(model, own)
             _require_one_reward(env, model)
     return config
 
 
-def _parsed_options(config: AlgorithmConfig) -> Options:
-    choice = record_of(config).choices[None]
-    return choice.network_class.Options.parse(choice.all_options)
+def _options_in(config: AlgorithmConfig, name: str) -> Options:
+    """Return the options that the config's one model will have."""
+    config = applied(config)
+    with errors_only("zoo"):  # The real model gives the same warnings.
+        if config.enable_rl_module_and_learner:
+            settings = config.get_rl_module_spec().model_config
+            return module_spec(lookup(name), settings, from_spec=True).options
+        return modelv2_spec(lookup(name), config.model, {}).options
 
 
 def _require_one_reward(env: Any, model: Any) -> None:

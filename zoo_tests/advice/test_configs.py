@@ -1,4 +1,4 @@
-"""Advice about the config: another algorithm, stack or framework, or another order of calls."""
+"""Advice about the config: another algorithm, stack or framework."""
 
 from functools import partial
 
@@ -12,9 +12,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 
 import zoo
-from zoo.rllib.common.versions import set_learner
-from zoo_tests.api.test_configure import Counting, Marking
-from zoo_tests.cases import MIXED_ACTIONS, flags, floats, masked
+from zoo_tests.cases import MIXED_ACTIONS, floats
 from zoo_tests.envs import Alarm
 from zoo_tests.helpers import STACKS, base_config, model_of, small
 from zoo_tests.own_network import Lopsided
@@ -119,31 +117,7 @@ def test_frameworks(mistake, words, fix, caplog, ray_cluster, own_registry):
     follow(mistake, words, fix, caplog)
 
 
-def then(change):
-    """The advice to configure last, followed as in a notebook: by configuring once more."""
-
-    def again(config):
-        return zoo.configure(change(config), "zoo_lstm", **OPTIONS)
-
-    return {"fixes": {"zoo.configure last": {"after": again}}, "after": change}
-
-
 OPTIONS = small("zoo_lstm") | PREVIOUS
-MASKED = partial(noise, masked(floats(3), flags(4)))
-later = partial(advice, train, name="zoo_lstm", env=MASKED, **OPTIONS)
-
-
-@each(
-    later(route="new", **then(lambda c: c.api_stack(False, False))),
-    later(route="old", **then(lambda c: c.api_stack(True, True))),
-    later(route="old", **then(lambda c: c.callbacks(Counting))),
-    later(
-        route="new", **then(lambda c: c.env_runners(env_to_module_connector=lambda *_: Marking()))
-    ),
-    later(route="new", **then(lambda c: set_learner(c, learner_connector=lambda *_: Marking()))),
-)
-def test_later_calls(mistake, words, fix, caplog, ray_cluster):
-    follow(mistake, words, fix, caplog)
 
 
 def test_a_copy_that_became_multi_agent(ray_cluster):
@@ -151,9 +125,9 @@ def test_a_copy_that_became_multi_agent(ray_cluster):
     config = PPOConfig().update_from_dict(single.to_dict())
     config.environment(players.env, env_config=players.env_config)
     config.multi_agent(policies=players.policies, policy_mapping_fn=players.policy_mapping_fn)
-    with pytest.raises(ValueError, match="env_runner_cls=None"):
+    with pytest.raises(ValueError, match=r"Call zoo\.configure on it again"):
         config.build_algo()
-    assert_trains(config.env_runners(env_runner_cls=None))
+    assert_trains(zoo.configure(config, "zoo_fc"))
 
 
 @pytest.mark.parametrize("stack", STACKS)
@@ -175,7 +149,7 @@ def test_a_dict(ray_cluster):
 
 def test_a_misspelt_policy():
     with pytest.raises(ValueError, match="Did you mean 'p1'"):
-        zoo.configure(two_players("new"), "zoo_lstm", module_id="player1")
+        zoo.configure(two_players("new"), "zoo_lstm", module_id="player1").validate()
     assert "lstm" in str(zoo.summary(zoo.configure(two_players("new"), "zoo_lstm", module_id="p1")))
 
 

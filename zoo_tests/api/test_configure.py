@@ -7,7 +7,6 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.connector_v2 import ConnectorV2
-from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
@@ -79,30 +78,6 @@ def test_a_second_call_replaces_the_first(build_algo, first, second):
     assert network.options.fcnet_hiddens == (256, 256)
 
 
-@pytest.mark.parametrize("leave", ["build_algo", "to_dict", "validate"])
-@pytest.mark.parametrize(
-    ("stack", "change", "named"),
-    [
-        ("new", lambda c: c.api_stack(False, False), "api_stack"),
-        ("old", lambda c: c.api_stack(True, True), "api_stack"),
-        ("old", lambda c: c.framework("tf2"), "framework"),
-        ("old", lambda c: c.callbacks(Counting), "callbacks"),
-        ("old", lambda c: c.training(model={"custom_model": None}), "custom_model"),
-        ("old", lambda c: c.experimental(_disable_preprocessor_api=False), "preprocessor"),
-        ("new", lambda c: c.rl_module(rl_module_spec=RLModuleSpec()), "rl_module_spec"),
-        ("new", lambda c: c.env_runners(env_to_module_connector=Marking), "env_to_module"),
-        ("new", lambda c: c.training(model={"fcnet_hiddens": [8]}), "fcnet_hiddens"),
-        ("new", lambda c: c.training(model={"use_lstm": True}), "use_lstm"),
-        ("old", lambda c: c.training(model={"vf_share_layers": True}), "vf_share_layers"),
-        ("new", lambda c: set_learner(c, learner_connector=Marking), "learner_connector"),
-    ],
-)
-def test_a_later_call_that_undoes_it(ray_cluster, stack, change, named, leave):
-    config = change(zoo.configure(base_config(stack), "zoo_fc").copy())
-    with pytest.raises(ValueError, match=f"{named}.* Call zoo.configure last"):
-        getattr(config, leave)()
-
-
 @pytest.mark.parametrize("stack", STACKS)
 @pytest.mark.parametrize(
     "clone",
@@ -113,7 +88,7 @@ def test_a_later_call_that_undoes_it(ray_cluster, stack, change, named, leave):
     ],
     ids=["copy", "pickle", "dict"],
 )
-def test_survives_copying_and_harmless_later_calls(build_algo, stack, clone):
+def test_survives_copying(build_algo, stack, clone):
     config = clone(zoo.configure(base_config(stack), "zoo_lstm")).training(lr=0.5)
     algorithm = build_algo(config)
     assert type(model_of(algorithm).zoo_policy.network) is zoo.SeparateLSTM
@@ -125,12 +100,10 @@ def test_survives_copying_and_harmless_later_calls(build_algo, stack, clone):
     [
         (PPOConfig(), {"name": "zoo_lsmt"}, "Did you mean 'zoo_lstm'"),
         (PPOConfig(), {"cell_size": 3}, "Did you mean 'lstm_cell_size'"),
-        (PPOConfig(), {"module_id": "default"}, "Did you mean 'default_policy'"),
+        (PPOConfig(), {"lstm_cell_size": "3"}, "Bad option lstm_cell_size"),
+        (PPOConfig(), {"use_lstm": True}, "get memory from zoo_lstm"),
+        (PPOConfig(), {"source_id": "p0"}, "give that too"),
         (SACConfig(), {}, "with SAC. Use PPO, APPO or IMPALA"),
-        (SACConfig().api_stack(False, False), {}, "they work with PPO, APPO and IMPALA"),
-        (PPOConfig().framework("tf2"), {}, r"api_stack\(enable_rl_module_and_learner=False"),
-        (base_config("old").training(model={"use_attention": True}), {}, "lstm_cell_size"),
-        (PPOConfig().rl_module(model_config={"use_lstm": True}), {}, "lstm_cell_size"),
         (PPOConfig().copy(copy_frozen=True), {}, "copy_frozen=False"),
     ],
 )
@@ -139,6 +112,23 @@ def test_a_mistake_is_refused_and_changes_nothing(config, arguments, message):
     with pytest.raises(ValueError, match=message):
         zoo.configure(config, **{"name": "zoo_lstm"} | arguments)
     assert config.to_dict() == before
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments", "message"),
+    [
+        (PPOConfig(), {"module_id": "default"}, "Did you mean 'default_policy'"),
+        (SACConfig().api_stack(False, False), {}, "they work with PPO, APPO and IMPALA"),
+        (PPOConfig().framework("tf2"), {}, r"api_stack\(enable_rl_module_and_learner=False"),
+        (base_config("old").training(model={"use_attention": True}), {}, "lstm_cell_size"),
+        (PPOConfig().rl_module(model_config={"use_lstm": True}), {}, "lstm_cell_size"),
+    ],
+)
+def test_a_wrong_setting_is_refused_when_rllib_takes_the_config(config, arguments, message):
+    zoo.configure(config, "zoo_fc", **arguments)
+    for take in (config.build_algo, config.to_dict, config.validate):
+        with pytest.raises(ValueError, match=message):
+            take()
 
 
 def test_a_dict_is_no_config():

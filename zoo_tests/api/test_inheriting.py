@@ -11,6 +11,7 @@ from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.core.rl_module import MultiRLModule
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 import zoo
 from zoo_tests.cases import flags, floats, masked, pixels
@@ -218,5 +219,6 @@ def test_a_dict_with_other_callbacks_loads_the_weights(ray_cluster, stack, key, 
     algorithm = PPO(config=config.to_dict() | {key: value})
     try:
         assert_same_policy(algorithm, source)
+        assert stack == "old" or type(algorithm.env_runner_group) is not EnvRunnerGroup
     finally:
         algorithm.stop()

@@ -10,7 +10,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 import zoo
 from zoo.cli.training import resuming
 from zoo.cli.training.curve import Curve
-from zoo.rllib.config.record import RECORD
+from zoo.rllib.config.configured import applied
 from zoo_tests.rllib.default_stack.learners import MODULE, steady
 
 
@@ -31,7 +31,8 @@ def test_a_damaged_state_is_named(tmp_path, text):
 def test_what_release_0_2_kept_outlasts_two_resumes(build_algo, tmp_path, name, attribute, value):
     config = zoo.configure(steady(name, action_space=Box(-1, 1, (1,))), "zoo_fc", fcnet_hiddens=[4])
     if name == "SAC":  # That release left it RLlib's own learner.
-        config._learner_class = vars(config)[RECORD].after["_learner_class"] = None
+        config = applied(config)
+        config._learner_class = None
         config.num_steps_sampled_before_learning_starts = 0
     state = {"steps": 64, "coefficients": {attribute: {MODULE: value}}}
     (tmp_path / "zoo_state.json").write_text(json.dumps(state))

@@ -41,7 +41,7 @@ FACTORS = {name: [False, True] for name in Cell._fields} | {
     "stack": ["default", "old", "tensorflow"],
 }
 
-# What the zoo refuses. docs/algorithms.md, actions.md and tensorflow.md give the reasons.
+# What the zoo refuses. A test holds this to the table in zoo/rllib/common/algorithms.py.
 REFUSED = [
     *(
         {"algorithm": name, "stack": stack}

@@ -5,6 +5,7 @@ from itertools import combinations, product
 import pytest
 
 import zoo
+from zoo.rllib.common.algorithms import refusal_of
 
 from .cells import CELLS, FACTORS, IMPOSSIBLE, REFUSED, REQUIRED, Cell
 from .configs import WITH_EXTRA_LOSS, config_for
@@ -13,6 +14,14 @@ from .workshop import action_parts
 
 # No rule names these, but each follows from two: previous steps need a memory, which SAC refuses.
 IMPLIED = [{"algorithm": "SAC", "previous_steps": True}]
+# The cells' names for the features in the zoo's table.
+IN_THE_TABLE = {name: name for name in ("memory", "gate", "critic_keys", "extra_losses")} | {
+    "normalizer": "normalize_observations",
+    "pointers": "points_to",
+    "dependent_parts": "depends_on",
+    "beta": "action_distribution",
+    "two_agents": "multi_agent",
+}
 
 
 def holds(settings, part):
@@ -33,6 +42,17 @@ def test_a_pair_is_in_some_cell_unless_a_rule_forbids_it():
 def test_the_cells_hold_all_that_is_required_and_nothing_forbidden():
     assert all(map(is_covered, REQUIRED))
     assert not any(map(is_covered, REFUSED + IMPOSSIBLE))
+
+
+def test_the_rules_are_those_of_the_zoos_table():
+    factors = ["algorithm", "stack", *IN_THE_TABLE]
+    for values in product(*(FACTORS[factor] for factor in factors)):
+        settings = dict(zip(factors, values, strict=True))
+        features = [feature for name, feature in IN_THE_TABLE.items() if settings[name]]
+        if not any(holds(settings, part) for part in IMPOSSIBLE):
+            is_refused = any(holds(settings, part) for part in REFUSED)
+            refusal = refusal_of(settings["algorithm"], settings["stack"], features)
+            assert is_refused == bool(refusal), settings
 
 
 def test_the_same_design_gives_the_same_cells():

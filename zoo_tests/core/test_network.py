@@ -72,9 +72,9 @@ def test_memory_is_refused_as_zoo_lstms_is(own_registry, algorithm):
     refusal = rf"{algorithm}.* Use PPO, APPO or IMPALA"
     for name, options in [("zoo_lstm", {}), ("declared", {}), ("zoo_fc", {"memory": "stack"})]:
         with pytest.raises(ValueError, match=refusal):
-            zoo.configure(config, name, **options)
+            zoo.configure(config, name, **options).get_state()
     with pytest.raises(ValueError, match=refusal):
-        zoo.configure(config.copy().environment("CartPole-v1"), "picky")
+        zoo.configure(config.copy().environment("CartPole-v1"), "picky").get_state()
     # With no spaces, only a declaration could have told.
     message = "does not work with SAC" if algorithm == "SAC" else "is_always_recurrent"
     with pytest.raises(ValueError, match=message):

@@ -10,6 +10,7 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.models import ModelCatalog
 
 import zoo
+from zoo.rllib.config.configured import applied
 from zoo_tests.cases import floats
 from zoo_tests.helpers import INTERFACES, STACKS, base_config, build_as, module_of
 
@@ -54,7 +55,7 @@ def options_in(config):
     if config.enable_rl_module_and_learner:
         model = module_of(config, SPACES)
     else:
-        model = ModelCatalog.get_model_v2(*SPACES, 2, config.model, "torch")
+        model = ModelCatalog.get_model_v2(*SPACES, 2, applied(config).model, "torch")
     return model.zoo_policy.network.options
 
 

@@ -12,7 +12,7 @@ from ray.rllib.algorithms.bc import BCConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 import zoo
-from zoo.rllib.config.start_weights import pending_sources
+from zoo.rllib.config.configured import pending_sources
 from zoo_tests.helpers import STACKS, with_filter
 from zoo_tests.older_ray.installed import since
 from zoo_tests.runs import SCALED, config_for, train_and_save, two_players

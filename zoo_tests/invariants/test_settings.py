@@ -112,13 +112,9 @@ def test_a_search_over_sharing_in_rllibs_own_place(name, stack):
     assert [options["vf_share_layers"] for options in found] == [False, True]
 
 
-def test_sharing_that_is_set_too_late():
-    config = give(
-        zoo.configure(noise_config("new", CASE), "zoo_impala"), {"vf_share_layers": False}
-    )
-    with pytest.raises(ValueError, match=r"vf_share_layers.* Call zoo\.configure last"):
-        config.validate()
-    assert not options_of(zoo.configure(config, "zoo_impala"))["vf_share_layers"]
+def test_sharing_may_be_set_afterwards():
+    config = zoo.configure(noise_config("new", CASE), "zoo_impala")
+    assert not options_of(give(config, {"vf_share_layers": False}))["vf_share_layers"]
 
 
 @pytest.mark.parametrize("stack", STACKS)
@@ -128,9 +124,9 @@ def test_a_keyword_wins_and_a_second_call_forgets_it(stack):
     zoo.configure(config, "zoo_fc", fcnet_hiddens=[5], freeze="hidden")
     expected = {"fcnet_hiddens": [5], "fcnet_activation": "relu", "max_seq_len": 7}
     assert options_of(config).items() >= expected.items()
-    without_record = PPOConfig().update_from_dict(config.to_dict())
+    from_a_dict = PPOConfig().update_from_dict(config.to_dict())
     assert options_of(zoo.configure(config, "zoo_fc")).items() >= (own | {"freeze": None}).items()
-    options = options_of(zoo.configure(without_record, "zoo_fc"))
+    options = options_of(zoo.configure(from_a_dict, "zoo_fc"))
     assert (options["freeze"], options["fcnet_activation"]) == (None, "relu")
 
 
@@ -150,7 +146,7 @@ SEARCH = {"fcnet_hiddens": tune.grid_search([[3], [5]])}
 )
 def test_what_would_not_apply_is_refused(stack, settings, keywords, message):
     with pytest.raises(ValueError, match=message):
-        zoo.configure(give(base_config(stack), settings), "zoo_fc", **keywords)
+        zoo.configure(give(base_config(stack), settings), "zoo_fc", **keywords).to_dict()
 
 
 @pytest.mark.parametrize("stack", STACKS)

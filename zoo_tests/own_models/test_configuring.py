@@ -69,7 +69,7 @@ def test_a_policy_that_names_no_model(trained, caplog):
     policies = {"p0": PolicySpec(config={"model": {"custom_model": "zoo_fc"}}), "p1": PolicySpec()}
     config = two_players("new").multi_agent(policies=policies)
     with pytest.raises(ValueError, match=r"left to RLlib: p1\. They would get none of the weights"):
-        zoo.configure(config, weights=trained("stock players, old").folder)
+        zoo.configure(config, weights=trained("stock players, old").folder).validate()
     zoo.configure(config)
     assert "left to RLlib: p1" in caplog.text
 
@@ -85,10 +85,9 @@ def test_another_models_options_are_dropped_with_a_warning(caplog):
     assert "drops its settings gate" in caplog.text
 
 
-def test_a_later_change_of_the_model_is_noticed():
-    config = zoo.configure(base_config("new"), models.Plain).training(model={"max_seq_len": 3})
-    with pytest.raises(ValueError, match=r"model\.max_seq_len changed after zoo\.configure"):
-        config.validate()
+def test_the_models_options_may_be_set_afterwards():
+    config = zoo.configure(base_config("new"), models.Plain)
+    assert shapes(config.training(model={"custom_model_config": {"width": 3}}))[1]["trunk"][1] == 3
 
 
 def test_tune_can_search_the_models_options():
@@ -102,9 +101,9 @@ def test_tune_can_search_the_models_options():
 
 
 def test_a_model_that_acts_on_more_than_its_weights(caplog):
-    zoo.configure(base_config("new"), GRU)
+    zoo.configure(base_config("new"), GRU).validate()
     assert "same weights" not in caplog.text
-    zoo.configure(base_config("new"), S4D)
+    zoo.configure(base_config("new"), S4D).validate()
     assert "same weights" in caplog.text
 
 
@@ -145,12 +144,9 @@ def on(space):
         (lambda: two_players("new"), shared_weights_model.TorchSharedWeightsModel, {}, "shared it"),
     ],
 )
-def test_what_is_refused_leaves_the_config_alone(make_config, model, options, words):
-    config = make_config()
-    before = dict(vars(config))
+def test_what_is_refused(make_config, model, options, words):
     with pytest.raises(ValueError, match=words):
-        zoo.configure(config, model, **options)
-    assert vars(config) == before
+        zoo.configure(make_config(), model, **options).validate()
 
 
 def test_on_the_old_stack_it_replaces_a_zoo_model_too(build_algo):
@@ -165,5 +161,6 @@ def test_on_the_old_stack_it_replaces_a_zoo_model_too(build_algo):
 )
 def test_another_policys_own_model_loses_the_preprocessor_with_a_warning(caplog, other, warns):
     policies = {"p0": PolicySpec(), "p1": PolicySpec(config={"model": {"custom_model": other}})}
-    zoo.configure(two_players("old").multi_agent(policies=policies), "zoo_fc", module_id="p0")
+    config = two_players("old").multi_agent(policies=policies)
+    zoo.configure(config, "zoo_fc", module_id="p0").validate()
     assert ("The model of 'p1'" in caplog.text) == warns

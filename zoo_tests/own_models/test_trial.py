@@ -5,6 +5,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
 import zoo
+from zoo.rllib.config.configured import applied
 from zoo_tests.cases import flags, floats
 from zoo_tests.helpers import module_of
 from zoo_tests.runs import config_for
@@ -15,7 +16,7 @@ POSITIVE = Box(1, 5, (3,))
 
 
 def configured(model, space):
-    return zoo.configure(config_for("new", (space, Discrete(2))), model)
+    return applied(zoo.configure(config_for("new", (space, Discrete(2))), model))
 
 
 def requiring(test, base=Plain):
@@ -82,7 +83,7 @@ class Divides(TwoLSTMs):
         (Divides, "Divides gives NaN for the zeros with which RLlib pads"),
     ],
 )
-def test_a_fault_is_named_at_configure(model, words):
+def test_a_fault_is_named_before_the_build(model, words):
     with pytest.raises(ValueError, match=words):
         configured(model, POSITIVE)
 

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from ray.tune.impl.placeholder import create_resolvers_map, inject_placeholders
+from ray.tune.utils import flatten_dict
 
 import zoo
-from zoo_tests.helpers import weights_of
+from zoo_tests.helpers import weights_of, with_filter
 from zoo_tests.older_ray.installed import opens_the_archives
+from zoo_tests.runs import SCALED, config_for
 
 from .archives import assert_plays, expected_of, open_config, stored
 
@@ -32,3 +35,22 @@ def test_a_config_can_be_configured_again(build_algo, folder):
     summary = zoo.summary(algorithm)
     assert summary.trainable == summary.total
     assert algorithm.train()["script_callbacks"]
+
+
+def keys_and_objects(config):
+    """What `Tuner.restore` compares, and the places at which it puts the new config's objects."""
+    settings, resolvers = config.to_dict(), create_resolvers_map()
+    inject_placeholders(settings, resolvers)
+    return sorted(flatten_dict(settings)), set(resolvers)
+
+
+# Release 0.1.0 had other keys on the old stack than 0.2.0 has, and no config can have both.
+@pytest.mark.parametrize("name", ["0.1.0-scripts/configs/new", *stored("configs/")[3:]])
+@opens_the_archives
+def test_the_same_script_gives_a_param_space_that_tune_restores_with(folder):
+    config = with_filter(config_for(folder.name, SCALED)).callbacks(zoo.SummaryCallback)
+    source = zoo.build("zoo_fc", *SCALED, fcnet_hiddens=[4], fcnet_activation="relu")
+    zoo.configure(config, "zoo_fc", weights=source, freeze="critic", fcnet_hiddens=[4])
+    (keys, objects), (old_keys, old_objects) = map(keys_and_objects, (config, open_config(folder)))
+    assert keys == old_keys
+    assert objects >= old_objects

@@ -17,7 +17,7 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
-from zoo.rllib.common.algorithms import ALGORITHMS
+from zoo.rllib.common.algorithms import ALGORITHMS, refusal_of
 from zoo_tests.api.test_fine_tuning import moved
 from zoo_tests.cases import CASES, floats, pixels
 from zoo_tests.envs import Aim, Highest, Noise
@@ -163,7 +163,7 @@ def test_the_advice_for_memory_works(build_algo, algorithm, name, space):
     config = replaying(algorithm, "stacked", observation_space=space, action_space=Discrete(3))
     config.reporting(min_sample_timesteps_per_iteration=40).training(n_step=2)
     with pytest.raises(ValueError, match="FrameStackObservation, before any mask is added"):
-        zoo.configure(config, "zoo_lstm")
+        zoo.configure(config, "zoo_lstm").validate()
     algorithm = build_algo(zoo.configure(config, name, **small(name)))
     before = weights_of(algorithm)
     algorithm.train()
@@ -251,7 +251,7 @@ def test_sac_masks_the_next_step():
 )
 def test_what_cannot_work_is_refused(config, name, options, message):
     with pytest.raises(ValueError, match=message):
-        zoo.configure(config(), name, **options)
+        zoo.configure(config(), name, **options).validate()
 
 
 @pytest.mark.parametrize(
@@ -270,7 +270,9 @@ def test_the_support_table():
         r"^\| ([A-Z]+) \| (yes|no) \| (yes|no) \| (yes|no) \| (yes|no) \|", page, re.M
     )
     assert [name for name, *_ in rows] == list(ALGORITHMS)
+    columns = [("default", []), ("old", []), ("default", ["memory"]), ("default", ["gate"])]
     for name, *cells in rows:
+        assert cells == ["no" if refusal_of(name, *column) else "yes" for column in columns]
         assert [
             stack for stack, cell in zip(("new", "old"), cells, strict=False) if cell == "yes"
         ] == sorted({stack for tested, stack, _ in RUNS if tested == name})
@@ -282,10 +284,10 @@ def test_the_support_table():
         ]
         for cell, (config, model, options) in zip(cells, attempts, strict=True):
             if cell == "yes":
-                zoo.configure(config, model, **options)
+                zoo.configure(config, model, **options).get_state()
             else:
                 with pytest.raises(ValueError, match="PPO, APPO"):
-                    zoo.configure(config, model, **options)
+                    zoo.configure(config, model, **options).get_state()
 
 
 @pytest.mark.parametrize("stack", ["new", "old"])

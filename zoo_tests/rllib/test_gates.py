@@ -175,5 +175,6 @@ def test_a_filter_would_move_the_threshold(build_algo, stack):
 
 
 def test_a_learner_class_that_cannot_be_extended():
+    config = set_learner(config_for("new"), learner_class=TorchLearner)
     with pytest.raises(ValueError, match="would have to replace your learner class"):
-        zoo.configure(set_learner(config_for("new"), learner_class=TorchLearner), "zoo_fc")
+        zoo.configure(config, "zoo_fc").validate()

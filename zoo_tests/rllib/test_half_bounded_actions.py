@@ -14,6 +14,7 @@ from ray.rllib.env.multi_agent_env import make_multi_agent
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 import zoo
+from zoo.rllib.config.configured import applied
 from zoo.acting.onnx import export_onnx
 from zoo.rllib.fast.connectors import ActionsForEnv
 from zoo_tests.helpers import STACKS, base_config
@@ -56,7 +57,7 @@ def game(stack):
 
 
 def runner_of(config, **options):
-    config = zoo.configure(config, "zoo_fc", fcnet_hiddens=[4], **options)
+    config = applied(zoo.configure(config, "zoo_fc", fcnet_hiddens=[4], **options))
     return config.env_runner_cls(config=config)
 
 

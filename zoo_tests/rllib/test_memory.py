@@ -1,7 +1,6 @@
 """Every memory under DQN, BC and MARWIL, which draw single steps unless they are set up not to."""
 
 import gymnasium
-import numpy as np
 import pytest
 import torch
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -105,7 +104,7 @@ def test_imitation_learns_to_recall(build_algo, tmp_path, algorithm, name, optio
 
     config = imitating(algorithm, record_episodes(MaskedRecall(), choose, tmp_path), MaskedRecall)
     with pytest.raises(ValueError, match=r"an episode of one step.*input_read_episodes=True"):
-        zoo.configure(config, name)
+        zoo.configure(config, name).validate()
     config.offline_data(input_read_episodes=True, input_read_batch_size=32)
     zoo.configure(config, name, max_seq_len=4, **small(name) | options)
     assert iterations_to_recall(build_algo(config), limit=30) is not None
@@ -127,7 +126,7 @@ def test_what_gives_no_sequences_is_refused(config, message):
     made = config()
     made = DQNConfig().multi_agent(policies=made["policies"]) if isinstance(made, dict) else made
     with pytest.raises(ValueError, match=message):
-        zoo.configure(made, "zoo_gru")
+        zoo.configure(made, "zoo_gru").get_state()
 
 
 def test_a_spec_alone_is_refused():
@@ -137,8 +136,3 @@ def test_a_spec_alone_is_refused():
     )
     with pytest.raises(ValueError, match=r"only once zoo\.configure"):
         spec.build()
-
-
-def test_a_model_without_memory_gets_the_buffer_back():
-    config = zoo.configure(zoo.configure(DQNConfig(), "zoo_gru"), "zoo_fc")
-    np.testing.assert_equal(config.replay_buffer_config, DQNConfig().replay_buffer_config)

@@ -109,4 +109,4 @@ def test_fine_tuning_the_heads_keeps_the_sources(build_algo):
 
 def test_tensorflow_is_refused():
     with pytest.raises(ValueError, match="for torch models only"):
-        zoo.configure(base_config("tf2"), "zoo_fc", normalize_observations=True)
+        zoo.configure(base_config("tf2"), "zoo_fc", normalize_observations=True).validate()

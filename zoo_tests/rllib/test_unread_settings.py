@@ -36,20 +36,17 @@ from zoo_tests.runs import two_players
 )
 def test_what_nothing_would_read(make, settings, message):
     with pytest.raises(ValueError, match=message):
-        zoo.configure(make().update_from_dict(settings), "zoo_fc")
-    zoo.configure(make(), "zoo_fc")
-
-
-def test_nor_can_it_come_later():
-    config = zoo.configure(base_config("new"), "zoo_fc").environment(clip_rewards=True)
-    with pytest.raises(ValueError, match=r"clip_rewards changed after zoo\.configure"):
-        config.validate()
+        zoo.configure(make().update_from_dict(settings), "zoo_fc").get_state()
+    zoo.configure(make(), "zoo_fc").get_state()
 
 
 @pytest.mark.parametrize("stack", STACKS)
 def test_what_another_model_may_read_stays(stack):
     config = two_players(stack).training(model={"log_std_clip_param": 2.0})
-    assert zoo.configure(config, "zoo_fc", module_id="p0").model["log_std_clip_param"] == 2
+    assert (
+        zoo.configure(config, "zoo_fc", module_id="p0").to_dict()["model"]["log_std_clip_param"]
+        == 2
+    )
 
 
 def test_a_whole_number_clips_the_old_stacks_rewards(build_algo):

@@ -1,7 +1,7 @@
-"""The algorithms that zoo models work with, and the options that each can take."""
+"""The algorithms that zoo models work with, and the one table of what is refused."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.appo import APPOConfig
@@ -12,6 +12,8 @@ from ray.rllib.algorithms.marwil import MARWILConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 
+from ...core.extras import has_extras
+from ...core.network import Network
 from ...core.options import Options
 
 ALGORITHMS = {
@@ -25,6 +27,8 @@ ALGORITHMS = {
 }
 ON_POLICY = ("PPO", "APPO", "IMPALA")
 IMITATING = ("BC", "MARWIL")
+STACKS = ("default", "old", "tensorflow")
+"""The last is the old stack too, with another framework."""
 
 WITHOUT_MEMORY = (
     "Use PPO, APPO or IMPALA, or give the model the last few observations: wrap the environment "
@@ -34,6 +38,7 @@ WITHOUT_MEMORY = (
 
 
 def algorithm_of(config: AlgorithmConfig) -> str:
+    """Return the name in `ALGORITHMS` of the config's algorithm, or refuse it."""
     # A user's subclass of a config counts as that config. RLlib's, such as CQL's, does not.
     own = next(cls for cls in type(config).__mro__ if cls.__module__.startswith("ray."))
     for name, config_class in ALGORITHMS.items():
@@ -45,34 +50,130 @@ def algorithm_of(config: AlgorithmConfig) -> str:
     )
 
 
-def require_sequences(algorithm: str, is_set_up: bool) -> None:
-    """For a model with memory."""
-    if algorithm == "SAC":
-        raise ValueError(f"A model with memory does not work with SAC. {WITHOUT_MEMORY}")
-    if algorithm not in ON_POLICY and not is_set_up:
-        raise ValueError(
-            f"{algorithm} trains a model with memory only once zoo.configure(config, name) has set "
-            "it up to draw sequences. If you did call that, set is_always_recurrent = True in "
-            "your network's class."
-        )
+def stack_of(config: AlgorithmConfig) -> str:
+    """Return the one of `STACKS` that the config asks for."""
+    if config.framework_str != "torch":
+        return "tensorflow"
+    return "default" if config.enable_rl_module_and_learner else "old"
 
 
-def require_off_policy_fit(algorithm: str, options: Options, settings: Mapping[str, Any]) -> None:
-    """`settings` are the algorithm's own."""
-    if algorithm in ("DQN", "SAC") and options.gate is not None:
-        raise ValueError(
-            f"A gate does not work with {algorithm}, which has to value idle steps too. Use PPO, "
-            "APPO or IMPALA, or move the gate to the wrapper zoo.wrappers.SkipIdle(env, gate), and "
-            "use zoo_fc with no gate."
-        )
-    if algorithm == "SAC" and options.action_settings()["distribution"]:
-        raise ValueError(
-            "SAC keeps its actions within their bounds by itself, with tanh: remove "
-            "action_distribution='beta'."
-        )
-    if algorithm == "DQN" and options.critic_keys:
-        raise ValueError("DQN acts on its critic, so it cannot have critic_keys. PPO and SAC can.")
-    if algorithm == "DQN" and (settings["num_atoms"] > 1 or settings.get("noisy")):
-        raise ValueError(
-            "Zoo models serve DQN with num_atoms=1 and noisy=False; double_q and dueling work."
-        )
+class Refusal(NamedTuple):
+    """A model with all these features works under none of these algorithms, on these stacks."""
+
+    features: set[str]
+    reason: str
+    """The error's message. It may name the `{algorithm}`."""
+    algorithms: Collection[str] = tuple(ALGORITHMS)
+    stacks: Collection[str] = STACKS
+
+
+def _in_tensorflow(features: set[str], reason: str) -> Refusal:
+    return Refusal(features, reason, stacks=["tensorflow"])
+
+
+REFUSALS = [
+    Refusal(
+        set(),
+        "With {algorithm}, zoo models need torch and the default stack. On the old stack, they "
+        "work with PPO, APPO and IMPALA.",
+        ["DQN", "SAC", *IMITATING],
+        ["old", "tensorflow"],
+    ),
+    Refusal(
+        {"modelv2"},
+        "A ModelV2 carries over to the default stack under PPO, APPO and IMPALA, but not under "
+        "{algorithm}. For that, write it as a zoo.Network, or use a zoo model.",
+        ["DQN", "SAC", *IMITATING],
+    ),
+    Refusal(
+        {"gate"},
+        "A gate does not work with {algorithm}, which has to value idle steps too. Use PPO, APPO "
+        "or IMPALA, or move the gate to the wrapper zoo.wrappers.SkipIdle(env, gate), and use "
+        "zoo_fc with no gate.",
+        ["DQN", "SAC"],
+    ),
+    Refusal(
+        {"critic_keys"},
+        "DQN acts on its critic, so it cannot have critic_keys. PPO and SAC can.",
+        ["DQN"],
+    ),
+    Refusal(
+        {"rainbow"},
+        "Zoo models serve DQN with num_atoms=1 and noisy=False; double_q and dueling work.",
+        ["DQN"],
+    ),
+    Refusal({"memory"}, f"A model with memory does not work with SAC. {WITHOUT_MEMORY}", ["SAC"]),
+    Refusal(
+        {"memory", "multi_agent"},
+        "With several agents, {algorithm} cannot train a model with memory: RLlib's buffers for "
+        f"them give only single steps. {WITHOUT_MEMORY}",
+        ["DQN", *IMITATING],
+    ),
+    Refusal(
+        {"action_distribution"},
+        "SAC keeps its actions within their bounds by itself, with tanh: remove "
+        "action_distribution='beta'.",
+        ["SAC"],
+    ),
+    Refusal(
+        {"vf_share_layers"},
+        "SAC trains its actor and critics apart: remove vf_share_layers=True.",
+        ["SAC"],
+    ),
+    _in_tensorflow(
+        {"normalize_observations"},
+        "normalize_observations is for torch models only. Use torch, or remove the option, and "
+        "normalise in an environment wrapper.",
+    ),
+    *(
+        _in_tensorflow({name}, f"{name} is for torch models only. Use torch, or remove the option.")
+        for name in ("depends_on", "action_distribution", "points_to")
+    ),
+    _in_tensorflow({"memory_option"}, "memory is for torch models only. Use torch, or zoo_lstm."),
+    _in_tensorflow({"extra_losses"}, "Extra losses are for torch models only. Use torch."),
+    _in_tensorflow(
+        {"memory", "gate"},
+        "In TensorFlow a gate works only without memory. Use config.framework('torch'), and the "
+        "name without _tf.",
+    ),
+]
+"""All that does not work together. Tests hold the manual and their own matrix to this table."""
+
+
+def features_of(
+    network_class: type[Network], options: Options, settings: Mapping[str, Any]
+) -> set[str]:
+    """Name the features of a model that `REFUSALS` has rules about.
+
+    `settings` has what the user gave, of the model's options and of the algorithm's settings.
+    """
+    actions = options.action_settings()
+    has = {
+        "memory": network_class.will_be_recurrent(options),
+        "memory_option": options.memory_choice(),
+        "gate": options.gate is not None,
+        "critic_keys": options.critic_keys,
+        "normalize_observations": options.entries_to_normalize(),
+        "action_distribution": actions["distribution"],
+        "depends_on": actions["depends_on"],
+        "points_to": options.pointing(),
+        "extra_losses": has_extras(network_class),
+        "vf_share_layers": settings.get("vf_share_layers"),  # As a default, SAC switches it off.
+        "rainbow": settings.get("num_atoms", 1) != 1 or settings.get("noisy"),
+    }
+    return {name for name, value in has.items() if value}
+
+
+def refusal_of(algorithm: str, stack: str, features: Collection[str] = ()) -> Refusal | None:
+    """Return the first of the `REFUSALS` that applies."""
+    for refusal in REFUSALS:
+        is_there = algorithm in refusal.algorithms and stack in refusal.stacks
+        if is_there and refusal.features.issubset(features):
+            return refusal
+    return None
+
+
+def require_supported(algorithm: str, stack: str, features: Collection[str] = ()) -> None:
+    """Raise if the table refuses a model with these features."""
+    if refusal := refusal_of(algorithm, stack, features):
+        raise ValueError(refusal.reason.format(algorithm=algorithm))

@@ -30,7 +30,7 @@ RECORDED_SPACE = "_observation_space"
 KEYWORDS = "_zoo_keywords"
 """In a spec: its keywords. As ZOO_OPTIONS they would replace the user's, search spaces and all."""
 KEYWORD_NAMES = "_zoo_keyword_names"
-"""Among an old-stack model's options: which of them were its keywords."""
+"""Among an old-stack model's options: see `with_keywords`."""
 SPEC = "_zoo_spec"
 """The model's name, its algorithm and its defaults: see `stored_spec`."""
 ALGORITHM = "_zoo_algorithm"
@@ -73,6 +73,30 @@ def algorithm_in(model_config: Mapping[str, Any]) -> str | None:
     return "" if SPEC in model_config else None
 
 
+def with_keywords(
+    users: dict[str, Any], keywords: dict[str, Any], implied: dict[str, Any]
+) -> dict[str, Any]:
+    """Return an old-stack model's options, as `zoo.configure` writes them.
+
+    KEYWORD_NAMES lists the keywords, so that a second call can take them out. Its last item holds
+    what the zoo has worked out itself: `Tuner.restore` refuses a config whose keys differ from
+    those that an earlier release gave the experiment, and does not look into a list.
+    """
+    return users | keywords | {KEYWORD_NAMES: [*keywords, implied]}
+
+
+def without_keywords(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the user's own among the options that `zoo.configure` has written."""
+    ours = [*options[KEYWORD_NAMES], KEYWORD_NAMES, ASKS_FOR_SHARING, SPEC]
+    return {name: value for name, value in options.items() if name not in ours}
+
+
+def modelv2_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an old-stack model's `custom_model_config`, with the implied options in place."""
+    implied = next((x for x in options.get(KEYWORD_NAMES, ()) if isinstance(x, dict)), {})
+    return {**options, **implied}
+
+
 def modelv2_spec(
     network_class: type[Network], model_config: Mapping[str, Any], keywords: Mapping[str, Any]
 ) -> ModelSpec:
@@ -80,7 +104,7 @@ def modelv2_spec(
     asked = changed(model_config, MODELV2_DEFAULTS)
     # PPO sets this to False and APPO to True, whether or not the user has asked.
     asked.pop(SHARE_LAYERS, None)
-    zoo_options = {**(model_config.get(ZOO_OPTIONS) or {}), **keywords}
+    zoo_options = modelv2_options({**(model_config.get(ZOO_OPTIONS) or {}), **keywords})
     zoo_options.pop(RECORDED_SPACE, None)
     if zoo_options.pop(ASKS_FOR_SHARING, False):
         asked[SHARE_LAYERS] = model_config[SHARE_LAYERS]

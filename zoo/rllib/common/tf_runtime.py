@@ -2,8 +2,6 @@
 
 from importlib import import_module
 
-from ...core.options import Options
-
 
 def require_extra() -> None:
     try:
@@ -30,18 +28,3 @@ def run_eagerly() -> None:
             "session.run(tf.compat.v1.global_variables_initializer()). Or call "
             "tf.compat.v1.enable_eager_execution() before the first framework('tf') run."
         ) from None
-
-
-def refuse_torch_options(options: Options) -> None:
-    if options.entries_to_normalize():
-        raise ValueError(
-            "normalize_observations is for torch models only. Use torch, or remove the option, and "
-            "normalise in an environment wrapper."
-        )
-    if options.memory_choice():
-        raise ValueError("memory is for torch models only. Use torch, or the model zoo_lstm.")
-    if options.needs_own_distribution():
-        raise ValueError(
-            "depends_on and action_distribution are for torch models only. Use torch, or remove "
-            "the option."
-        )

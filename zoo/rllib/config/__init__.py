@@ -1,1 +1,1 @@
-"""What `zoo.configure` does to a config."""
+"""The requests that `zoo.configure` stores in a config, and how they are applied."""

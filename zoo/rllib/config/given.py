@@ -1,85 +1,183 @@
-"""The model settings that a config had before `configure`. Each applies, or the user is told."""
+"""Reads what the user has set for a model, from every place in a config that can hold it."""
 
-import logging
 from collections.abc import Collection, Mapping
-from dataclasses import is_dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, is_dataclass
+from typing import Any, NamedTuple
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 
-from ..common.model_config import MODULE_DEFAULTS, ZOO_OPTIONS, changed
-from .searches import WHERE_TO_SEARCH, searched
+from ...weights.snapshot import Found
+from ..classes import module_class_for
+from ..common import private
+from ..common.model_config import (
+    KEYWORD_NAMES,
+    KEYWORDS,
+    MODULE_DEFAULTS,
+    SHARE_LAYERS,
+    ZOO_OPTIONS,
+    changed,
+    without_keywords,
+)
+from ..default_stack.connectors import EnvToModuleConnectors
+from .request import Model, ModelRequest, find_model
 
-logger = logging.getLogger(__name__)
+
+class Target(NamedTuple):
+    """One policy, with the model and the weights that a request gives it."""
+
+    policy_id: str
+    model: Model
+    request: ModelRequest
+    source: Found | None
 
 
-def in_model(config: AlgorithmConfig) -> dict[str, Any]:
-    """What the user set with `training(model=...)`."""
+@dataclass(frozen=True)
+class GivenOptions:
+    """The options that the user has given for one policy's model."""
+
+    keywords: dict[str, Any]
+    """Those that the zoo has to hand to the model itself. They win over the rest."""
+    passed: dict[str, Any]
+    """The settings that RLlib hands to the model. Tune can search these."""
+    kept: dict[str, Any]
+    """The part of those that is in the user's RLModuleSpec, or `custom_model_config`."""
+    values: dict[str, Any]
+    """The options from all these places."""
+    fetches: bool
+    """Whether a keyword names a pretrained encoder."""
+
+
+def options_of(config: AlgorithmConfig, target: Target) -> GivenOptions:
+    """Collect a zoo model's options, and warn of those that were for another model."""
+    network_class, request = target.model.cls, target.request
+    names = network_class.Options.types().keys()
+    custom = custom_options(config, target)
+    if config.enable_rl_module_and_learner:
+        kept = spec_settings(config, target, module_class_for(network_class))
+        passed = passed_settings(config) | kept
+        # A module never sees `training(model=...)`.
+        taken = {*passed, *(passed.get(ZOO_OPTIONS) or {})}
+        unseen = {key: x for key, x in changed_model(config).items() if key in names - taken}
+        if SHARE_LAYERS in kept and SHARE_LAYERS not in (passed.get(ZOO_OPTIONS) or {}):
+            unseen[SHARE_LAYERS] = kept[SHARE_LAYERS]  # A module cannot tell it from RLlib's.
+    else:
+        kept, custom, unseen = {ZOO_OPTIONS: custom}, {}, {}
+        passed = passed_settings(config) | policy_settings(config, target.policy_id) | kept
+
+    own = passed.get(ZOO_OPTIONS) or {}
+    usable = names - network_class.Options.unused(unseen | passed | own | custom | request.options)
+    if len(config.policies) > 1 or request.search is not None:  # The rest may be another model's.
+        own = _only(usable, own)
+    keywords = _only(usable, unseen) | custom
+    keywords = _only(keywords.keys() - request.options.keys(), keywords)
+    fetched = request.fetched(network_class, keywords)
+    fetched = fetched | request.fetched(network_class, request.options)
+    keywords |= request.options | fetched
+    values = _only(usable, passed) | own | keywords
+    return GivenOptions(keywords, passed, kept, values, fetches=bool(fetched))
+
+
+def _only(names: Collection[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in names}
+
+
+def passed_settings(config: AlgorithmConfig) -> dict[str, Any]:
+    """Return what the user has set in the place that RLlib hands to all models on this stack."""
+    if config.enable_rl_module_and_learner:
+        return changed_model_config(private.model_config.of(config))
+    return changed_model(config)
+
+
+def changed_model(config: AlgorithmConfig) -> dict[str, Any]:
+    """Return what the user has set with `training(model=...)`."""
     return changed(config.model, config.algo_class.get_default_config().model)
 
 
-def own_model_settings(config: AlgorithmConfig, policy_id: str | None) -> dict[str, Any]:
-    """Those by which one policy departs from the config. Its spec may be a plain tuple."""
+def changed_model_config(model_config: Any) -> dict[str, Any]:
+    """Return what the user has set in a `model_config`. A DefaultModelConfig has every key."""
+    if is_dataclass(model_config):
+        return changed(vars(model_config), MODULE_DEFAULTS)
+    return dict(model_config or {})
+
+
+def policy_settings(config: AlgorithmConfig, policy_id: str) -> dict[str, Any]:
+    """Return the `model` settings in a policy's own spec, which may be a plain tuple."""
     spec = config.policies.get(policy_id) if isinstance(config.policies, dict) else None
-    overrides = (
-        next(iter(spec[3:]), None) if isinstance(spec, tuple | list) else spec and spec.config
-    )
+    if isinstance(spec, tuple | list):
+        overrides = next(iter(spec[3:]), None)
+    else:  # `to_dict` and `get_state` make a dict of it.
+        overrides = spec.get("config") if isinstance(spec, dict) else spec and spec.config
     return overrides.get("model", {}) if isinstance(overrides, dict) else {}
 
 
-def model_of_policy(config: AlgorithmConfig, policy_id: str | None) -> dict[str, Any]:
-    return config.model | own_model_settings(config, policy_id)
+def model_settings(config: AlgorithmConfig, policy_id: str) -> dict[str, Any]:
+    """Return the `model` dict as the old stack would give it to this policy."""
+    return config.model | policy_settings(config, policy_id)
 
 
-def seen_by_the_model(config: AlgorithmConfig) -> dict[str, Any]:
-    """What the user set in the place that RLlib hands to a model on this stack."""
-    if not config.enable_rl_module_and_learner:
-        return in_model(config)
-    return in_model_config(config._model_config)
+def custom_options(config: AlgorithmConfig, target: Target) -> dict[str, Any]:
+    """Return the policy's `custom_model_config`, unless it was written for another model."""
+    settings = model_settings(config, target.policy_id)
+    options, named = dict(settings[ZOO_OPTIONS] or {}), settings["custom_model"]
+    if KEYWORD_NAMES in options:
+        return without_keywords(options)
+    if named is None or not options:
+        return options
+    if hasattr(named, "network_class") and is_ours(config.callbacks_class):
+        return {}  # Release 0.1.0 left nothing but its keywords there.
+    with suppress(TypeError, ValueError):  # Nobody has registered it.
+        found = find_model(named).cls
+        if target.model.cls in (found, getattr(found, "network_class", None)):
+            return options
+    _warn_of_dropped(target, options, named)
+    return {}
 
 
-def in_model_config(given: Any) -> dict[str, Any]:
-    """A DefaultModelConfig has every key, asked for or not."""
-    return changed(vars(given), MODULE_DEFAULTS) if is_dataclass(given) else dict(given or {})
+def spec_of(config: AlgorithmConfig, policy_id: str) -> RLModuleSpec:
+    """Return the RLModuleSpec that the config has for this policy, or else an empty one."""
+    spec = private.rl_module_spec.of(config)
+    if isinstance(spec, MultiRLModuleSpec):
+        spec = spec.rl_module_specs.get(policy_id)
+    return spec or RLModuleSpec()
 
 
-def unseen_options(config: AlgorithmConfig, names: Collection[str]) -> dict[str, Any]:
-    """Those that the user set in `model`, which a module never sees."""
-    if not config.enable_rl_module_and_learner:
+def spec_settings(config: AlgorithmConfig, target: Target, module_class: type) -> dict[str, Any]:
+    """Return the model config in the user's RLModuleSpec, unless that is for another class."""
+    spec = spec_of(config, target.policy_id)
+    settings = changed_model_config(spec.model_config)
+    if spec.module_class is None:
+        return settings
+    # The zoo wrote it. A spec of release 0.1.0 shows that only by the connectors beside it.
+    connectors = private.env_to_module_connector.of(config)
+    if KEYWORDS in settings or isinstance(connectors, EnvToModuleConnectors):
         return {}
-    seen = seen_by_the_model(config)
-    taken = {*seen, *(seen.get(ZOO_OPTIONS) or {})}
-    asked = {name: x for name, x in in_model(config).items() if name in names and name not in taken}
-    refuse_searches(asked)
-    return asked
+    if issubclass(module_class, spec.module_class):
+        return settings
+    _warn_of_dropped(target, settings, spec.module_class)
+    return {}
 
 
-def refuse_searches(values: Mapping[str, Any]) -> None:
-    for name in searched(values):
-        raise ValueError(
-            f"Bad option {name}: Tune does not look for a search space there. {WHERE_TO_SEARCH}"
-        )
+def users_own(setting: Any) -> Any:
+    """Return a callback, a connector or a list of them, less what `zoo.configure` has added."""
+    if isinstance(setting, list):
+        own = [item for item in map(users_own, setting) if item]
+        if own == setting:
+            return setting
+        return own if len(own) > 1 else next(iter(own), None)
+    return users_own(getattr(setting, "users", None)) if is_ours(setting) else setting
 
 
-def refuse_hidden_searches(config: AlgorithmConfig, keywords: list[Mapping[str, Any]]) -> None:
-    """`keywords` are each policy's. A search that any one of them follows is of use."""
-    seen = seen_by_the_model(config)
-    own = seen.get(ZOO_OPTIONS) or {}
-    for name in searched(seen) | searched(own):
-        is_fixed = name in own and name not in searched(own)
-        if is_fixed or all(name in given for given in keywords):
-            rival = f"its value in {ZOO_OPTIONS}" if is_fixed else "the keyword of zoo.configure"
-            raise ValueError(
-                f"The config searches over {name}, but {rival} wins, so every trial would have "
-                "the same network. Remove one of the two."
-            )
+def is_ours(value: Any) -> bool:
+    """Whether `zoo.configure` is what put this class, function or object into a config."""
+    return getattr(value, "__module__", "").startswith("zoo.rllib.")
 
 
-def warn_of_dropped(settings: Mapping[str, Any], owner: Any) -> None:
+def _warn_of_dropped(target: Target, settings: Mapping[str, Any], owner: Any) -> None:
     if settings:
-        logger.warning(
-            "zoo.configure replaces %s, and drops its settings %s. Give those that the zoo model "
-            "should have as keywords of zoo.configure.",
-            getattr(owner, "__name__", owner),
-            ", ".join(settings),
+        target.request.cache.warn(
+            f"zoo.configure replaces {getattr(owner, '__name__', owner)}, and drops its settings "
+            f"{', '.join(settings)}. Give those that the zoo model should have as keywords of "
+            "zoo.configure."
         )

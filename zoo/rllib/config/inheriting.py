@@ -14,10 +14,10 @@ from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatc
 from ...spaces.masks import mask_entries
 from ...spaces.parts import Space, parts_of
 from ...weights.snapshot import Found, Handling, Snapshot
+from ..common import private
 from ..common.algorithms import algorithm_of
 from ..common.versions import FlattenObservations, FrameStacking
 from ..default_stack.connectors import users_connectors
-from .record import Record
 
 _WRITE_THE_BATCH = AddObservationsFromEpisodesToBatch, FrameStacking
 _WITHOUT_FILTER = (
@@ -26,7 +26,7 @@ _WITHOUT_FILTER = (
 
 
 def action_scaling(config: AlgorithmConfig, sources: Mapping[str, Found]) -> dict[str, bool]:
-    """RLlib's settings as the sources had them, if they agree and the config has the defaults."""
+    """Return the sources' action scaling, if they agree and the config has RLlib's default."""
     has_defaults = config.normalize_actions and not config.clip_actions
     if not has_defaults or sources.keys() != {*config.policies} or algorithm_of(config) == "SAC":
         return {}
@@ -42,7 +42,7 @@ def action_scaling(config: AlgorithmConfig, sources: Mapping[str, Found]) -> dic
 
 
 def filtered(sources: Iterable[Found | None]) -> list[Handling]:
-    """How each source that was trained with an observation filter was run."""
+    """Return the preprocessing of each source that was trained with an observation filter."""
     return [x.handling for x in sources if isinstance(x, Snapshot) and x.handling.filters]
 
 
@@ -56,11 +56,8 @@ def require_room_for_filter(options: Mapping[str, Any], observation_space: Space
         )
 
 
-def install_filter(config: AlgorithmConfig, record: Record, sources: list[Found]) -> None:
-    """Give the config the filter that these sources had, unless it has one of its own.
-
-    On the default stack, the zoo's connectors have to be in the config already.
-    """
+def install_filter(config: AlgorithmConfig, sources: list[Found | None]) -> None:
+    """Give the config the filter that these sources had, unless it has one of its own."""
     with_filter = filtered(sources)
     if not with_filter:
         return
@@ -71,7 +68,7 @@ def install_filter(config: AlgorithmConfig, record: Record, sources: list[Found]
         )
     if not config.enable_rl_module_and_learner:
         if config.observation_filter == "NoFilter":
-            record.set(config, "observation_filter", "MeanStdFilter")
+            config.observation_filter = "MeanStdFilter"
         return
     handling = with_filter[0]
     trained = next(iter(handling.filters.values()))
@@ -81,8 +78,9 @@ def install_filter(config: AlgorithmConfig, record: Record, sources: list[Found]
         "clip_by_value": trained.clip or math.inf,
     }
     flattens = not isinstance(handling.observation_space, Box)
-    ours = config._env_to_module_connector
-    ours.users = WithFilter(ours.users, settings, flattens, config.is_multi_agent)
+    users = private.env_to_module_connector.of(config)
+    connectors = WithFilter(users, settings, flattens, config.is_multi_agent)
+    private.env_to_module_connector.set(config, connectors)
 
 
 @dataclass

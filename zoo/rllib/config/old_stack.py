@@ -1,7 +1,6 @@
 """The settings that a zoo model needs on the old stack."""
 
 import copy
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,110 +8,106 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.evaluation import RolloutWorker
 from ray.rllib.policy.policy import PolicySpec
 
+from ..common.algorithms import algorithm_of
 from ..common.made_classes import with_mixin
-from ..common.model_config import ASKS_FOR_SHARING, KEYWORD_NAMES, SPEC, ZOO_OPTIONS, stored_spec
+from ..common.model_config import (
+    ASKS_FOR_SHARING,
+    KEYWORD_NAMES,
+    ZOO_OPTIONS,
+    stored_spec,
+    with_keywords,
+)
 from ..old_stack.catalog import DISTRIBUTION, model_class_for, model_class_of, tell_ray
 from ..policies.saved import Saved
-from . import given, unread
-from .choice import Choice
-from .guard import record_of
-from .old_stack_callbacks import Callbacks, LoadsWeights
-from .record import Record
+from . import given
+from .models import ResolvedModel
+from .old_stack_callbacks import Callbacks, KeepsCallbacks
 
-logger = logging.getLogger(__name__)
+Models = Mapping[str, ResolvedModel]
 
 
-def kept_settings(config: AlgorithmConfig, choice: Choice, module_id: str | None) -> dict[str, Any]:
-    return {ZOO_OPTIONS: _kept_options(config, config.model, choice)}
+class ZooRolloutWorker(KeepsCallbacks, RolloutWorker):
+    """RLlib's worker, with the zoo's callbacks whichever the config has."""
+
+
+def install(config: AlgorithmConfig, models: Models) -> None:
+    """Set all that these models, by policy ID, need in a copy of the user's config."""
+    # The preprocessor mixes up unsorted keys, rescales some shapes, and turns bytes into floats.
+    # It stays on only for RLlib's filter, which cannot read nested observations without it.
+    if config.observation_filter == "NoFilter":
+        _warn_of_others_inputs(config, models)
+        config._disable_preprocessor_api = True
+    _install_models(config, models)
+    config.callbacks_class = Callbacks.around(config.callbacks_class)
+    config.env_runner_cls = with_mixin(config.env_runner_cls or ZooRolloutWorker, KeepsCallbacks)
+    overrides = config.evaluation_config if isinstance(config.evaluation_config, dict) else {}
+    if keys := overrides.keys() & {"callbacks", "callbacks_class"}:
+        ours = {key: Callbacks.around(given.users_own(overrides[key])) for key in keys}
+        config.evaluation_config = overrides | ours
+    if type(config.clip_rewards) is int:  # RLlib passes over a limit that is no float.
+        config.clip_rewards = float(config.clip_rewards)
 
 
 def record_options(config: AlgorithmConfig, policy_id: str, saved: Saved) -> None:
+    """Give one policy of a built algorithm's config the options that its model has now."""
     options = saved.model_config[ZOO_OPTIONS]
-    marks = {KEYWORD_NAMES: list(options)} if _was_configured(config) else {}
-    model = {"custom_model": saved.model_class, ZOO_OPTIONS: options | marks}
-    vars(config)["policies"] = _policies_with(config, {policy_id: model})
+    if given.is_ours(config.callbacks_class):
+        options = options | {KEYWORD_NAMES: list(options)}
+    model = {"custom_model": saved.model_class, ZOO_OPTIONS: options}
+    vars(config)["policies"] = _policies_with(config, {policy_id: model})  # It is frozen.
 
 
-def install(config: AlgorithmConfig, record: Record) -> None:
-    shared, models = dict(config.model), {}
-    for policy_id, choice in record.by_policy(config).items():
-        own = given.own_model_settings(config, policy_id)
-        if len(record.by_policy(config)) == len(config.policies):  # Else they may be another's.
-            unread.refuse_model_settings(config, choice, own)
-        if policy_id in record.choices or (ZOO_OPTIONS in own and "custom_model" not in own):
-            models[policy_id] = _model_settings(config, shared | own, choice)
-    if None in record.choices:
-        for key, value in _model_settings(config, shared, record.choices[None]).items():
-            record.set(config, f"model.{key}", value)
-    # The preprocessor mixes up unsorted keys, rescales some shapes, and turns bytes into floats.
-    # It stays on only for RLlib's filter, which cannot read nested observations without it.
-    record.keep(config, "observation_filter")
-    if config.observation_filter == "NoFilter":
-        _warn_of_others_inputs(config, record)
-        record.set(config, "_disable_preprocessor_api", True)
+def _install_models(config: AlgorithmConfig, models: Models) -> None:
+    """Put the model that was asked for all into `model`, and any other into its policy's spec."""
+    own_distribution = any(model.needs_own_distribution for model in models.values())
+    settings = {key: _model_settings(config, x, own_distribution) for key, x in models.items()}
+    may_share = [
+        key
+        for key, model in models.items()
+        if model.target.request.module_id is None
+        and not given.policy_settings(config, key).keys() & {"custom_model", ZOO_OPTIONS}
+    ]
+    if may_share:
+        first = may_share[0]
+        config.model = config.model | settings[first]
+        for key in may_share:
+            if models[key].is_like(models[first]):
+                del settings[key]
+    if settings or config.framework_str != "torch":
+        config.policies = _policies_with(config, settings)
     if config.framework_str != "torch":
         from ..old_stack.tf.policies import mended
 
-        specs = _policies_with(config, models)
         default = config.algo_class.get_default_policy_class(config)
-        for policy_id in record.by_policy(config):
-            specs[policy_id].policy_class = mended(specs[policy_id].policy_class or default)
-        record.set(config, "policies", specs)
-    elif models:
-        record.set(config, "policies", _policies_with(config, models))
-    record.set(config, "callbacks_class", Callbacks.around(config.callbacks_class))
-    overrides = config.evaluation_config if isinstance(config.evaluation_config, dict) else {}
-    if keys := overrides.keys() & {"callbacks", "callbacks_class"}:
-        ours = {key: Callbacks.around(overrides[key]) for key in keys}
-        record.set(config, "evaluation_config", overrides | ours)
-    if type(config.clip_rewards) is int:  # RLlib passes over a limit that is no float.
-        record.set(config, "clip_rewards", float(config.clip_rewards))
-
-
-def worker_with_weights(users: type | None) -> type:
-    """Return the class of a worker that loads the pending weights if no callback of ours will."""
-    return with_mixin(users or RolloutWorker, LoadsWeights)
-
-
-def _warn_of_others_inputs(config: AlgorithmConfig, record: Record) -> None:
-    """RLlib has one switch for the preprocessors of all policies."""
-    others = [key for key in config.policies if key not in record.by_policy(config)]
-    for policy_id in () if config._disable_preprocessor_api else others:
-        model_class = model_class_of(given.model_of_policy(config, policy_id))
-        if model_class and not hasattr(model_class, "network_class"):
-            logger.warning(
-                "zoo.configure switches RLlib's preprocessor off for every policy. The model of %r "
-                "then gets discrete observations as integers, and nested ones unflattened. If it "
-                "needs them flat, name the zoo's model by a custom_model string, and leave out "
-                "zoo.configure.",
-                policy_id,
-            )
+        for key in models:
+            config.policies[key].policy_class = mended(config.policies[key].policy_class or default)
 
 
 def _model_settings(
-    config: AlgorithmConfig, model: Mapping[str, Any], choice: Choice
+    config: AlgorithmConfig, model: ResolvedModel, sets_distribution: bool
 ) -> dict[str, Any]:
-    """What changes in the user's `model`."""
-    kept, theirs = _kept_options(config, model, choice), model.get(ZOO_OPTIONS) or {}
-    if not kept and KEYWORD_NAMES not in theirs:
-        given.warn_of_dropped(theirs, model.get("custom_model"))
-    marks = {KEYWORD_NAMES: list(choice.options), ASKS_FOR_SHARING: choice.asks_for_sharing}
-    marks |= stored_spec(choice.network_class, choice.algorithm)
-    model_class = model_class_for(choice.network_class, config.framework_str != "torch")
-    settings = {"custom_model": model_class, ZOO_OPTIONS: kept | choice.options | marks}
+    """Return what changes in a policy's `model`."""
+    network_class = model.target.model.cls
+    unlisted = model.implied | stored_spec(network_class, algorithm_of(config))
+    options = with_keywords(model.kept[ZOO_OPTIONS], model.keywords, unlisted)
+    settings = {
+        "custom_model": model_class_for(network_class, config.framework_str != "torch"),
+        ZOO_OPTIONS: options | {ASKS_FOR_SHARING: model.asks_for_sharing},
+    }
     # One policy's would else be handed down to another's. The model refuses a user's own.
-    if any(own.needs_own_distribution for own in record_of(config).choices.values()):
+    if sets_distribution:
         tell_ray([])
-        if model.get("custom_action_dist") in (None, DISTRIBUTION):
-            settings["custom_action_dist"] = DISTRIBUTION if choice.needs_own_distribution else None
+        users = given.model_settings(config, model.target.policy_id).get("custom_action_dist")
+        if users in (None, DISTRIBUTION):
+            settings["custom_action_dist"] = DISTRIBUTION if model.needs_own_distribution else None
     return settings
 
 
-def _policies_with(config: AlgorithmConfig, models: dict[Any, Any]) -> dict[str, PolicySpec]:
-    """A copy of every policy's spec, with these model settings in theirs."""
+def _policies_with(config: AlgorithmConfig, models: dict[str, Any]) -> dict[str, PolicySpec]:
+    """Return a copy of every policy's spec, with these model settings in theirs."""
     policies = copy.deepcopy(config.policies)
     by_id = policies if isinstance(policies, dict) else dict.fromkeys(policies, ())
-    specs = {key: s if isinstance(s, PolicySpec) else PolicySpec(*s) for key, s in by_id.items()}
+    specs = {key: _as_spec(spec) for key, spec in by_id.items()}
     for policy_id, model in models.items():
         spec = specs[policy_id]
         if isinstance(spec.config, AlgorithmConfig):
@@ -124,20 +119,23 @@ def _policies_with(config: AlgorithmConfig, models: dict[Any, Any]) -> dict[str,
     return specs
 
 
-def _kept_options(
-    config: AlgorithmConfig, model: Mapping[str, Any], choice: Choice
-) -> dict[str, Any]:
-    """The user's `custom_model_config` on the old stack, unless it was for another model."""
-    options = model.get(ZOO_OPTIONS) or {}
-    if KEYWORD_NAMES in options:  # A second call replaces the first.
-        earlier = {*options[KEYWORD_NAMES], KEYWORD_NAMES, ASKS_FOR_SHARING, SPEC}
-        return {name: value for name, value in options.items() if name not in earlier}
-    model_class = model_class_of(model)
-    is_same = getattr(model_class, "network_class", None) is choice.network_class
-    # Release 0.1.0 left nothing but its keywords there.
-    return dict(options) if model_class is None or (is_same and not _was_configured(config)) else {}
+def _as_spec(spec: Any) -> PolicySpec:
+    if isinstance(spec, dict):  # As `to_dict` and `get_state` give it.
+        return PolicySpec.from_state(spec)
+    return spec if isinstance(spec, PolicySpec) else PolicySpec(*spec)
 
 
-def _was_configured(config: AlgorithmConfig) -> bool:
-    callbacks = config.callbacks_class
-    return isinstance(callbacks, type) and issubclass(callbacks, Callbacks)
+def _warn_of_others_inputs(config: AlgorithmConfig, models: Models) -> None:
+    """RLlib has one switch for the preprocessors of all policies."""
+    if config._disable_preprocessor_api:
+        return
+    cache = next(iter(models.values())).target.request.cache
+    for policy_id in sorted(set(config.policies) - models.keys()):
+        model_class = model_class_of(given.model_settings(config, policy_id))
+        if model_class and not hasattr(model_class, "network_class"):
+            cache.warn(
+                "zoo.configure switches RLlib's preprocessor off for every policy. The model of "
+                f"{policy_id!r} then gets discrete observations as integers, and nested ones "
+                "unflattened. If it needs them flat, name the zoo's model by a custom_model "
+                "string, and leave out zoo.configure."
+            )

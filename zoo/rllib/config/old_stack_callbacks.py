@@ -19,8 +19,7 @@ from ..old_stack.policy_setup import (
 )
 from ..policies.live import policies_of
 from .callbacks import raise_learners_faults
-from .remote_errors import stop_on_zoo_errors
-from .start_weights import load_into_worker, load_weights
+from .start_weights import load_into_worker, prepare_algorithm
 
 
 class Callbacks:
@@ -41,8 +40,7 @@ class Callbacks:
         return getattr(object.__getattribute__(self, "_users"), name)
 
     def on_algorithm_init(self, **kwargs: Any) -> None:
-        stop_on_zoo_errors(**kwargs)
-        load_weights(**kwargs)
+        prepare_algorithm(kwargs["algorithm"])
         spare_needless_padding(kwargs["algorithm"])
         self._users.on_algorithm_init(**kwargs)
 
@@ -82,7 +80,7 @@ class Callbacks:
         self._users.on_create_policy(policy_id=policy_id, policy=policy)
 
 
-class LoadsWeights:
+class KeepsCallbacks:
     """A mixin for a RolloutWorker whose config may be a dict with other callbacks than ours.
 
     Nothing then tells the zoo that the algorithm is built, so each worker sets itself up.

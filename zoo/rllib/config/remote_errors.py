@@ -20,8 +20,8 @@ from .callbacks import take_fault
 _FIRST_ERROR = "_zoo_first_error"
 
 
-def stop_on_zoo_errors(*, algorithm: Any, **kwargs: Any) -> None:
-    """A callback for `on_algorithm_init`. RLlib has no setting for the class of a group."""
+def stop_on_zoo_errors(algorithm: Any) -> None:
+    """Have a new algorithm's env runner groups raise. RLlib has no setting for their class."""
     for group in (algorithm.env_runner_group, algorithm.eval_env_runner_group):
         if group is not None:
             group.__class__ = _RaisingGroup

@@ -1,11 +1,11 @@
-"""Carries the weights given to `configure` until the algorithm is built.
+"""Carries the weights given to `configure` until the algorithm is built, and loads them then.
 
 They travel inside the config, so a Tune trial on another machine needs no access to the source.
 The built algorithm drops them, so its checkpoints neither store them nor load them again.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from ...weights.snapshot import Found
 from ..policies.copies import drop_setting
 from ..policies.updating import load_into, load_pretrained
 from .callbacks import stopped_on_error
+from .remote_errors import stop_on_zoo_errors
 
 logger = logging.getLogger(__name__)
 
@@ -38,13 +39,9 @@ class Pending:
         return self
 
 
-def pending_sources(config: Any) -> dict[str, Found]:
-    pending = getattr(config, PENDING, None)
-    return pending.sources if pending else {}
-
-
-def load_weights(*, algorithm: Algorithm, **kwargs: Any) -> None:
-    """Load the pending weights into a new algorithm. A second call finds none."""
+def prepare_algorithm(algorithm: Algorithm) -> None:
+    """Do the zoo's part of `on_algorithm_init`, on either stack. A second call changes nothing."""
+    stop_on_zoo_errors(algorithm)
     if not (pending := getattr(algorithm.config, PENDING, None)):
         return
     with stopped_on_error(algorithm):
@@ -58,7 +55,7 @@ def load_weights(*, algorithm: Algorithm, **kwargs: Any) -> None:
 
 def load_into_worker(worker: Any) -> None:
     """Load the pending weights into one old-stack worker's own policies."""
-    pending = getattr(worker.config, PENDING)
+    pending = getattr(worker.config, PENDING, None) or Pending({})
     for policy_id in pending.fetching:
         load_pretrained(worker.get_policy(policy_id), [DEFAULT_MODULE_ID])
     for policy_id, source in pending.sources.items():
@@ -66,5 +63,19 @@ def load_into_worker(worker: Any) -> None:
 
 
 class LoadWeights(RLlibCallback):
-    def on_algorithm_init(self, **kwargs: Any) -> None:
-        load_weights(**kwargs)
+    """Prepares the algorithm before the user's callback classes see it."""
+
+    def on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: Any) -> None:
+        prepare_algorithm(algorithm)
+
+
+@dataclass
+class OnAlgorithmInit:
+    """Prepares the algorithm, and then calls the user's function, if there is one."""
+
+    users: Callable[..., None] | None
+
+    def __call__(self, *, algorithm: Algorithm, **kwargs: Any) -> None:
+        prepare_algorithm(algorithm)
+        if self.users is not None:
+            self.users(algorithm=algorithm, **kwargs)

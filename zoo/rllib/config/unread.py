@@ -1,18 +1,16 @@
 """Refuses the settings of RLlib's that bear on a zoo model, and that nothing would act on."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from ...weights.snapshot import Snapshot
-from ..common.algorithms import IMITATING, ON_POLICY
-from ..common.model_config import MODELV2_DEFAULTS, MODULE_DEFAULTS, changed
-from ..default_stack.base import holds_modelv2
+from ..common.algorithms import IMITATING, ON_POLICY, algorithm_of
+from ..common.model_config import MODELV2_DEFAULTS, MODULE_DEFAULTS, ZOO_OPTIONS, changed
 from ..old_stack.catalog import DISTRIBUTION
 from . import given
-from .choice import Choice
-from .record import Record
+from .inheriting import filtered
+from .models import ResolvedModel
+from .searches import searched
 
 _OWN_NETWORK = "write a network of your own, starting from what `zoo eject` gives"
 _WIDTHS = "give the layers' widths as options of the model, such as fcnet_hiddens"
@@ -26,15 +24,37 @@ _ABOUT_LAYERS = {
 }
 
 
-def refuse_old_stack_settings(config: AlgorithmConfig, record: Record) -> None:
+def refuse_settings(config: AlgorithmConfig, models: Mapping[str, ResolvedModel]) -> None:
+    """Raise for the first setting that these models, by policy ID, would leave without effect."""
+    if config.enable_rl_module_and_learner:
+        _refuse_old_stack_settings(config, list(models.values()))
+    if len(models) == len(config.policies):  # Else they may be for a model that is not ours.
+        _refuse_hidden_searches(config, list(models.values()))
+        for model in models.values():
+            if not model.target.model.is_modelv2:
+                _refuse_model_settings(config, model)
+
+
+def _refuse_hidden_searches(config: AlgorithmConfig, models: list[ResolvedModel]) -> None:
+    """A search that any one of the models follows is of use."""
+    passed = given.passed_settings(config)
+    own = passed.get(ZOO_OPTIONS) or {}
+    for name in searched(passed) | searched(own):
+        is_fixed = name in own and name not in searched(own)
+        if is_fixed or all(name in model.keywords | model.implied for model in models):
+            rival = f"its value in {ZOO_OPTIONS}" if is_fixed else "the keyword of zoo.configure"
+            raise ValueError(
+                f"The config searches over {name}, but {rival} wins, so every trial would have "
+                "the same network. Remove one of the two."
+            )
+
+
+def _refuse_old_stack_settings(config: AlgorithmConfig, models: list[ResolvedModel]) -> None:
     """The default stack accepts these two, and does nothing with them."""
-    choices = list(record.choices.values())
-    is_offline = choices[0].algorithm in IMITATING
-    sources = [source for choice in choices for source in choice.sources.values()]
-    gets_filter = any(isinstance(x, Snapshot) and x.handling.filters for x in sources)
+    gets_filter = filtered(model.target.source for model in models)
     if config.observation_filter not in (None, "NoFilter") and not gets_filter:
         advice = "give the model the option normalize_observations=True"
-        if any(holds_modelv2(choice.module_class) for choice in choices):
+        if any(model.target.model.is_modelv2 for model in models):
             several = ", multi_agent=True" if config.is_multi_agent else ""
             advice = (
                 "write config.env_runners(env_to_module_connector=lambda *_: "
@@ -42,7 +62,7 @@ def refuse_old_stack_settings(config: AlgorithmConfig, record: Record) -> None:
             )
         raise ValueError(f"The default stack ignores observation_filter. Remove it, and {advice}.")
     if config.clip_rewards:
-        if is_offline:
+        if algorithm_of(config) in IMITATING:
             advice = "clip the rewards in the recorded data"
         elif config.is_multi_agent:
             advice = "clip the rewards in the environment's step"
@@ -51,29 +71,25 @@ def refuse_old_stack_settings(config: AlgorithmConfig, record: Record) -> None:
         else:
             advice = "wrap the environment in gymnasium.wrappers.ClipReward(env, -limit, limit)"
         raise ValueError(f"The default stack ignores clip_rewards. Remove it, and {advice}.")
-    record.keep(config, "observation_filter")
-    record.keep(config, "clip_rewards")
 
 
-def refuse_model_settings(config: AlgorithmConfig, choice: Choice, own: Mapping[str, Any]) -> None:
-    """Refuse what RLlib's own network would act on. `own` holds one policy's model settings."""
-    if holds_modelv2(choice.module_class):
-        return
-    shared = given.in_model(config) | given.seen_by_the_model(config)
-    asked = changed(shared | dict(own), MODELV2_DEFAULTS | MODULE_DEFAULTS)
+def _refuse_model_settings(config: AlgorithmConfig, model: ResolvedModel) -> None:
+    """Refuse what RLlib's own network would act on."""
     is_default_stack = config.enable_rl_module_and_learner
+    own = model.kept if is_default_stack else given.policy_settings(config, model.target.policy_id)
+    settings = given.changed_model(config) | given.passed_settings(config) | own
+    asked = changed(settings, MODELV2_DEFAULTS | MODULE_DEFAULTS)
     if is_default_stack and asked.get("custom_action_dist") not in (None, DISTRIBUTION):
-        raise ValueError(
-            f"The default stack ignores custom_action_dist. {_without_distribution(choice)}"
-        )
+        advice = _without_distribution(algorithm_of(config))
+        raise ValueError(f"The default stack ignores custom_action_dist. {advice}")
     if "log_std_clip_param" in asked:
         raise ValueError(
             "Zoo models do not read log_std_clip_param: they clamp their log-stds to ±20. Remove "
             "it. To keep a Box's draws within its bounds, see the option action_distribution."
         )
-    if choice.sources:  # The layers and their first weights are then the source's.
+    if model.target.source:  # The layers and their first weights are then the source's.
         return
-    for name in sorted(asked.keys() - choice.network_class.Options.types()):
+    for name in sorted(asked.keys() - model.target.model.cls.Options.types()):
         for ending, advice in _ABOUT_LAYERS.items():
             if name.endswith(ending) and asked[name]:
                 raise ValueError(f"This zoo model does not read {name}. Remove it, or {advice}.")
@@ -83,9 +99,9 @@ def refuse_model_settings(config: AlgorithmConfig, choice: Choice, own: Mapping[
             raise ValueError(f"The default stack ignores {name}. Remove it, and {_WIDTHS}.")
 
 
-def _without_distribution(choice: Choice) -> str:
-    if choice.algorithm in ON_POLICY:
+def _without_distribution(algorithm: str) -> str:
+    if algorithm in ON_POLICY:
         return "Remove it, or use the old stack, with config.api_stack(False, False)."
-    if choice.algorithm in IMITATING:
+    if algorithm in IMITATING:
         return "Remove it. For a Box with bounds, there is the option action_distribution='beta'."
-    return f"Remove it: {choice.algorithm} draws its actions by a rule of its own."
+    return f"Remove it: {algorithm} draws its actions by a rule of its own."

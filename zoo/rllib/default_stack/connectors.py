@@ -302,8 +302,8 @@ def _require_lookback(episode: SingleAgentEpisode, module: BaseModule) -> None:
     if is_cut and (module.previous_columns or module.is_stateful()):
         raise ZooError(
             "An episode was cut at the end of a batch, and RLlib kept too little of it for the "
-            "model's memory. Before zoo.configure, set config.env_runners(episode_lookback_horizon"
-            "=...) above the most steps that an agent waits for its turn."
+            "model's memory. Set config.env_runners(episode_lookback_horizon=...) above "
+            "the most steps that an agent waits for its turn."
         )
 
 

@@ -27,7 +27,7 @@ from ...spaces.parts import Space
 from ...spaces.previous import PREV_REWARDS
 from ...weights.snapshot import Weights
 from ..common.adapter import TorchAdapter, returns_in
-from ..common.algorithms import require_off_policy_fit, require_sequences
+from ..common.algorithms import ON_POLICY, features_of, require_supported
 from ..common.background import is_in_an_actor, is_learner_thread
 from ..common.made_classes import by_recipe, remade
 from ..common.model_config import KEYWORDS, ZOO_OPTIONS, algorithm_in, as_dict, module_spec
@@ -89,9 +89,19 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
         self.action_dist_cls = distribution_class(policy.actions)
         self.is_repeatable = not self.has_own_code() and all(map(is_repeatable, self.children()))
         if spec.algorithm:
-            require_off_policy_fit(spec.algorithm, spec.options, self.model_config)
-            if policy.is_recurrent:
-                require_sequences(spec.algorithm, spec.draws_sequences)
+            self._require_supported(spec.algorithm)
+
+    def _require_supported(self, algorithm: str) -> None:
+        features = features_of(self.network_class, self._spec.options, self.model_config)
+        if self.zoo_policy.is_recurrent:
+            features.add("memory")
+        require_supported(algorithm, "default", features)
+        if "memory" in features and algorithm not in ON_POLICY and not self._spec.draws_sequences:
+            raise ValueError(
+                f"{algorithm} trains a model with memory only once zoo.configure(config, name) has "
+                "set it up to draw sequences. If you did call that, set is_always_recurrent = True "
+                "in your network's class."
+            )
 
     @property
     def own_network(self) -> Network:

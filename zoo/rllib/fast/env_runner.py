@@ -31,8 +31,8 @@ class ZooEnvRunner(EnvRunnerFixes, GivesModelConfig, SingleAgentEnvRunner):
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         if config.is_multi_agent or config.output:
             raise ValueError(
-                "This config, or its evaluation_config, became multi-agent or got an `output` "
-                "after zoo.configure. Call zoo.configure last on a new config, or set "
+                "This config comes from a dict or a built algorithm, and has since become "
+                "multi-agent or got an `output`. Call zoo.configure on it again, or set "
                 "config.env_runners(env_runner_cls=None)."
             )
         super().__init__(config=config, **kwargs)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...spaces.actions import ActionLayout
 from ...spaces.parts import Space
-from ..common.model_config import ZOO_OPTIONS
+from ..common.model_config import ZOO_OPTIONS, modelv2_options
 
 
 class Joint(TorchDistributionWrapper):
@@ -21,7 +21,7 @@ class Joint(TorchDistributionWrapper):
 
     @staticmethod
     def required_model_output_shape(space: Space, model_config: Mapping[str, Any]) -> int:
-        depends_on = (model_config.get(ZOO_OPTIONS) or {}).get("depends_on")
+        depends_on = modelv2_options(model_config.get(ZOO_OPTIONS) or {}).get("depends_on")
         return ActionLayout(space, depends_on=depends_on).num_outputs
 
     def sample(self) -> Any:

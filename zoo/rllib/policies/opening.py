@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,9 @@ from .live import read_live
 from .saved import Saved
 
 logger = logging.getLogger(__name__)
+
+Snapshots = dict[str, Found | ValueError | None]
+"""A source's weights by its policies' IDs. None is for a policy that has no network."""
 
 
 @random_state_kept()  # The user's policy_mapping_fn gets called.
@@ -57,25 +60,64 @@ def open_snapshots(
     They are those of the source's policy that `source_id` names, of its policy with the same ID,
     or of its only one.
     """
+    return pair_snapshots(policy_ids, read_snapshots(source, source_id, trust, policy_ids))
+
+
+def read_snapshots(
+    source: Any, source_id: str | None, trust: bool, policy_ids: Collection[str] | None
+) -> Snapshots:
+    """Read the weights that these policies can get, or that any can if their IDs are not known."""
     if isinstance(source, Source):
-        found = open_snapshots(policy_ids, source.weights, source_id, trust or source.trust)
-        return {key: edited(own, source) for key, own in found.items()}
+        found = read_snapshots(source.weights, source_id, trust or source.trust, policy_ids)
+        return _each(found, lambda own: edited(own, source))
     if bare := bare_weights(source):
         if source_id is not None:
             raise ValueError(
                 "source_id picks a policy of a checkpoint, and this source is one model."
             )
-        return dict.fromkeys(policy_ids, bare)
+        return {DEFAULT_MODULE_ID: bare}
     policies = open_policies(source, trust)
-    if source_id is None and policies.keys() >= set(policy_ids):
-        paired = {key: policies[key] for key in policy_ids if policies[key].has_network}
-        if paired:
-            for key in [key for key in policy_ids if key not in paired]:
-                logger.warning("The source's policy %r has no weights to give to yours.", key)
-            return {key: saved.snapshot() for key, saved in paired.items()}
-        source_id = next(iter(policy_ids))  # For the error that names it.
-    saved = pick_source(policies, source_id, "source_id, or on the command line --source-id")
-    return dict.fromkeys(policy_ids, saved.snapshot())
+    keys = list(policies if policy_ids is None else policy_ids)
+    if source_id is None and policies.keys() >= set(keys):
+        if any(policies[key].has_network for key in keys):
+            chosen = {key: policies[key] if policies[key].has_network else None for key in keys}
+            return _each(chosen, lambda saved: saved.snapshot())
+        source_id = keys[0]  # For the error that names it.
+    return {DEFAULT_MODULE_ID: pick_source(policies, source_id, "source_id").snapshot()}
+
+
+def _each(policies: Mapping[str, Any], read: Callable[[Any], Found]) -> Snapshots:
+    """A policy that cannot be read holds its error, which counts only if that policy is needed."""
+    results: Snapshots = dict(policies)
+    for key, policy in policies.items():
+        if policy is not None and not isinstance(policy, ValueError):
+            try:
+                results[key] = read(policy)
+            except ValueError as error:
+                if len(policies) == 1:
+                    raise
+                results[key] = error
+    return results
+
+
+def pair_snapshots(policy_ids: Collection[str], snapshots: Snapshots) -> dict[str, Found]:
+    """Give each policy the weights with its own ID, or else the only ones."""
+    with_weights = {key: found for key, found in snapshots.items() if found is not None}
+    if snapshots.keys() >= set(policy_ids):
+        paired = {key: with_weights[key] for key in policy_ids if key in with_weights}
+        for key in sorted(set(policy_ids) - paired.keys()):
+            lack = f"The source's policy {key!r} has no weights to give to yours."
+            if not paired:
+                raise ValueError(lack)
+            logger.warning(lack)
+    else:
+        paired = dict.fromkeys(policy_ids, pick(with_weights, None, "source_id"))
+    results = {}
+    for key, found in paired.items():
+        if isinstance(found, ValueError):
+            raise found
+        results[key] = found
+    return results
 
 
 def bare_weights(source: Any) -> Named | None:

@@ -39,7 +39,9 @@ def test_a_feature_is_refused_exactly_where_the_manual_says(build_algo, version)
     refused = pytest.raises(OlderRayError, match=f"needs Ray {version} or later")
     with refused if is_before(version) else nullcontext():
         config = FEATURES[version]()
-        if not isinstance(config, BCConfig):  # `test_memory.py` has the data to train that.
+        if isinstance(config, BCConfig):  # `test_memory.py` has the data to train that.
+            config.get_state()
+        else:
             algorithm = build_algo(config)
             assert [algorithm.train()["training_iteration"] for _ in range(2)] == [1, 2]
 

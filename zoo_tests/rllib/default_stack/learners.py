@@ -6,6 +6,7 @@ from gymnasium.spaces import Box, Discrete
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from zoo.rllib.common.algorithms import ALGORITHMS
+from zoo.rllib.config.configured import applied
 
 MODULE = "default_policy"
 
@@ -43,6 +44,7 @@ def learner_of(config):
 
 
 def episodes_of(config, learner, steps):
+    config = applied(config)
     runner = config.env_runner_cls(config=config)
     runner.module.set_state(learner.module[MODULE].get_state())
     return runner.sample(num_timesteps=steps)

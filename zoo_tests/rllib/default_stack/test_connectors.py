@@ -8,6 +8,7 @@ from ray.rllib.connectors import env_to_module, learner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 
 import zoo
+from zoo.rllib.config.configured import applied
 from zoo.rllib.common.versions import set_learner
 from zoo_tests.helpers import base_config, weights_of
 from zoo_tests.runs import PREVIOUS, two_players
@@ -42,7 +43,7 @@ class AddsMask(ConnectorV2):
 def sample_with_mask(flags, multi_agent):
     config = two_players("new") if multi_agent else base_config("new")
     config.env_runners(env_to_module_connector=lambda *_: AddsMask(flags, multi_agent))
-    config = zoo.configure(config, "zoo_masked", fcnet_hiddens=[4])
+    config = applied(zoo.configure(config, "zoo_masked", fcnet_hiddens=[4]))
     episodes = config.env_runner_cls(config=config).sample(num_timesteps=30)
     return ConnectorV2.single_agent_episode_iterator(episodes, False)
 

@@ -14,6 +14,7 @@ from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space, unsquash_action
 
 import zoo
+from zoo.rllib.config.configured import applied
 from zoo.rllib.common.algorithms import ALGORITHMS
 from zoo_tests.older_ray.installed import since
 
@@ -38,7 +39,7 @@ def episode_with(action, steps=4):
 
 
 def prelearner_of(config):
-    spaces = SEEN, config.action_space
+    config, spaces = applied(config), (SEEN, config.action_space)
     spec = config.get_multi_rl_module_spec(spaces={MODULE: spaces})
     state = spec.build().get_state()
     return config.prelearner_class(
@@ -136,7 +137,7 @@ def test_a_users_prelearner_is_kept_and_converts_once():
 
     config = zoo.configure(imitating("BC", WIDE, prelearner_class=Own), "zoo_fc")
     batch = batch_for(config, [episode_with(EXPERT)])
-    assert issubclass(config.prelearner_class, Own)
+    assert issubclass(applied(config).prelearner_class, Own)
     np.testing.assert_allclose(batch["actions"][0], NORMALIZED, atol=1e-6)
 
 

@@ -12,6 +12,7 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 
 import zoo
+from zoo.rllib.config.configured import applied
 from zoo.rllib.fast.connectors import ActionsForEnv, BatchForModule
 from zoo.rllib.fast.env_runner import ZooEnvRunner, ZooMultiAgentEnvRunner
 from zoo_tests.cases import CASES, Case
@@ -97,26 +98,17 @@ def test_it_replaces_no_other_runner(tmp_path):
     own = config_for("new").env_runners(env_runner_cls=OwnRunner)
     recording = config_for("new").offline_data(output=str(tmp_path))
     configs = own, recording, two_players("new")
-    own, recording, game = (zoo.configure(x, "zoo_fc").env_runner_cls for x in configs)
+    own, recording, game = (applied(zoo.configure(x, "zoo_fc")).env_runner_cls for x in configs)
     assert game is ZooMultiAgentEnvRunner
     assert issubclass(own, OwnRunner)
     assert issubclass(recording, OfflineSingleAgentEnvRunner)
 
 
-def test_a_game_may_get_another_runner_and_other_policies_later():
+def test_a_game_keeps_the_runner_that_the_user_sets():
     config = zoo.configure(two_players("new"), "zoo_fc")
-    config.env_runners(env_runner_cls=MultiAgentEnvRunner).multi_agent(policies={"p0", "p1", "p2"})
-    assert config.to_dict()["env_runner_cls"] is MultiAgentEnvRunner
-
-
-def test_a_later_change_that_needs_another_runner():
-    config = zoo.configure(config_for("new"), "zoo_fc")
-    copied = type(config_for("new"))().update_from_dict(config.to_dict())
-    with pytest.raises(ValueError, match=r"multi_agent.* Call zoo\.configure last"):
-        config.multi_agent(policies={"a", "b"}).validate()
-    assert zoo.configure(config, "zoo_fc").env_runner_cls is ZooMultiAgentEnvRunner
-    with pytest.raises(ValueError, match=r"Call zoo\.configure last"):
-        ZooEnvRunner(config=copied.multi_agent(policies={"a", "b"}))
+    chosen = applied(config.env_runners(env_runner_cls=MultiAgentEnvRunner)).env_runner_cls
+    assert issubclass(chosen, MultiAgentEnvRunner)
+    assert not issubclass(chosen, ZooMultiAgentEnvRunner)
 
 
 def test_the_pipelines_open_from_a_checkpoint(trained):

@@ -15,7 +15,8 @@ from ....core.randomness import random_state_kept
 from ....weights.keras import to_keras
 from ....weights.snapshot import Weights
 from ...common.adapter import returns_in
-from ...common.tf_runtime import refuse_torch_options, require_extra
+from ...common.algorithms import features_of, require_supported
+from ...common.tf_runtime import require_extra
 from ...common.tf_variables import read_variables, write_variables
 from ..adapter import OldStackAdapter
 from ..catalog import other_framework_advice
@@ -41,8 +42,10 @@ class ZooTFModel(OldStackAdapter, TFModelV2):
         with random_state_kept():
             torch.default_generator.manual_seed(seed)
             super().__init__(*arguments, **keywords)
-        refuse_torch_options(self.zoo_policy.network.options)
-        if self.zoo_policy.spec.algorithm != "" and not BUILT_BY_OWN_POLICY.get():
+        spec = self.zoo_policy.spec
+        features = features_of(spec.network_class, spec.options, {})
+        require_supported(spec.algorithm or "PPO", "tensorflow", features)
+        if spec.algorithm != "" and not BUILT_BY_OWN_POLICY.get():
             self._require_fit_for_stock_policy()
         self._session = tf1.get_default_session()
         built = KerasNetwork(self.zoo_policy.network)

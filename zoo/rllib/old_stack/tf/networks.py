@@ -66,11 +66,6 @@ class KerasNetwork:
         inputs = [*self._x.values(), *tf.nest.flatten([*self._state.values()])]
         self._decides = None
         if network.options.gate is not None:
-            if network.is_recurrent:
-                raise ValueError(
-                    "In TensorFlow a gate works only without memory. Use "
-                    "config.framework('torch'), and the name without _tf."
-                )
             self._decides = keras.Input((), dtype=tf.bool, name="decides")
             inputs.append(self._decides)
 
