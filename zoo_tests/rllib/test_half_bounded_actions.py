@@ -14,8 +14,8 @@ from ray.rllib.env.multi_agent_env import make_multi_agent
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 import zoo
-from zoo.rllib.config.configured import applied
 from zoo.acting.onnx import export_onnx
+from zoo.rllib.config.configured import applied
 from zoo.rllib.fast.connectors import ActionsForEnv
 from zoo_tests.helpers import STACKS, base_config
 

@@ -8,8 +8,8 @@ from ray.rllib.connectors import env_to_module, learner
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 
 import zoo
-from zoo.rllib.config.configured import applied
 from zoo.rllib.common.versions import set_learner
+from zoo.rllib.config.configured import applied
 from zoo_tests.helpers import base_config, weights_of
 from zoo_tests.runs import PREVIOUS, two_players
 

@@ -14,8 +14,8 @@ from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space, unsquash_action
 
 import zoo
-from zoo.rllib.config.configured import applied
 from zoo.rllib.common.algorithms import ALGORITHMS
+from zoo.rllib.config.configured import applied
 from zoo_tests.older_ray.installed import since
 
 from .learners import MODULE, Steady, episodes_of, learner_of, steady
