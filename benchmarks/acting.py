@@ -11,7 +11,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 
 import zoo
-from zoo.core.quiet import errors_only
+from zoo.core.side_effects import errors_only
 
 from .free_task import Task
 from .measuring import Ratio, Work, time_ratios

@@ -17,6 +17,7 @@ _MODELS = "ActionMaskedModel FreezableFCModel GatedModel ImpalaCNNModel Separate
 _TF_POLICIES = (
     "APPOTF1Policy APPOTF2Policy ImpalaTF1Policy ImpalaTF2Policy PPOTF1Policy PPOTF2Policy"
 )
+_TF_FIXES = "Mended>KerasFixes WholeTarget mended>with_keras_fixes"
 _CONNECTORS = "EnvToModuleConnectors LearnerConnectors PrepareLiveStep"
 _RUNNERS = "ZooEnvRunner ZooMultiAgentEnvRunner"
 _RUNNER_FIXES = "ClipActions MendedRunner>EnvRunnerFixes"
@@ -59,7 +60,8 @@ _MOVES = [
     ("rllib.runner", "rllib.fast.env_runner", "ZooEnvRunner"),
     ("summaries", "api.summary", "SummaryCallback summary"),
     ("tf.classes", "rllib.old_stack.tf.classes", _MODELS),
-    ("tf.policies", "rllib.old_stack.tf.policies", f"Mended WholeTarget mended {_TF_POLICIES}"),
+    ("tf.policies", "rllib.old_stack.tf.policies", f"{_TF_FIXES} {_TF_POLICIES}"),
+    ("weights.snapshot", "weights.snapshot", "Handling>Preprocessing"),
 ]
 # With a script's function that uses both `zoo` and the word `options`, cloudpickle stores the
 # module `zoo.options`. Nothing reads such a module, so one that is gone imports as empty.

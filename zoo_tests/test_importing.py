@@ -45,11 +45,11 @@ from zoo.acting.agent import Agent
 from zoo.acting.selectors import ActionSelector
 from zoo.core.policy import Policy
 from zoo.core.spec import ModelSpec
-from zoo.weights.snapshot import Handling
+from zoo.weights.snapshot import Preprocessing
 
 space = Dict({"action_mask": MultiBinary(3), "image": Box(0, 1, (6, 6, 2))})
 policy = Policy(ModelSpec.read(zoo.SeparateLSTM, {}), space, Discrete(3))
-agent = Agent(Actor(ActionSelector(policy.network, policy), Handling(space), Discrete(3)))
+agent = Agent(Actor(ActionSelector(policy.network, policy), Preprocessing(space), Discrete(3)))
 print(agent.act(space.sample() | {"action_mask": [0, 0, 1]}))
 """
 

@@ -13,7 +13,7 @@ from ..layers.inputs import as_vector, join
 from ..spaces.parts import Part, Path, Space, nest, observation_parts
 from ..spaces.previous import PREV_REWARDS
 from ..suggestions import pick
-from ..weights.snapshot import Filter, Handling
+from ..weights.snapshot import Filter, Preprocessing
 from .selectors import ActionSelector, Decision
 
 _FILTER_EPSILON = 1e-6
@@ -25,20 +25,24 @@ class Actor(nn.Module):
     def __init__(
         self,
         selector: ActionSelector,
-        handling: Handling,
+        preprocessing: Preprocessing,
         action_space: Space,
         agent_id: Any = None,
     ) -> None:
         super().__init__()
-        self.selector, self.policy, self.handling = selector.eval(), selector.policy, handling
-        self.observation_space, self.action_space = handling.observation_space, action_space
+        self.selector, self.policy, self.preprocessing = (
+            selector.eval(),
+            selector.policy,
+            preprocessing,
+        )
+        self.observation_space, self.action_space = preprocessing.observation_space, action_space
         self.observation_parts = observation_parts(self.observation_space)
         self.previous_columns = selector.previous_columns
         # Other people's models may act in spaces that the zoo's refuse.
         self.actions = self.policy.actions if self.policy else Actions(action_space, check=False)
         self.runs_other_code = selector.model_space is None
         """Whether its logits may come from code that does not check them."""
-        self._filter = _choose_filter(handling.filters, agent_id)
+        self._filter = _choose_filter(preprocessing.filters, agent_id)
 
     @cached_property
     def unread(self) -> set[Path]:
@@ -55,7 +59,7 @@ class Actor(nn.Module):
         A filter would hide an inf by clipping it, and other people's models check nothing.
         """
         skipped = set(self.unread)
-        if self.policy and not (self._filter or self.handling.flattens):
+        if self.policy and not (self._filter or self.preprocessing.flattens):
             skipped |= {x.path for x in self.policy.layout.float_parts if not x.is_previous}
         return [(i, x) for i, x in enumerate(self.observation_parts) if x.path not in skipped]
 
@@ -66,9 +70,9 @@ class Actor(nn.Module):
 
     def initial_state(self, rows: int) -> Any:
         first = self.selector.initial_state()
-        if self.handling.frames > 1:
+        if self.preprocessing.frames > 1:
             *plane, _ = self.observation_parts[0].shape
-            first = {"frames": torch.zeros(*plane, self.handling.frames - 1), "model": first}
+            first = {"frames": torch.zeros(*plane, self.preprocessing.frames - 1), "model": first}
         return tree.map_structure(
             lambda x: torch.stack([torch.as_tensor(x)] * rows).detach(), first
         )
@@ -84,7 +88,7 @@ class Actor(nn.Module):
         """Return the action in the environment's units, and the decision behind it."""
         if PREV_REWARDS in previous:
             previous = previous | {PREV_REWARDS: self._clip_rewards(previous[PREV_REWARDS])}
-        observation, stacks = self._prepare(observation), self.handling.frames > 1
+        observation, stacks = self._prepare(observation), self.preprocessing.frames > 1
         if stacks:
             earlier, state = state["frames"].to(observation.dtype), state["model"]
             observation = join([earlier, observation])
@@ -96,19 +100,19 @@ class Actor(nn.Module):
             outputs = tree.map_structure(lambda x: None if x is None else x.squeeze(1), outputs)
         if stacks:
             next_state = {"frames": observation[..., 1:].float(), "model": next_state}
-        decision, handling = Decision._make([*outputs, next_state]), self.handling
-        scaling = handling.normalize_actions, handling.clip_actions
+        decision, preprocessing = Decision._make([*outputs, next_state]), self.preprocessing
+        scaling = preprocessing.normalize_actions, preprocessing.clip_actions
         return self.actions.for_environment(decision.action, *scaling), decision
 
     def _prepare(self, observation: Any) -> Any:
         """Flatten and filter the observation, as RLlib did in training."""
         parts = self.observation_parts
-        if not (self.handling.flattens or self._filter):
+        if not (self.preprocessing.flattens or self._filter):
             singles = [_to_single_precision(part.pick(observation)) for part in parts]
             return nest(self.observation_space, singles)
         tensors = [
             encode(part, observation, 1)
-            if part.is_categorical or self.handling.filter_reads_float32
+            if part.is_categorical or self.preprocessing.filter_reads_float32
             else part.pick(observation)
             for part in parts
         ]
@@ -116,7 +120,7 @@ class Actor(nn.Module):
         if self._filter:
             vectors = _normalise(vectors, self._filter)
         vectors = [vector.float() for vector in vectors]
-        if self.handling.flattens:
+        if self.preprocessing.flattens:
             return join(vectors)
         return tree.unflatten_as(
             observation,
@@ -124,7 +128,7 @@ class Actor(nn.Module):
         )
 
     def _clip_rewards(self, rewards: Tensor) -> Tensor:
-        limit = self.handling.clip_rewards
+        limit = self.preprocessing.clip_rewards
         if limit is True:
             return rewards.sign()
         return rewards.clamp(-limit, limit) if limit else rewards

@@ -51,7 +51,7 @@ class Agent:
             observation: One observation, a list of them, or a stacked batch. A list or a graph in
                 it may come as `Pad` gives it, or as it was before.
             reward: What the previous action earned. Only a model that reads it needs it.
-            explore: Whether to sample the action, instead of taking the likeliest.
+            explore: Whether to sample the action, instead of taking the most probable.
         """
         actor = self._actor
         arrays, is_single = self._read(observation)

@@ -243,13 +243,17 @@ def _filler(part: Part) -> NDArray[Any]:
 
 def _in_own_dtype(part: Part, array: NDArray[Any], is_unread: bool) -> NDArray[Any]:
     """Cast the values as an environment that keeps to its space would give them."""
-    own = array if array.dtype == _dtype(part) else cast(array, _dtype(part))
+    typed = array if array.dtype == _dtype(part) else cast(array, _dtype(part))
     if part.is_categorical:
         lowest = _filler(part)
-        fits = (own == array) & (own >= lowest) & (own < lowest + part.counts.reshape(lowest.shape))
+        fits = (
+            (typed == array)
+            & (typed >= lowest)
+            & (typed < lowest + part.counts.reshape(lowest.shape))
+        )
         if not (is_unread or fits.all()):
             raise ValueError(f"The input {part.name!r} holds a value that is not in {part.space}.")
-        return np.where(fits, own, lowest)
+        return np.where(fits, typed, lowest)
     # Some environments declare whole numbers, and give fractions all the same.
-    is_right = own is array or own.dtype.kind == "f" or (own == array).all()
-    return own if is_right else cast(array, np.float32)
+    is_right = typed is array or typed.dtype.kind == "f" or (typed == array).all()
+    return typed if is_right else cast(array, np.float32)

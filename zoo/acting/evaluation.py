@@ -26,10 +26,12 @@ class Evaluation:
     @classmethod
     def _of(cls, episodes: Sequence[Episode]) -> Self:
         returns, lengths, cuts = map(list, zip(*episodes, strict=True))
-        whole = cls([math.fsum(own.values()) for own in returns], lengths, cuts)
-        agents = dict.fromkeys(agent for own in returns for agent in own if agent is not None)
-        own = {key: replace(whole, returns=[x.get(key, 0.0) for x in returns]) for key in agents}
-        return replace(whole, by_agent={**own})
+        whole = cls([math.fsum(by_agent.values()) for by_agent in returns], lengths, cuts)
+        agents = dict.fromkeys(
+            agent for by_agent in returns for agent in by_agent if agent is not None
+        )
+        each = {key: replace(whole, returns=[x.get(key, 0.0) for x in returns]) for key in agents}
+        return replace(whole, by_agent={**each})
 
     @property
     def mean(self) -> float:
@@ -52,7 +54,7 @@ class Evaluation:
         count, steps = len(self.returns), statistics.fmean(self.lengths)
         episodes = f"{count} episode{'s' * (count > 1)} of {steps:,.0f} steps on average"
         cuts = f"; the step limit cut {sum(self.was_cut)}" if any(self.was_cut) else ""
-        agents = (f"\n  {agent}: {own._score()}" for agent, own in self.by_agent.items())
+        agents = (f"\n  {agent}: {result._score()}" for agent, result in self.by_agent.items())
         return f"{self._score()}, over {episodes}{cuts}{''.join(agents)}"
 
     def _score(self) -> str:

@@ -12,12 +12,12 @@ import tree
 from .. import registry
 from ..core.network import Network
 from ..core.policy import Policy
-from ..core.randomness import random_state_kept
+from ..core.side_effects import random_state_kept
 from ..core.spec import ModelSpec
 from ..suggestions import suggest
 from ..trained import find_trained
 from ..weights.policy_file import format as policy_file
-from ..weights.policy_file.format import SUFFIX, Role, StoredPolicy, refused_if_unsound
+from ..weights.policy_file.format import SUFFIX, AlgorithmHead, StoredPolicy, refused_if_unsound
 from ..weights.policy_file.options import left_out_of
 from ..weights.sources import arrays_of
 from .actor import Actor
@@ -57,10 +57,10 @@ def save_actor(actor: Actor, file: Path) -> None:
     policy = StoredPolicy(
         _registered_name(type(network)),
         options,
-        _role_in(selector.policy.spec),
+        _head_in(selector.policy.spec),
         selector.model_space,
         actor.action_space,
-        replace(actor.handling, filters={None: actor.filter} if actor.filter else {}),
+        replace(actor.preprocessing, filters={None: actor.filter} if actor.filter else {}),
         {**arrays_of(network.state_dict()), **selector.unused},
         is_users=type(network) not in registry.OWN.values(),
     )
@@ -120,12 +120,14 @@ def _build(network_class: type[Network], stored: StoredPolicy) -> Actor:
     policy.network.load_state_dict(used)
     selector = SELECTORS[stored.role.name](policy.network, policy, stored.model_space)
     selector.unused = unused
-    return Actor(selector, stored.handling, stored.action_space)
+    return Actor(selector, stored.preprocessing, stored.action_space)
 
 
-def _role_in(spec: ModelSpec) -> Role:
+def _head_in(spec: ModelSpec) -> AlgorithmHead:
     name: Any = spec.algorithm if spec.is_off_policy else ""
-    return Role(name=name, dueling=spec.dueling, epsilon=spec.final_epsilon, twin_q=spec.twin_q)
+    return AlgorithmHead(
+        name=name, dueling=spec.dueling, epsilon=spec.final_epsilon, twin_q=spec.twin_q
+    )
 
 
 def _completed(options: dict[str, Any], given: Mapping[str, Any], file: Path) -> dict[str, Any]:

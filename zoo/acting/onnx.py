@@ -14,7 +14,7 @@ import tree
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from ..core.quiet import errors_only
+from ..core.side_effects import errors_only
 from ..spaces.parts import nest
 from ..spaces.previous import PREV_ACTIONS
 from ..weights.folders import replacing_file

@@ -6,8 +6,7 @@ from ..checks.building import builder_for
 from ..checks.judging import judge
 from ..checks.options import require_options_taken
 from ..checks.report import CheckReport
-from ..core.quiet import errors_only
-from ..core.randomness import random_state_kept
+from ..core.side_effects import errors_only, random_state_kept
 from ..spaces.parts import Space
 
 

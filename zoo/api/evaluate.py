@@ -17,7 +17,7 @@ from ..acting.evaluation import Evaluation
 from ..acting.files import find_file
 from ..acting.playing import Episode, play
 from ..acting.random_player import RandomPlayer
-from ..core.randomness import random_state_kept
+from ..core.side_effects import random_state_kept
 from ..spaces.parts import Space, parts_of
 from ..wrappers.games import RLLIB, action_space_of, kind_of, spaces_by_agent
 from .load import load
@@ -110,16 +110,16 @@ def players(
 
     @cache
     def player_of(agent: Any) -> Any:
-        own, (observations, actions) = sources.get(agent, source), _spaces(env, agent)
-        if is_random(own):
+        chosen, (observations, actions) = sources.get(agent, source), _spaces(env, agent)
+        if is_random(chosen):
             return RandomPlayer(observations, actions, _alike(observations, actions))
-        player = _agent(own, agent, trust)
+        player = _agent(chosen, agent, trust)
         _require_fit(player, observations, actions)
         return RandomPlayer(observations, actions, player) if at_random else player
 
     def _alike(*spaces: Space) -> Agent | None:
         """Return a trained player with these spaces, whose mask a random one can follow."""
-        others = [key for key, own in sources.items() if not is_random(own)]
+        others = [key for key, given in sources.items() if not is_random(given)]
         alike = [player_of(key) for key in others if _spaces(env, key) == spaces]
         return next((other for other in alike if isinstance(other, Agent)), None)
 
@@ -131,13 +131,13 @@ def _require_fit(player: Agent, observations: Space, actions: Space) -> None:
 
     A nested observation may lack the critic's entries, so `act` checks which ones it has.
     """
-    own = player.observation_space
+    expected = player.observation_space
     theirs = _choices_in(observations)
-    fits = all(theirs.get(path, values) == values for path, values in _choices_in(own).items())
+    fits = all(theirs.get(path, values) == values for path, values in _choices_in(expected).items())
     if player.action_space != actions:
         misfit = f"acts in {player.action_space}, and this environment in {actions}"
-    elif not fits or (own.shape and own.shape != observations.shape):
-        misfit = f"observes {own}, and this environment gives {observations}"
+    elif not fits or (expected.shape and expected.shape != observations.shape):
+        misfit = f"observes {expected}, and this environment gives {observations}"
     else:
         return
     raise ValueError(

@@ -2,7 +2,7 @@
 
 from .. import registry
 from ..core.network import Network
-from ..rllib.old_stack.catalog import tell_ray
+from ..rllib.old_stack.catalog import register_with_ray
 
 
 def list_models() -> list[str]:
@@ -12,7 +12,7 @@ def list_models() -> list[str]:
 
 def register_models() -> None:
     """Tell RLlib the `custom_model` strings. `import zoo` does; repeat it after ray.shutdown()."""
-    tell_ray(list_models())
+    register_with_ray(list_models())
 
 
 def register(name: str, network_class: type[Network], *, replace: bool = False) -> None:
@@ -38,7 +38,7 @@ def register(name: str, network_class: type[Network], *, replace: bool = False) 
     _require_options_dataclass(network_class)
 
     registry.networks[name] = network_class
-    tell_ray([name])
+    register_with_ray([name])
 
 
 def _require_options_dataclass(network_class: type[Network]) -> None:

@@ -7,7 +7,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from ..core.randomness import random_state_kept
+from ..core.side_effects import random_state_kept
 from ..rllib.common.kinds import has_network, is_live
 from ..rllib.config.configured import pending_sources
 from ..rllib.policies.from_config import models_of_config

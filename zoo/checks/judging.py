@@ -100,8 +100,8 @@ def _place(error: BaseException) -> str:
         for frame, line in traceback.walk_tb(error.__traceback__)
     ]
     outside = [frame for frame in frames if not frame[0].startswith("zoo.checks.")]
-    own = [frame for frame in outside if frame[0].partition(".")[0] not in _LIBRARIES]
-    chosen = own or [frame for frame in outside if frame[0].startswith("ray.")]
+    users = [frame for frame in outside if frame[0].partition(".")[0] not in _LIBRARIES]
+    chosen = users or [frame for frame in outside if frame[0].startswith("ray.")]
     if not chosen:
         return ""
     _, code, line = chosen[-1]

@@ -39,9 +39,9 @@ def blame_options(builder: Builder, error: Exception, is_from_zoo: bool) -> None
     unknown = [key for key in builder.options if key not in builder.known_options]
     meant = {key: word for key in unknown if (word := _meant(builder, key))}
     mistaken = [key for key in unknown if key in meant or key in named]
-    mended = {key: x for key, x in builder.options.items() if key not in mistaken}
-    mended |= {word: builder.options[key] for key, word in meant.items()}
-    if mistaken and builder.can_build(mended):
+    corrected = {key: x for key, x in builder.options.items() if key not in mistaken}
+    corrected |= {word: builder.options[key] for key, word in meant.items()}
+    if mistaken and builder.can_build(corrected):
         advice = f"Did you mean {meant[mistaken[0]]!r}?" if mistaken[0] in meant else "Remove it."
         raise ValueError(f"{builder.name} has no option {mistaken[0]!r}. {advice}") from error
 

@@ -15,8 +15,8 @@ _LIBRARIES = {"builtins", "typing", "keras", "tf_keras", "tensorflow"}
 def users_classes(cls: type) -> list[type]:
     """The class and those of its bases that are neither ours nor a library's."""
     # A class that a call of `type` makes from an abstract base gives `abc` as its module.
-    own = [x for x in cls.__mro__ if is_users(x) and (x.__module__ != "abc" or _has_code(x))]
-    return [base for base in own if base.__module__.partition(".")[0] not in _LIBRARIES]
+    users = [x for x in cls.__mro__ if is_users(x) and (x.__module__ != "abc" or _has_code(x))]
+    return [base for base in users if base.__module__.partition(".")[0] not in _LIBRARIES]
 
 
 def algorithm_classes(cls: type) -> list[type]:

@@ -274,7 +274,7 @@ class Subject(ABC):
         """RLlib's action distribution, from native logits."""
 
     @abstractmethod
-    def draw(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
+    def sample_actions(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
         """Actions and their log-probabilities, as a training batch has them."""
 
     @property

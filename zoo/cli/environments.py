@@ -36,8 +36,10 @@ def _make(name: str, settings: Mapping[str, Any]) -> tuple[Any, Any]:
     if callable(maker := getattr(module, member, None)):
         return _call(maker, settings), maker
     if location.endswith(".py") and not any(key.startswith(member) for key in gymnasium.registry):
-        own = [key for key, x in vars(module).items() if isinstance(x, type) and hasattr(x, "step")]
-        hint = suggest(member, own) if own else "It defines no environment."
+        candidates = [
+            key for key, x in vars(module).items() if isinstance(x, type) and hasattr(x, "step")
+        ]
+        hint = suggest(member, candidates) if candidates else "It defines no environment."
         raise UsageError(f"{location} has no {member!r}. {hint}")
     try:
         return gymnasium.make(member, **settings), gymnasium.make

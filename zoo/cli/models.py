@@ -29,8 +29,10 @@ def find_model(text: str) -> Any:
     if name in list_models():
         return name
     classes = [cls for _, cls in inspect.getmembers(module, inspect.isclass)]
-    own = [cls for cls in classes if cls.__module__ == module.__name__]
-    models = [cls for cls in own if issubclass(cls, Network | RLModule) or is_modelv2_class(cls)]
+    defined_here = [cls for cls in classes if cls.__module__ == module.__name__]
+    models = [
+        cls for cls in defined_here if issubclass(cls, Network | RLModule) or is_modelv2_class(cls)
+    ]
     if not models:
         raise UsageError(f"{location} defines no RLModule, ModelV2 or zoo.Network.")
     if name:

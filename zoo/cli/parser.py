@@ -26,9 +26,9 @@ def make_parser() -> ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, brief: str, description: str | None = None) -> Callable[..., Any]:
-        own = commands.add_parser(name, help=brief, description=description)
-        own.set_defaults(run=name)
-        return own.add_argument
+        subparser = commands.add_parser(name, help=brief, description=description)
+        subparser.set_defaults(run=name)
+        return subparser.add_argument
 
     command("list", "show the models, their options, and the recipes")
 
@@ -95,7 +95,7 @@ def make_parser() -> ArgumentParser:
     add("--env", **_ENV)
     add("--env-config", **_ENV_CONFIG)
     add("--episodes", type=whole_number(1), default=20, metavar="N", help="default: 20")
-    add("--explore", action="store_true", help="sample the actions; by default, the likeliest")
+    add("--explore", action="store_true", help="sample the actions; by default, the most probable")
     add("--seed", **_SEED, default=0, help="the first episode's (default: 0)")
     add("--max-steps", type=whole_number(1), default=10_000, metavar="N", help="of an episode")
     add("--module-id", metavar="ID", help="which of several policies")

@@ -14,7 +14,7 @@ from ..api.configure import configure
 from ..api.evaluate import played
 from ..api.load import load
 from ..core.options import Options
-from ..core.quiet import errors_only
+from ..core.side_effects import errors_only
 from ..registry import TF_SUFFIX, is_tensorflow, lookup
 from ..rllib.common.algorithms import ALGORITHMS
 from ..rllib.common.model_config import modelv2_spec, module_spec
@@ -85,8 +85,8 @@ def make_config(arguments: Namespace) -> AlgorithmConfig:
                 name = name.removesuffix(TF_SUFFIX) if is_tensorflow(name) else name
                 chosen = _options_in(config, name)
                 model = build(name, env.observation_space, env.action_space, **vars(chosen))
-            for own in pending_sources(config).values():
-                try_loading(model, own)
+            for weights in pending_sources(config).values():
+                try_loading(model, weights)
             _require_one_reward(env, model)
     return config
 

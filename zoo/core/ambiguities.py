@@ -8,8 +8,7 @@ from ..spaces.images import GuessedImage, layout_of, unstated_layout, unusual_im
 from ..spaces.parts import Space, parts_of
 from .network import Network
 from .policy import Policy
-from .quiet import errors_only
-from .randomness import random_state_kept
+from .side_effects import errors_only, random_state_kept
 from .spec import ModelSpec
 
 

@@ -26,8 +26,8 @@ _NEVER_CALLED = {
 
 def warn_of_unused_methods(network_class: type[Network]) -> None:
     for name, advice in _NEVER_CALLED.items():
-        own = getattr(network_class, name, None)
-        if callable(own) and own is not getattr(Network, name, None):
+        method = getattr(network_class, name, None)
+        if callable(method) and method is not getattr(Network, name, None):
             logger.warning(
                 "%s.%s is never called when RLlib trains or acts. %s.",
                 network_class.__name__,

@@ -44,7 +44,9 @@ def extras_of(
         metrics = _means(network, "extra_metrics", steps)
     means = {"extra_losses": {name: x.detach() for name, x in losses.items()}}
     means["extra_metrics"] = metrics
-    return Extras(sum(losses.values(), loss), {key: own for key, own in means.items() if own})
+    return Extras(
+        sum(losses.values(), loss), {key: values for key, values in means.items() if values}
+    )
 
 
 def _means(network: Network, method: str, steps: Steps) -> dict[str, Tensor]:

@@ -177,8 +177,8 @@ class GatedPass(ForwardPass):
         by_time = torch.split(self._decisions[0], self.decides.sum(dim=0).tolist())
         for time, rows in enumerate(by_time):
             if len(rows):
-                own = {key: x[rows] for key, x in state.items()}
-                features, stepped = tower(self._rows_for(name, (rows, time)), own)
+                rows_state = {key: x[rows] for key, x in state.items()}
+                features, stepped = tower(self._rows_for(name, (rows, time)), rows_state)
                 state = {key: x.index_put((rows,), stepped[key]) for key, x in state.items()}
                 steps.append(features)
         steps = steps or [self.decides.new_zeros(0, 1, 0, dtype=torch.float32)]

@@ -77,7 +77,9 @@ class Layout:
 
         head = network.policy_head
         spans = head.spans if isinstance(head, PointerHead) else []
-        self.pointers = {index: own for index, own in enumerate(spans) if own[0].entry}
+        self.pointers = {
+            index: factor_spans for index, factor_spans in enumerate(spans) if factor_spans[0].entry
+        }
         """By the index of each action factor that points: the spans of its values."""
         flags = {table.entry: table.present for table in self.tables}
         self.flagged_pointers = {

@@ -108,7 +108,9 @@ class NanCheck:
         if all_finite(numbers if returns is None else [*numbers, *returns]):
             return x
         fault = range_fault(ranges, observation, batch_axes, has_padding=True)
-        if fault := fault or (layout.gate and gate_fault(layout.gate, observation, batch_axes)):
+        if layout.gate and not fault:
+            fault = gate_fault(layout.gate, observation, batch_axes)
+        if fault:
             self._refuse(fault, defer_errors)
         decides = read_gate(layout.gate, observation, batch_axes) if layout.gate else None
         return self.check_floats(x, decides, defer_errors, returns)

@@ -217,7 +217,8 @@ class Network(nn.Module):
                 f"{list(rows)} it gave {_shape(vector)}. A tower that also returns a state "
                 "needs an initial_state() method."
             )
-        for entry, tokens in features.tokens.items() if isinstance(features, Features) else ():
+        by_entry = features.tokens if isinstance(features, Features) else {}
+        for entry, tokens in by_entry.items():
             if tokens.shape[:-2] != rows:
                 raise ValueError(
                     f"The {name} gave tokens of the shape {_shape(tokens)} for {entry!r}. Give "

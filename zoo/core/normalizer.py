@@ -135,11 +135,11 @@ class Normalizer(ByEntry):
         return [*self.values()]  # type: ignore[list-item]
 
     def forward(self, x: dict[str, Tensor]) -> dict[str, Tensor]:
-        return x | {own.entry: own(x[own.entry]) for own in self.statistics}
+        return x | {entry.entry: entry(x[entry.entry]) for entry in self.statistics}
 
     def publish(self) -> None:
-        for own in self.statistics:
-            own.publish()
+        for entry in self.statistics:
+            entry.publish()
 
 
 def parts_to_normalize(choice: bool | Sequence[str], layout: Layout) -> list[Part]:

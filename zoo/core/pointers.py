@@ -61,7 +61,9 @@ def find_spans(
                 "be chosen. If you did not mean that, %s.",
                 *(width, name, rest, counts[entry], entry, _RECOUNT),
             )
-        spans[index] = [Span(entry, k, counts[entry]), *[Span(None, rest)] * (rest > 0)]
+        spans[index] = [Span(entry, k, counts[entry])]
+        if rest > 0:
+            spans[index].append(Span(None, rest))
     return spans
 
 
@@ -113,7 +115,7 @@ class PointerHead(ByEntry):
         self.spans = spans
         self._tables: list[list[list[str]]] = []
         notes = []
-        for name, factor, own in zip(layout.names, layout.factors, spans, strict=True):
+        for name, factor, factor_spans in zip(layout.names, layout.factors, spans, strict=True):
             table = []
             for row in [None] if factor.parent is None else spans[factor.parent]:
                 after = f"_after_{_label(row)}" if row else ""
@@ -123,11 +125,11 @@ class PointerHead(ByEntry):
                             f"{name}_{_label(column)}{after}",
                             Block(row or Span(None, 1), column, trial, make),
                         )
-                        for column in own
+                        for column in factor_spans
                     ]
                 )
             self._tables.append(table)
-            first, *rest = own
+            first, *rest = factor_spans
             if first.entry:
                 notes.append(
                     f"{name!r} points to {first.entry!r}: {first.tokens} tokens with "

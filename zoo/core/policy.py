@@ -10,7 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.compiler import is_exporting
 
-from ..layers.tokens import Features
+from ..layers.tower import Features
 from ..spaces.actions import ILLEGAL_LOGIT
 from ..spaces.errors import ZooError
 from ..spaces.parts import Part, Space

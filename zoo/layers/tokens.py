@@ -65,7 +65,9 @@ class TokenEncoder(nn.Module):
         """Make room for a context: `size` numbers, which stand for the other inputs."""
         if size:
             self.context = nn.Linear(size, self.own.out_features, bias=False)
-        for part in others if self.table.count >= _TELLING_COUNT else ():
+        if self.table.count < _TELLING_COUNT:
+            return
+        for part in others:
             is_index = part.counts.tolist() == [self.table.count]
             if (is_index or part.raw_shape == (self.table.count,)) and not part.is_previous:
                 logger.warning(
@@ -107,7 +109,7 @@ class TokenTower(Tower):
         activation: str | None,
     ) -> None:
         super().__init__(inputs)
-        _, self.others = inputs.split(lambda part: any(own.reads(part) for own in encoders))
+        _, self.others = inputs.split(lambda part: any(encoder.reads(part) for encoder in encoders))
         self.encoders = ByEntry()
         for encoder in encoders:
             encoder.inform(self.others, self.others.size)
@@ -122,6 +124,8 @@ class TokenTower(Tower):
 
 def gather(encoded: Sequence[Tensor | Features | None]) -> Features:
     """The vectors side by side, and all the tokens."""
-    vector = join([vector_of(own) for own in encoded if own is not None])
-    with_tokens = [own for own in encoded if isinstance(own, Features)]
-    return Features(vector, {key: x for own in with_tokens for key, x in own.tokens.items()})
+    vector = join([vector_of(features) for features in encoded if features is not None])
+    with_tokens = [features for features in encoded if isinstance(features, Features)]
+    return Features(
+        vector, {key: x for features in with_tokens for key, x in features.tokens.items()}
+    )

@@ -77,7 +77,7 @@ def find_board(inputs: Inputs, entry: str, layout: Layouts) -> Image:
     planes = inputs.entry(entry, "encoders")
     part, *others = planes
     if others or len(part.raw_shape) < 2:
-        found = " and ".join(str(own.space) for own in planes)
+        found = " and ".join(str(plane.space) for plane in planes)
         raise ValueError(f"A board is one array of two or more axes, but {entry!r} is {found}.")
     return planes.boards(layout)[0]
 

@@ -94,10 +94,10 @@ class Round(nn.Module):
         self.update = nn.Sequential(nn.Linear(heard, width), nn.ReLU(), nn.Linear(width, width))
 
     def forward(self, nodes: Tensor, edges: Edges) -> Tensor:
-        own = self.norm(nodes)
-        along = self.along(own, edges.sources, edges.targets, edges.features)
-        against = self.against(own, edges.targets, edges.sources, edges.features)
-        return nodes + self.update(join([own, along, against]))
+        normed = self.norm(nodes)
+        along = self.along(normed, edges.sources, edges.targets, edges.features)
+        against = self.against(normed, edges.targets, edges.sources, edges.features)
+        return nodes + self.update(join([normed, along, against]))
 
 
 class Messages(nn.Module):

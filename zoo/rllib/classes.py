@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..core.network import Network
-from ..core.quiet import errors_only
+from ..core.side_effects import errors_only
 from ..registry import OWN
 from ..spaces.parts import Space
 from .common.adapter import class_for, classes_for

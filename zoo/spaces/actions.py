@@ -95,9 +95,10 @@ class ActionLayout:
     ) -> None:
         self.space = space
         self.parts = parts_of(space)
-        for part in self.parts if check else ():
-            _require_samplable(part)
-            _require_buildable(part)
+        if check:
+            for part in self.parts:
+                _require_samplable(part)
+                _require_buildable(part)
         kinds = [_distribution_for(part, distribution) for part in self.owners]
         widths = [width for part in self.parts for width in _widths(part, distribution)]
         parents = self._parents(depends_on or {})
@@ -156,7 +157,11 @@ class ActionLayout:
 
     def named(self, name: str | int, option: str) -> list[int]:
         """The indices of the factors in this part of the action, which that option has named."""
-        found = [i for i, own in enumerate(self.names) if f"{own}/".startswith(f"{name}/")]
+        found = [
+            i
+            for i, factor_name in enumerate(self.names)
+            if f"{factor_name}/".startswith(f"{name}/")
+        ]
         if not found:
             raise ValueError(
                 f"{option} names {name!r}, which is no part of the action {self.space}. "
@@ -168,8 +173,8 @@ class ActionLayout:
         index, *others = self.named(name, option)
         if others or not self.owners[index].is_categorical:
             choices = [
-                own
-                for own, part in zip(self.names, self.owners, strict=True)
+                factor_name
+                for factor_name, part in zip(self.names, self.owners, strict=True)
                 if part.is_categorical
             ]
             raise ValueError(

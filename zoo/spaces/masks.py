@@ -95,8 +95,8 @@ class Mask:
         runs = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         flags = [run.reshape(part.raw_shape) for part, run in zip(self.parts, runs, strict=True)]
         by_name = {
-            path_name(part.path[len(self.path) :]).removesuffix(f"/{ROWS}"): own
-            for part, own in zip(self.parts, flags, strict=True)
+            path_name(part.path[len(self.path) :]).removesuffix(f"/{ROWS}"): part_flags
+            for part, part_flags in zip(self.parts, flags, strict=True)
         }
         places, wanted = [], {}
         for name, factor in zip(actions.names, actions.factors, strict=True):
@@ -105,8 +105,8 @@ class Mask:
                 shapes = [(factor.width,)] if factor.parent is None else [(factor.width,), table]
                 wanted[name] = " or ".join(str(list(shape)) for shape in shapes)
                 if name in by_name and by_name[name].shape in [*shapes, (factor.size,)]:
-                    own = by_name.pop(name).reshape(-1, factor.width)
-                    places.append(np.broadcast_to(own, table).ravel())
+                    factor_flags = by_name.pop(name).reshape(-1, factor.width)
+                    places.append(np.broadcast_to(factor_flags, table).ravel())
         if by_name or len(places) < len(wanted):
             given = {part.name: list(part.raw_shape) for part in self.parts}
             raise ZooError(
@@ -114,7 +114,9 @@ class Mask:
                 f"for each choice, of these shapes: {wanted}. A table has a row for each value of "
                 f"the earlier choice. It holds {given}."
             )
-        self.choice_sizes = [len(row) for own in flags for row in own.reshape(-1, own.shape[-1])]
+        self.choice_sizes = [
+            len(row) for part_flags in flags for row in part_flags.reshape(-1, part_flags.shape[-1])
+        ]
         return np.concatenate(places)
 
     def _require_fit(self, actions: ActionLayout) -> None:
@@ -145,20 +147,20 @@ class Mask:
         # The right total can hide parts that are misnamed or swapped.
         for action in discrete:
             path = (*self.path, *action.path)
-            own = [part for part in self.parts if part.path[: len(path)] == path]
-            given = [part.raw_size for part in own]
+            inside = [part for part in self.parts if part.path[: len(path)] == path]
+            given = [part.raw_size for part in inside]
             if given not in ([action.size], action.counts.tolist()):
                 raise ZooError(
                     f"The mask {self.name!r} is not shaped like the action space "
                     f"{actions.space}: {path_name(path)!r} should hold {action.size} flags for "
                     f"{action.space}, but holds {given or 'none'}."
                 )
-            if len(own) > 1 and any(isinstance(key, str) for key in own[0].path[len(path) :]):
+            if len(inside) > 1 and any(isinstance(key, str) for key in inside[0].path[len(path) :]):
                 logger.warning(
                     "The components of %s have no names, and so get the masks in sorted order: %s. "
                     "If theirs is another, make the mask a Tuple.",
                     action.space,
-                    [part.name for part in own],
+                    [part.name for part in inside],
                 )
 
 
@@ -172,11 +174,11 @@ def legal_tables(
     tables, start = {}, 0
     for index, factor in enumerate(actions.factors):
         if factor.is_choice:
-            own = flags[..., start : start + factor.size]
-            tables[index] = own.reshape(*flags.shape[:-1], factor.rows, factor.width)
+            factor_flags = flags[..., start : start + factor.size]
+            tables[index] = factor_flags.reshape(*flags.shape[:-1], factor.rows, factor.width)
             start += factor.size
-    for index, own in (present or {}).items():
-        tables[index] = tables[index] & own[..., None, :]
+    for index, factor_flags in (present or {}).items():
+        tables[index] = tables[index] & factor_flags[..., None, :]
     for index in reversed(actions.order):
         if index in tables and (parent := actions.factors[index].parent) is not None:
             tables[parent] = tables[parent] & tables[index].any(-1)[..., None, :]

@@ -20,8 +20,10 @@ def describe_keras(model: Any) -> Section:
     for layer in held:
         if hasattr(layer, "layers"):
             continue
-        if own := [unlisted.pop(id(v))[1] for v in layer.weights if id(v) in unlisted]:
-            layers.append(Layer(layer.name, type(layer).__name__, _shape(layer), *_sizes(own)))
+        if layer_variables := [unlisted.pop(id(v))[1] for v in layer.weights if id(v) in unlisted]:
+            layers.append(
+                Layer(layer.name, type(layer).__name__, _shape(layer), *_sizes(layer_variables))
+            )
     layers += [Layer(name, "Variable", None, *_sizes([v])) for name, v in unlisted.values()]
     states = {str(index): tuple(x.shape) for index, x in enumerate(model.get_initial_state())}
     notes = []

@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..checks.feeding import subject_for
 from ..checks.feeding.rlmodule import target_modules
-from ..core.randomness import random_state_kept
+from ..core.side_effects import random_state_kept
 from ..rllib.classes import build_module
 from ..rllib.common.adapter import zoo_policy_of
 from ..rllib.common.kinds import has_network, is_modelv2_class
@@ -39,7 +39,7 @@ def describe(model: Any, as_keras: bool = False) -> Section:
         section = describe(model.model)  # The module around it holds its frozen layers still.
         return replace(section, layers=[replace(x, statistics_move=False) for x in section.layers])
     if (policy := zoo_policy_of(model)) and not isinstance(model, nn.Module):
-        spaces = model.preprocessing.original_space, model.action_space
+        spaces = model.flattening.original_space, model.action_space
         in_torch = build_module(model.network_class, *spaces, vars(policy.network.options))
         return replace(describe(in_torch, as_keras=True), model=type(model).__name__)
     if not has_network(model):
@@ -62,11 +62,14 @@ def describe(model: Any, as_keras: bool = False) -> Section:
     for name, module in model.named_modules():
         # A parameter that two layers share counts once.
         named = dict(module.named_parameters(recurse=False))
-        own = [named[key] for key in (keras_names(named) if as_keras else named)]
-        own = [parameter for parameter in own if parameter not in counted]
-        counted.update(own)
-        if module not in targets and (own or _reshapes(module)):
-            sizes = sum(p.numel() for p in own), sum(p.numel() for p in own if _trains(p, model))
+        uncounted = [named[key] for key in (keras_names(named) if as_keras else named)]
+        uncounted = [parameter for parameter in uncounted if parameter not in counted]
+        counted.update(uncounted)
+        if module not in targets and (uncounted or _reshapes(module)):
+            sizes = (
+                sum(p.numel() for p in uncounted),
+                sum(p.numel() for p in uncounted if _trains(p, model)),
+            )
             kind, shape = type(module).__name__, shapes.get(name)
             layers.append(Layer(name or "(top)", kind, shape, *sizes, name in moving))
     if any(_trains(p, model) and not p.requires_grad for p in counted):
@@ -92,8 +95,8 @@ def _moving_in_spite_of_freezing(model: Any) -> set[str]:
         name: module
         for name, module in model.named_modules()
         if list(module.buffers(recurse=False))
-        and (own := list(module.parameters(recurse=False)))
-        and not any(_trains(parameter, model) for parameter in own)
+        and (direct := list(module.parameters(recurse=False)))
+        and not any(_trains(parameter, model) for parameter in direct)
     }
     if not frozen or getattr(model, "inference_only", False):
         return set()
@@ -127,12 +130,12 @@ def _zoo_notes(model: nn.Module) -> Iterator[str]:
             for line in getattr(layer, "summary_note", "").splitlines()
         )
         moving = policy.moving_statistics()
-        for own in policy.normalizer.statistics if policy.normalizer else []:
-            if own in moving or own.count:
-                status = "moving" if own in moving else "frozen"
-                yield f"Normalised: {own.entry!r}, by {status} statistics"
+        for statistics in policy.normalizer.statistics if policy.normalizer else []:
+            if statistics in moving or statistics.count:
+                status = "moving" if statistics in moving else "frozen"
+                yield f"Normalised: {statistics.entry!r}, by {status} statistics"
             else:
-                yield f"Not normalised: {own.entry!r}, whose statistics are frozen and empty"
+                yield f"Not normalised: {statistics.entry!r}, whose statistics are frozen and empty"
     for image in images_in(model.modules()):
         yield (
             f"Image {image.part.name!r} {list(image.part.shape)}: read as {image.layout}, "

@@ -25,7 +25,7 @@ def differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
         yield f"The source read {_describe(source.inputs)}; the target, {_describe(target.inputs)}."
     if source.action_space != target.action_space:
         yield f"The actions were {source.action_space}, and are {target.action_space}."
-    yield from _handling_differences(source, target)
+    yield from _preprocessing_differences(source, target)
 
 
 def option_difference(name: str, theirs: Any, ours: Any) -> str:
@@ -46,12 +46,12 @@ def option_advice(source: Snapshot, target: Snapshot) -> str:
 
 def filters_to_carry(source: Snapshot, target: Snapshot) -> dict[Any, Filter]:
     """Match each of the target's filters to the same agent's in the source, or its only one."""
-    theirs = source.handling.filters
+    theirs = source.preprocessing.filters
     only = next(iter(theirs.values())) if len(theirs) == 1 else None
     return {
         agent: carried
-        for agent, own in target.handling.filters.items()
-        if (carried := theirs.get(agent, only)) and carried.mean.size == own.mean.size
+        for agent, agents_filter in target.preprocessing.filters.items()
+        if (carried := theirs.get(agent, only)) and carried.mean.size == agents_filter.mean.size
     }
 
 
@@ -118,9 +118,9 @@ def inputs_differ(source: Snapshot, target: Snapshot) -> bool:
     theirs, ours = ([part for part in x.inputs if not part.is_previous] for x in (source, target))
     if len(theirs) == len(ours) == 1:  # Its key may change as a mask is added.
         return theirs[0].size != ours[0].size
-    whole = parts_of(target.handling.observation_space)
+    whole = parts_of(target.preprocessing.observation_space)
     is_flattened = len(ours) == 1 and _describe(theirs) == _describe(whole)
-    if is_flattened or (not source.handling.is_known and len(theirs) == 1):
+    if is_flattened or (not source.preprocessing.is_known and len(theirs) == 1):
         return sum(part.size for part in theirs) != sum(part.size for part in ours)
     return _describe(theirs) != _describe(ours)
 
@@ -131,28 +131,28 @@ def _describe(inputs: list[Part]) -> str:
 
 def filter_difference(source: Snapshot, target: Snapshot) -> str | None:
     theirs, ours = (
-        str(next(iter(x.handling.filters.values()), "no observation filter"))
+        str(next(iter(x.preprocessing.filters.values()), "no observation filter"))
         for x in (source, target)
     )
-    if theirs != ours and source.handling.is_known:
+    if theirs != ours and source.preprocessing.is_known:
         return (
             f"The source was trained with {theirs}, and the target has {ours}, so the layers get "
             "other numbers than they learned from."
         )
-    if target.handling.filters.keys() - filters_to_carry(source, target).keys():
+    if target.preprocessing.filters.keys() - filters_to_carry(source, target).keys():
         return "An observation filter starts afresh: the source has none for this agent and size."
     return None
 
 
 def steps_difference(source: Snapshot, target: Snapshot) -> str | None:
-    theirs, ours = source.handling.other_steps, target.handling.other_steps
-    if theirs == ours or not source.handling.is_known:
+    theirs, ours = source.preprocessing.other_steps, target.preprocessing.other_steps
+    if theirs == ours or not source.preprocessing.is_known:
         return None
     return f"The source ran with the further steps {[*theirs]}, and the target with {[*ours]}."
 
 
 def scaling_difference(source: Snapshot, target: Snapshot) -> str | None:
-    theirs, ours = source.handling.normalize_actions, target.handling.normalize_actions
+    theirs, ours = source.preprocessing.normalize_actions, target.preprocessing.normalize_actions
     if theirs == ours or not ActionLayout(target.action_space).gaussians:
         return None
     return (
@@ -161,7 +161,7 @@ def scaling_difference(source: Snapshot, target: Snapshot) -> str | None:
     )
 
 
-def _handling_differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
+def _preprocessing_differences(source: Snapshot, target: Snapshot) -> Iterator[str]:
     for find in (filter_difference, steps_difference, scaling_difference):
         if difference := find(source, target):
             yield difference

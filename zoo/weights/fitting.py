@@ -15,7 +15,7 @@ from ..spaces.parts import Part, parts_of
 from .differences import differences, filters_to_carry, option_advice
 from .frozen import require_same_computation
 from .report import TransferReport
-from .snapshot import Filter, Found, Named, Snapshot, Weights, by_layer
+from .snapshot import Filter, Named, Snapshot, Weights, WeightSource, by_layer
 from .stock import WHAT_IS_READ, first_layers
 
 # `zoo_lstm` keeps the layers of `zoo_fc` and `zoo_impala` one level further down.
@@ -36,7 +36,7 @@ class Fit:
 
 
 def fit(
-    source: Found, target: Snapshot, frozen: Collection[str], takes_filter: bool = False
+    source: WeightSource, target: Snapshot, frozen: Collection[str], takes_filter: bool = False
 ) -> Fit:
     """Fit a source's weights to a target. Raise if none fit, or if a frozen layer would differ.
 
@@ -56,7 +56,7 @@ def fit(
         source = _with_the_targets_key(_without_mask_input(source, target), target)
     filters = filters_to_carry(source, target)
     if takes_filter and filters:
-        target = replace(target, handling=replace(target.handling, filters=filters))
+        target = replace(target, preprocessing=replace(target.preprocessing, filters=filters))
     theirs, ours = by_layer(source.weights), by_layer(target.weights)
     weights = dict(target.weights)
     used, skipped = {}, {}
@@ -112,8 +112,10 @@ def _require_not_diverged(spoilt: Iterable[str]) -> None:
 
 def _as_if_the_targets(bare: Named, target: Snapshot) -> Snapshot:
     """Describe bare weights with the target's settings, since their own are unknown."""
-    handling = replace(target.handling, filters={}, is_known=False, trains_critic=True)
-    return replace(target, weights=bare.weights, handling=handling, notes=(), as_named=None)
+    preprocessing = replace(target.preprocessing, filters={}, is_known=False, trains_critic=True)
+    return replace(
+        target, weights=bare.weights, preprocessing=preprocessing, notes=(), as_named=None
+    )
 
 
 def _as_named(snapshot: Snapshot) -> Snapshot:
@@ -165,7 +167,7 @@ def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
 def _without_untrained_critic(source: Snapshot, target: Snapshot) -> Snapshot:
     """Drop a critic that the source never trained, unless the target never reads its own."""
     trained = {name: x for name, x in source.weights.items() if not name.startswith(_CRITIC)}
-    is_misleading = target.handling.trains_critic and not source.handling.trains_critic
+    is_misleading = target.preprocessing.trains_critic and not source.preprocessing.trains_critic
     if not is_misleading or len(trained) == len(source.weights):
         return source
     note = "The source's algorithm never trained its critic."
@@ -180,20 +182,20 @@ def _with_the_targets_key(source: Snapshot, target: Snapshot) -> Snapshot:
     """Rename the layers of a sole entry, whose key may change when a mask is added."""
     if not len(source.inputs) == len(target.inputs) == 1:
         return source
-    own = {found[1]: found[0] for name in target.weights if (found := _BY_ENTRY.search(name))}
+    in_target = {found[1]: found[0] for name in target.weights if (found := _BY_ENTRY.search(name))}
 
     def renamed(name: str) -> str:
-        return _BY_ENTRY.sub(lambda found: own.get(found[1], found[0]), name)
+        return _BY_ENTRY.sub(lambda found: in_target.get(found[1], found[0]), name)
 
     return replace(source, weights={renamed(name): x for name, x in source.weights.items()})
 
 
 def _without_mask_input(source: Snapshot, target: Snapshot) -> Snapshot:
     """Drop the weights with which a stock network read the mask. Zoo models never do."""
-    inputs, whole = source.inputs, parts_of(target.handling.observation_space)
+    inputs, whole = source.inputs, parts_of(target.preprocessing.observation_space)
     if _size(target.inputs) == _size(whole):  # It reads all, if only flattened.
         return source
-    if not source.handling.is_known and _size(inputs) == _size(whole) and len(inputs) == 1:
+    if not source.preprocessing.is_known and _size(inputs) == _size(whole) and len(inputs) == 1:
         inputs = whole  # A module on its own knows only the flattened space.
     unread = {part.path for part in whole} - {part.path for part in target.inputs}
     masks = [part for part in inputs if part.path in unread or DEFAULT_MASK_KEY in part.path]
@@ -207,7 +209,7 @@ def _without_mask_input(source: Snapshot, target: Snapshot) -> Snapshot:
     all_legal = np.concatenate(
         [np.resize([0, 1] if p.is_categorical else 1, p.size) for p in masks]
     )
-    usual = all_legal.astype(np.float32) * (not source.handling.filters)
+    usual = all_legal.astype(np.float32) * (not source.preprocessing.filters)
     weights = dict(source.weights)
     for layer in layers:
         weight = weights[f"{layer}.weight"]

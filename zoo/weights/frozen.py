@@ -70,7 +70,7 @@ def _changes(
 
     if not inputs_differ(source, target):  # If they do, the first layers have to learn anew.
         yield from _changed_inputs(source, target)
-    is_known = source.handling.is_known and target.handling.is_known
+    is_known = source.preprocessing.is_known and target.preprocessing.is_known
     if is_known and (change := scaling_difference(source, target)):
         yield change, "policy_head"
     for head, towers in _TOWERS.items():
@@ -83,10 +83,10 @@ def _changed_inputs(source: Snapshot, target: Snapshot) -> Iterator[tuple[str, s
     if theirs != ours:
         change = f"normalize_observations covers {theirs} in the source, and {ours} in the target."
         yield change, _after({*theirs} ^ {*ours}) + r"(?!\w+\.cnn\.)"
-    steps = {*source.handling.other_steps} ^ {*target.handling.other_steps}
+    steps = {*source.preprocessing.other_steps} ^ {*target.preprocessing.other_steps}
     if steps - _AFTER_THE_MODEL and (other_steps := steps_difference(source, target)):
         yield other_steps, _ALL
-    if source.handling.is_known and (other_filter := filter_difference(source, target)):
+    if source.preprocessing.is_known and (other_filter := filter_difference(source, target)):
         yield other_filter, _ALL
 
 
@@ -102,5 +102,5 @@ def _changed_keys(theirs: Any, ours: Any) -> set[str]:
 
 def _after(entries: Collection[str]) -> str:
     """Return the pattern of all layers but the encoders of other entries."""
-    own = "|".join(re.escape(entry.replace(".", "_")) for entry in entries)
-    return _ALL + rf"(?!\w+\.encoders\.(?!({own})_*[./]))"
+    pattern = "|".join(re.escape(entry.replace(".", "_")) for entry in entries)
+    return _ALL + rf"(?!\w+\.encoders\.(?!({pattern})_*[./]))"

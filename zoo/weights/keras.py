@@ -34,12 +34,12 @@ def _by_layer(model: Any, arrays: Mapping[int, NDArray[Any]]) -> dict[str, Any]:
         if is_keras_model(layer):
             layers[layer.name] = _by_layer(layer, arrays)
             continue
-        kind, own = type(layer).__name__, layers.setdefault(layer.name, {})
+        kind, tensors = type(layer).__name__, layers.setdefault(layer.name, {})
         names = {"LSTM": _OF_AN_LSTM}.get(kind, _VARIABLES if kind in _PLAIN_LAYERS else {})
         for variable in layer.weights:
             key = variable.name.rpartition("/")[2].partition(":")[0]
             name, array = names.get(key, key), arrays[id(variable)]
-            own |= from_keras([name], [array]) if key != "embeddings" else {name: array}
+            tensors |= from_keras([name], [array]) if key != "embeddings" else {name: array}
     return layers
 
 

@@ -33,7 +33,7 @@ class Filter:
 
 
 @dataclass(frozen=True)
-class Handling:
+class Preprocessing:
     """The preprocessing and the action scaling between the environment and a model."""
 
     observation_space: Space
@@ -83,7 +83,7 @@ class Snapshot:
     inputs: list[Part]
     """What the network read, in order."""
     action_space: Space
-    handling: Handling
+    preprocessing: Preprocessing
     notes: tuple[str, ...] = ()
     """How the source computes something other than what its weights give in a zoo model."""
     as_named: Named | None = None
@@ -91,8 +91,13 @@ class Snapshot:
     keeps_its_names: bool = False
     """Whether, as a target, it takes weights by those names alone."""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "handling" in state:  # Its name in the Tune experiments of 0.1.0 and 0.2.0.
+            vars(self)["preprocessing"] = vars(self).pop("handling")
 
-Found = Snapshot | Named
+
+WeightSource = Snapshot | Named
 """What a source gives. Of one from outside RLlib, only the weights are known."""
 
 

@@ -14,7 +14,7 @@ import torch
 from ..core.freezing import layer_of, select
 from ..suggestions import suggest
 from .keras import is_keras_model, keras_tensors
-from .snapshot import Found, Named, Weights
+from .snapshot import Named, Weights, WeightSource
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +46,21 @@ class Source:
             )
 
 
-def edited(found: Found, source: Source) -> Found:
+def edited(found: WeightSource, source: Source) -> WeightSource:
     """A ModelV2 may have two sets of names. Only those that the source's names fit are kept."""
     if isinstance(found, Named):
         return found._replace(weights=_edit(found.weights, source))
-    own = None
+    as_named = None
     with suppress(ValueError):
-        own = found.as_named and found.as_named._replace(
+        as_named = found.as_named and found.as_named._replace(
             weights=_edit(found.as_named.weights, source)
         )
     try:
-        return replace(found, weights=_edit(found.weights, source), as_named=own)
+        return replace(found, weights=_edit(found.weights, source), as_named=as_named)
     except ValueError:
-        if own is None:
+        if as_named is None:
             raise
-        return replace(found, weights=own.weights, as_named=own)
+        return replace(found, weights=as_named.weights, as_named=as_named)
 
 
 def read_bare(source: Any) -> Named | None:

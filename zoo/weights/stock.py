@@ -48,12 +48,17 @@ class Parts:
     def named(self, stack: str) -> Weights:
         """`stack` is the list inside a tower. In a head of several layers, activations count."""
         layers: dict[str, Weights] = {}
-        for tower, own in zip(self.towers, [self.actor, self.critic], strict=False):
-            layers |= {f"{tower}.{stack}.{index}": layer for index, layer in enumerate(own)}
+        for tower, tower_layers in zip(self.towers, [self.actor, self.critic], strict=False):
+            layers |= {
+                f"{tower}.{stack}.{index}": layer for index, layer in enumerate(tower_layers)
+            }
         last = {} if self.log_std is None else {"log_std": self.log_std}
         policy_head = [*self.policy_head[:-1], self.policy_head[-1] | last]
-        for head, own in [("policy_head", policy_head), ("value_head", self.value_head)]:
-            layers |= {f"{head}.{2 * i}" if own[1:] else head: x for i, x in enumerate(own)}
+        for head, tower_layers in [("policy_head", policy_head), ("value_head", self.value_head)]:
+            layers |= {
+                f"{head}.{2 * i}" if tower_layers[1:] else head: x
+                for i, x in enumerate(tower_layers)
+            }
         return {f"{name}.{key}": x for name, layer in layers.items() for key, x in layer.items()}
 
 

@@ -46,7 +46,10 @@ class _WithState:
 
     def __call__(self, observations: ByAgent) -> ByAgent:
         state = {STATE: self._state(observations)}
-        return {agent: self._entries(agent, own) | state for agent, own in observations.items()}
+        return {
+            agent: self._entries(agent, observation) | state
+            for agent, observation in observations.items()
+        }
 
     def _entries(self, agent: Any, value: Any) -> dict[str, Any]:
         is_dict = isinstance(self._own_spaces[agent], spaces.Dict)
@@ -94,7 +97,9 @@ class _Joined:
             waiting = (agent for agent in game.agents if agent not in observations)
             observations = observations | {agent: game.observe(agent) for agent in waiting}
         vectors: list[Any] = [
-            zeros if (own := observations.get(agent)) is None else spaces.flatten(space, own)
+            zeros
+            if (observation := observations.get(agent)) is None
+            else spaces.flatten(space, observation)
             for (agent, space), zeros in zip(self._own_spaces.items(), self._zeros, strict=True)
         ]
         return np.concatenate(vectors, dtype=np.float32)

@@ -109,9 +109,9 @@ class _MasksFromInfos(InfoView):
         self._key, self.spaces = key, spaces_by_agent(game)
         actions = {agent: action_space_of(game, agent) for agent in self.spaces}
         self._maskings = {
-            agent: _Masking(self.spaces[agent], own)
-            for agent, own in actions.items()
-            if MaskReader(own).size
+            agent: _Masking(self.spaces[agent], action)
+            for agent, action in actions.items()
+            if MaskReader(action).size
         }
         if not self._maskings:
             raise ZooError(f"Masks need discrete actions, and these are {actions}.")
@@ -119,8 +119,8 @@ class _MasksFromInfos(InfoView):
 
     def __call__(self, observations: ByAgent, infos: ByAgent, idle: Collection[Any]) -> ByAgent:
         return {
-            agent: self._with_mask(agent, own, infos.get(agent) or {}, agent in idle)
-            for agent, own in observations.items()
+            agent: self._with_mask(agent, observation, infos.get(agent) or {}, agent in idle)
+            for agent, observation in observations.items()
         }
 
     def _with_mask(self, agent: Any, observation: Any, info: Info, is_idle: bool) -> Any:

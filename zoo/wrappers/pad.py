@@ -82,7 +82,7 @@ class _Padding:
             logger.warning("The observation has no Sequence, Repeated or Graph: leave out Pad.")
 
     def __call__(self, observations: ByAgent) -> ByAgent:
-        return {agent: self.pad(agent, own) for agent, own in observations.items()}
+        return {agent: self.pad(agent, observation) for agent, observation in observations.items()}
 
     def pad(self, agent: Any, observation: Any) -> Any:
         whole = {"observation": observation} if self._is_bare[agent] else observation

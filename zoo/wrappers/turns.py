@@ -61,4 +61,6 @@ class _WithoutWaiting:
 
     def _shown(self, *by_agent: dict[Any, Any]) -> tuple[dict[Any, Any], ...]:
         waiting = waiting_agents(self._game)
-        return tuple({key: x for key, x in own.items() if key not in waiting} for own in by_agent)
+        return tuple(
+            {key: x for key, x in values.items() if key not in waiting} for values in by_agent
+        )

@@ -12,7 +12,7 @@ from zoo.acting.actor import Actor
 from zoo.acting.agent import Agent
 from zoo.acting.onnx import export_onnx
 from zoo.rllib.policies.actors import selector_for
-from zoo.weights.snapshot import Handling
+from zoo.weights.snapshot import Preprocessing
 from zoo_tests.cases import floats
 
 MEANS = np.float32([-1e30, -3, -1, -0.99999994, -0.3, 0, 0.7, 0.99999994, 1, 3, 1e30])
@@ -34,7 +34,7 @@ def actor_for(low, high, dtype, scales):
     module = zoo.build("zoo_fc", floats(1), space, fcnet_hiddens=[2])
     module.policy_head.weight.detach().zero_()
     module.policy_head.bias.detach()[: len(MEANS)] = torch.tensor(MEANS)
-    handling = Handling(floats(1), normalize_actions=scales, clip_actions=not scales)
+    handling = Preprocessing(floats(1), normalize_actions=scales, clip_actions=not scales)
     return Actor(selector_for(module), handling, space)
 
 

@@ -43,7 +43,11 @@ def actions_of(source, module_id=None):
 def given_by(config):
     """All that `weights=` hands on to the build."""
     return {
-        key: (source.weights, source.options, asdict(source.handling) | {"observation_space": None})
+        key: (
+            source.weights,
+            source.options,
+            asdict(source.preprocessing) | {"observation_space": None},
+        )
         for key, source in pending_sources(config).items()
     }
 

@@ -58,7 +58,7 @@ def test_a_zoo_model_can_start_from_it(unpacked, name):
 
 
 def spaces_of(saved):
-    return saved.handling.observation_space, saved.action_space
+    return saved.preprocessing.observation_space, saved.action_space
 
 
 @pytest.mark.parametrize("name", PREVIEWS)

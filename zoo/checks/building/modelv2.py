@@ -57,8 +57,8 @@ class ModelV2Builder(Builder):
         """Return the options that are the model's own, and not RLlib's."""
         named = self.named_options()
         rllibs = {_NO_PREPROCESSOR, ZOO_OPTIONS} if self.is_zoo else {*MODEL_DEFAULTS, "mask_key"}
-        own = {key: x for key, x in self.options.items() if key in named or key not in rllibs}
-        return self.options.get(ZOO_OPTIONS, {}) | own
+        custom = {key: x for key, x in self.options.items() if key in named or key not in rllibs}
+        return self.options.get(ZOO_OPTIONS, {}) | custom
 
     def refused_options(self) -> list[str]:
         """Name the given options that a constructor with options of its own does not take."""

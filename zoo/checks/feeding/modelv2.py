@@ -90,7 +90,7 @@ class ModelV2Subject(Subject):
         if isinstance(outputs, Features):
             return outputs, {}
         logits = outputs.logits.clone()  # A distribution may change the one that is recorded.
-        actions, logp = self.draw(logits)
+        actions, logp = self.sample_actions(logits)
         recorded = {Columns.ACTIONS: actions, Columns.ACTION_LOGP: logp}
         return outputs, recorded | {Columns.ACTION_DIST_INPUTS: logits}
 
@@ -98,7 +98,7 @@ class ModelV2Subject(Subject):
         return self._distribution_and_size[0](logits, self.model)
 
     @torch.no_grad()
-    def draw(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
+    def sample_actions(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
         distribution = self.distribution(self.native(logits))
         actions = distribution.deterministic_sample() if greedy else distribution.sample()
         logp = torch.zeros(len(logits)) if greedy else distribution.sampled_action_logp()

@@ -1,5 +1,6 @@
 """How the default stack's env runner and learner feed an RLModule."""
 
+import inspect
 import re
 import traceback
 from contextlib import suppress
@@ -132,7 +133,7 @@ class ModuleSubject(Subject):
         recorded = {key: x for key, x in outputs.items() if key != Columns.STATE_OUT}
         if LOGITS in outputs and Columns.ACTIONS not in outputs:
             # The very tensor that is recorded, as in RLlib: a distribution may change it.
-            actions, logp = self.draw(outputs[LOGITS])
+            actions, logp = self.sample_actions(outputs[LOGITS])
             recorded = {Columns.ACTIONS: actions, Columns.ACTION_LOGP: logp} | recorded
         recorded = convert_to_torch_tensor(recorded)
         return found, {key: x for key, x in recorded.items() if _has_rows(x, leading)}
@@ -150,7 +151,7 @@ class ModuleSubject(Subject):
         )
         return choose().from_logits(logits)
 
-    def draw(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
+    def sample_actions(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
         if greedy:
             distribution = self.model.get_inference_action_dist_cls().from_logits(logits)
             distribution = distribution.to_deterministic()
@@ -165,24 +166,26 @@ class ModuleSubject(Subject):
 
     def num_outputs(self) -> int | None:
         # RLlib never asks this of a distribution, so an inherited answer may be out of date.
-        own = {name for cls in self._own_distribution_classes() for name in vars(cls)}
-        if "from_logits" in own and "required_input_dim" not in own:
+        defined = {name for cls in self._own_distribution_classes() for name in vars(cls)}
+        if "from_logits" in defined and "required_input_dim" not in defined:
             return None
         space = self.model.action_space
         with suppress(Exception):  # Only some distributions can say.
             return int(self.model.get_train_action_dist_cls().required_input_dim(space))
-        return None if own else ActionLayout(space, check=False).num_outputs
+        return None if defined else ActionLayout(space, check=False).num_outputs
 
     def excuse(self, error: Exception) -> str | None:
         if isinstance(error, MissingColumnError) and self._comes_from_elsewhere(error.args[0]):
             return f"it reads the column {error}, which a connector or another module must supply"
-        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        is_refusal = isinstance(error, NotImplementedError) and re.fullmatch(
-            "_?forward(_train|_inference|_exploration)?", frame.f_code.co_name
-        )
-        if is_refusal and frame.f_locals.get("self") is self.model and not self._needs_a_learner:
-            is_training = frame.f_code.co_name.endswith("train")
-            return NOT_TRAINED if is_training else NOT_ACTING
+        if not isinstance(error, NotImplementedError) or self._needs_a_learner:
+            return None
+        # A module that serves only one side says so from its own method, and not from a layer's.
+        raiser = traceback.extract_tb(error.__traceback__)[-1]
+        if not re.fullmatch("_?forward(_train|_inference|_exploration)?", raiser.name):
+            return None
+        methods = (vars(cls).get(raiser.name) for cls in type(self.model).__mro__)
+        if any(_has_line(method, raiser.filename, raiser.lineno) for method in methods if method):
+            return NOT_TRAINED if raiser.name.endswith("train") else NOT_ACTING
         return None
 
     @property
@@ -274,8 +277,8 @@ class ModuleSubject(Subject):
         if is_misnamed or isinstance(self.model, QNetAPI):
             return True
         if isinstance(self.model, ValueFunctionAPI):
-            own = {name for cls in users_classes(type(self.model)) for name in vars(cls)}
-            return "forward" in own or not all(map(_OF_A_CRITIC.search, keys))
+            defined = {name for cls in users_classes(type(self.model)) for name in vars(cls)}
+            return "forward" in defined or not all(map(_OF_A_CRITIC.search, keys))
         return not keys
 
 
@@ -296,3 +299,8 @@ def target_modules(model: Any) -> set[nn.Module]:
         with suppress(AttributeError):  # Only a learner makes them.
             return {m for _, target in model.get_target_network_pairs() for m in target.modules()}
     return set()
+
+
+def _has_line(function: Any, file: str, line: int | None) -> bool:
+    code = inspect.unwrap(function).__code__
+    return code.co_filename == file and any(line == number for *_, number in code.co_lines())

@@ -92,8 +92,10 @@ class TorchParameters(Parameters):
 
         def is_named(path: list[str]) -> bool:
             holders = (self._model.get_submodule(".".join(path[:n])) for n in range(len(path)))
-            own = [key for key, x in zip(path, holders, strict=True) if users_classes(type(x))]
-            return bool(own) and named.issuperset(own)
+            users_keys = [
+                key for key, x in zip(path, holders, strict=True) if users_classes(type(x))
+            ]
+            return bool(users_keys) and named.issuperset(users_keys)
 
         unread = (name for name, x in self.registered().items() if id(x) not in reads.seen)
         return {name for name in unread if is_named(name.split("."))}
@@ -131,9 +133,11 @@ class TorchParameters(Parameters):
     def _stock_networks(self) -> Iterator[tuple[Any, set[str], set[str]]]:
         names = {parameter: name for name, parameter in self.registered().items()}
         for network in filter(is_stock, self._model.modules()):
-            own = dict(network.named_parameters())
-            critic = {names[parameter] for key, parameter in own.items() if "_value_branch" in key}
-            yield network, critic, {names[parameter] for parameter in own.values()}
+            by_name = dict(network.named_parameters())
+            critic = {
+                names[parameter] for key, parameter in by_name.items() if "_value_branch" in key
+            }
+            yield network, critic, {names[parameter] for parameter in by_name.values()}
 
 
 class _Reads(TorchFunctionMode):

@@ -34,8 +34,8 @@ def illegal_actions_have_no_probability(subject: Subject) -> Mismatch:
     if subject.is_trained:
         passes.append(lambda: subject.train(subject.explore(steps)[1]))
     for run in passes:
-        for chances, legal in zip(_chances(subject, run()), masks, strict=False):
-            if worst := (chances * ~legal).max().item():
+        for probs, legal in zip(_probs(subject, run()), masks, strict=False):
+            if worst := (probs * ~legal).max().item():
                 return "a probability of 0 for illegal actions", f"up to {worst:.3g}"
     return None
 
@@ -61,7 +61,7 @@ def masked_loss_is_finite(subject: Subject) -> Mismatch:
     return None
 
 
-def _chances(subject: Subject, outputs: Outputs) -> Iterator[Tensor]:
+def _probs(subject: Subject, outputs: Outputs) -> Iterator[Tensor]:
     """For each discrete choice, the probability of each of its values."""
     logits, choices = outputs.logits, subject.actions.choices
     if isinstance(outputs, Choices):
@@ -89,7 +89,7 @@ def _has_finite_loss(subject: Subject, outputs: Outputs) -> bool:
     """Return whether PPO's terms are finite between the policy and one that has moved a little."""
     require_usable_logits(subject, outputs)
     logits = outputs.logits.detach().float().flatten(0, 1)
-    actions = subject.native(subject.draw(logits.clone())[0])
+    actions = subject.native(subject.sample_actions(logits.clone())[0])
     losses = []
 
     def loss(moved: Any) -> Any:

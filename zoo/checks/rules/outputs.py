@@ -122,7 +122,7 @@ def actions_can_be_drawn(subject: Subject) -> Mismatch:
         return None
     require_usable_logits(subject, outputs)
     if subject.has_own_distribution:
-        subject.draw(outputs.logits.clone(), greedy=True)
+        subject.sample_actions(outputs.logits.clone(), greedy=True)
     _, steps = subject.explore(subject.short_sample())
     if subject.is_trained:
         batch = subject.native(subject.training_batch(steps))

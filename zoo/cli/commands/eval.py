@@ -16,7 +16,7 @@ from ...acting.evaluation import Evaluation
 from ...acting.files import find_file
 from ...api.evaluate import is_random, played, players
 from ...api.load import load
-from ...core.quiet import errors_only
+from ...core.side_effects import errors_only
 from ...rllib.policies.stand_ins import require_trusted
 from ...trained import find_trained, trained_policies
 from ...weights.folders import replacing_file, whole
@@ -63,13 +63,13 @@ def run(arguments: Namespace) -> int:
 
 def _environment(arguments: Namespace) -> tuple[str, dict[str, Any]]:
     """Return the environment's name and settings. The run's stay, unless `--env` names another."""
-    own, settings = _trained_on(arguments.source, arguments.trust)
-    name = importing.absolute(arguments.env) if arguments.env else own
+    trained_env, settings = _trained_on(arguments.source, arguments.trust)
+    name = importing.absolute(arguments.env) if arguments.env else trained_env
     if name is None:
         raise UsageError(f"{arguments.source} does not name its environment. Give --env.")
     if not (arguments.env or arguments.trust):
         require_known_environment(name)
-    settings = (settings if name == own else {}) | dict(arguments.env_config)
+    settings = (settings if name == trained_env else {}) | dict(arguments.env_config)
     require_trusted(settings, "The run's environment")
     return name, settings
 
@@ -139,7 +139,7 @@ def _record(
 
 
 def _as_json(result: Evaluation) -> dict[str, Any]:
-    by_agent = {str(agent): _as_json(own) for agent, own in result.by_agent.items()}
+    by_agent = {str(agent): _as_json(scores) for agent, scores in result.by_agent.items()}
     return {
         "mean": result.mean,
         "interval": result.interval if all(map(math.isfinite, result.interval)) else None,

@@ -25,7 +25,7 @@ def run(_: Namespace) -> int:
     for name, recipe in RECIPES.items():
         print(f"    {name:<24}{recipe.model:<15}{recipe.summary}")
     print("\nTrained policies, for `zoo eval NAME`, with their mean return and random play's:")
-    for name, own in trained_policies().items():
-        score = f"{own['score']:g} ± {own['margin']:g}"
-        print(f"    {name:<24}{score:<22}{own['random']:g}")
+    for name, policy in trained_policies().items():
+        score = f"{policy['score']:g} ± {policy['margin']:g}"
+        print(f"    {name:<24}{score:<22}{policy['random']:g}")
     return 0

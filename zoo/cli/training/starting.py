@@ -59,8 +59,8 @@ def start(arguments: Namespace, terminal: Terminal) -> Run:
             if key not in ("run", "resume", "out", "trust")
         }
         env_config = environments.of_config(vars(config))[1]
-        own = {"model": given_model or arguments.model, "env_config": env_config}
-        write_record(folder, flags | own)
+        resolved = {"model": given_model or arguments.model, "env_config": env_config}
+        write_record(folder, flags | resolved)
         run = Run(folder, _title(flags), terminal, Stop(terminal))
         _train(run, config, config.build_algo, arguments)
     return run

@@ -16,8 +16,10 @@ from ...spaces.parts import Space
 def old_distribution(actions: Space, settings: Mapping[str, Any]) -> tuple[Any, int]:
     """Its class, and the number of outputs that it takes."""
     rest = {key: value for key, value in settings.items() if key != "custom_action_dist"}
-    if own := settings["custom_action_dist"]:  # The public function takes only a registered name.
-        return ModelCatalog._get_multi_action_distribution(own, actions, rest, "torch")
+    if custom := settings[
+        "custom_action_dist"
+    ]:  # The public function takes only a registered name.
+        return ModelCatalog._get_multi_action_distribution(custom, actions, rest, "torch")
     return ModelCatalog.get_action_dist(actions, rest, framework="torch")
 
 

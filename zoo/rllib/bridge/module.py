@@ -19,7 +19,7 @@ from ...core.freezing import (
     require_globs,
     set_frozen,
 )
-from ...core.randomness import random_state_kept
+from ...core.side_effects import random_state_kept
 from ...weights.snapshot import Weights
 from ..common.model_config import KEYWORDS, ZOO_OPTIONS, as_dict
 from ..default_stack.base import BaseModule
@@ -37,8 +37,8 @@ class ModelV2Module(BaseModule):
     def __init__(self, *, model_config: Any, **kwargs: Any) -> None:
         given = as_dict(model_config)
         options = {**given.get(ZOO_OPTIONS, {}), **given.get(KEYWORDS, {})}
-        own = {ZOO_OPTIONS: options, "max_seq_len": settings_from(options)["max_seq_len"]}
-        super().__init__(model_config=own, **kwargs | {"catalog_class": None})
+        stored = {ZOO_OPTIONS: options, "max_seq_len": settings_from(options)["max_seq_len"]}
+        super().__init__(model_config=stored, **kwargs | {"catalog_class": None})
 
     def setup(self) -> None:
         options = self.model_config[ZOO_OPTIONS]

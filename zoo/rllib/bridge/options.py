@@ -18,7 +18,7 @@ IS_ONE_OF_SEVERAL = "_zoo_is_one_of_several"
 def options_from(settings: Mapping[str, Any]) -> dict[str, Any]:
     # A checkpoint may hold keys that RLlib has since dropped.
     known = {key: settings[key] for key in MODELV2_DEFAULTS.keys() & settings.keys()}
-    own = known.pop(ZOO_OPTIONS, None) or {}
+    custom = known.pop(ZOO_OPTIONS, None) or {}
     if known.get("_time_major"):
         raise ValueError("The default stack has the batch's axis first: remove _time_major.")
     if isinstance(name := known.get("custom_action_dist"), str):
@@ -28,9 +28,11 @@ def options_from(settings: Mapping[str, Any]) -> dict[str, Any]:
                 "with ModelCatalog.register_custom_action_dist."
             )
         known["custom_action_dist"] = _global_registry.get(RLLIB_ACTION_DIST, name)
-    return {**own, SETTINGS: changed(known, MODELV2_DEFAULTS)}
+    return {**custom, SETTINGS: changed(known, MODELV2_DEFAULTS)}
 
 
 def settings_from(options: Mapping[str, Any]) -> dict[str, Any]:
-    own = {key: x for key, x in options.items() if key not in (SETTINGS, FREEZE, IS_ONE_OF_SEVERAL)}
-    return MODELV2_DEFAULTS | options[SETTINGS] | {ZOO_OPTIONS: own}
+    custom = {
+        key: x for key, x in options.items() if key not in (SETTINGS, FREEZE, IS_ONE_OF_SEVERAL)
+    }
+    return MODELV2_DEFAULTS | options[SETTINGS] | {ZOO_OPTIONS: custom}

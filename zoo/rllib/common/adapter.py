@@ -12,7 +12,7 @@ from ...core.freezing import hold_frozen_layers, set_frozen
 from ...core.network import Network
 from ...core.policy import Policy
 from ...weights.snapshot import Weights
-from .made_classes import blank, by_recipe, remade
+from .made_classes import blank, by_recipe, class_factory
 from .model_config import ZOO_OPTIONS
 
 
@@ -95,7 +95,7 @@ def class_for(base: type, network_class: type[Network], ready_made: Mapping[str,
     return _made_class(name, base, network_class)
 
 
-@remade
+@class_factory
 def _made_class(name: str, base: type, network_class: type[Network]) -> type:
     # No module exports it, so Ray pickles it whole: an adapter, and the network's path.
     members = {"network_class": network_class, "__module__": network_class.__module__}

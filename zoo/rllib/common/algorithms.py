@@ -40,9 +40,9 @@ WITHOUT_MEMORY = (
 def algorithm_of(config: AlgorithmConfig) -> str:
     """Return the name in `ALGORITHMS` of the config's algorithm, or refuse it."""
     # A user's subclass of a config counts as that config. RLlib's, such as CQL's, does not.
-    own = next(cls for cls in type(config).__mro__ if cls.__module__.startswith("ray."))
+    rllibs = next(cls for cls in type(config).__mro__ if cls.__module__.startswith("ray."))
     for name, config_class in ALGORITHMS.items():
-        if own is config_class:
+        if rllibs is config_class:
             return name
     raise ValueError(
         f"Zoo models do not work with {type(config).__name__}. They work with "

@@ -21,7 +21,7 @@ class Recipe:
 _recipes: WeakKeyDictionary[type, Recipe] = WeakKeyDictionary()
 
 
-def remade(make: Maker) -> Maker:
+def class_factory(make: Maker) -> Maker:
     """Decorate a function that makes a class, so that the same arguments give the same class."""
     made: WeakValueDictionary[tuple[Any, ...], type] = WeakValueDictionary()
 

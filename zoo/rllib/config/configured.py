@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from ...weights.snapshot import Found
+from ...weights.snapshot import WeightSource
 from .apply import apply_requests, shallow_copy
 from .request import ModelRequest
 from .searches import SEARCHED_MODEL, search_over
@@ -26,7 +26,7 @@ def add_request(config: AlgorithmConfig, request: ModelRequest) -> None:
     """Store the request, in place of any earlier one for the same policies."""
     earlier = {} if request.module_id is None else _requests_of(config)
     if not isinstance(config, Configured):
-        config.__class__ = _configured_class(type(config))
+        config.__class__ = _configured_class(config.__class__)
     vars(config)[_REQUESTS] = earlier | {request.module_id: request}
 
 
@@ -48,7 +48,7 @@ def applied(config: AlgorithmConfig) -> AlgorithmConfig:
     return apply_requests(users_settings(config), requests)
 
 
-def pending_sources(config: AlgorithmConfig) -> dict[str, Found]:
+def pending_sources(config: AlgorithmConfig) -> dict[str, WeightSource]:
     """Return the weights that an algorithm with this config will load, by policy ID."""
     pending = vars(applied(config)).get(PENDING)
     return pending.sources if pending else {}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 
-from ...weights.snapshot import Found
+from ...weights.snapshot import WeightSource
 from ..classes import module_class_for
 from ..common import private
 from ..common.model_config import (
@@ -30,7 +30,7 @@ class Target(NamedTuple):
     policy_id: str
     model: Model
     request: ModelRequest
-    source: Found | None
+    source: WeightSource | None
 
 
 @dataclass(frozen=True)
@@ -66,16 +66,18 @@ def options_of(config: AlgorithmConfig, target: Target) -> GivenOptions:
         kept, custom, unseen = {ZOO_OPTIONS: custom}, {}, {}
         passed = passed_settings(config) | policy_settings(config, target.policy_id) | kept
 
-    own = passed.get(ZOO_OPTIONS) or {}
-    usable = names - network_class.Options.unused(unseen | passed | own | custom | request.options)
+    nested = passed.get(ZOO_OPTIONS) or {}
+    usable = names - network_class.Options.unused(
+        unseen | passed | nested | custom | request.options
+    )
     if len(config.policies) > 1 or request.search is not None:  # The rest may be another model's.
-        own = _only(usable, own)
+        nested = _only(usable, nested)
     keywords = _only(usable, unseen) | custom
     keywords = _only(keywords.keys() - request.options.keys(), keywords)
     fetched = request.fetched(network_class, keywords)
     fetched = fetched | request.fetched(network_class, request.options)
     keywords |= request.options | fetched
-    values = _only(usable, passed) | own | keywords
+    values = _only(usable, passed) | nested | keywords
     return GivenOptions(keywords, passed, kept, values, fetches=bool(fetched))
 
 
@@ -162,10 +164,10 @@ def spec_settings(config: AlgorithmConfig, target: Target, module_class: type) -
 def users_own(setting: Any) -> Any:
     """Return a callback, a connector or a list of them, less what `zoo.configure` has added."""
     if isinstance(setting, list):
-        own = [item for item in map(users_own, setting) if item]
-        if own == setting:
+        kept = [item for item in map(users_own, setting) if item]
+        if kept == setting:
             return setting
-        return own if len(own) > 1 else next(iter(own), None)
+        return kept if len(kept) > 1 else next(iter(kept), None)
     return users_own(getattr(setting, "users", None)) if is_ours(setting) else setting
 
 

@@ -13,7 +13,7 @@ from ray.rllib.connectors.env_to_module import AddObservationsFromEpisodesToBatc
 
 from ...spaces.masks import mask_entries
 from ...spaces.parts import Space, parts_of
-from ...weights.snapshot import Found, Handling, Snapshot
+from ...weights.snapshot import Preprocessing, Snapshot, WeightSource
 from ..common import private
 from ..common.algorithms import algorithm_of
 from ..common.versions import FlattenObservations, FrameStacking
@@ -25,14 +25,14 @@ _WITHOUT_FILTER = (
 )
 
 
-def action_scaling(config: AlgorithmConfig, sources: Mapping[str, Found]) -> dict[str, bool]:
+def action_scaling(config: AlgorithmConfig, sources: Mapping[str, WeightSource]) -> dict[str, bool]:
     """Return the sources' action scaling, if they agree and the config has RLlib's default."""
     has_defaults = config.normalize_actions and not config.clip_actions
     if not has_defaults or sources.keys() != {*config.policies} or algorithm_of(config) == "SAC":
         return {}
-    known = [x for x in sources.values() if isinstance(x, Snapshot) and x.handling.is_known]
+    known = [x for x in sources.values() if isinstance(x, Snapshot) and x.preprocessing.is_known]
     settings = {
-        (source.handling.normalize_actions, source.handling.clip_actions)
+        (source.preprocessing.normalize_actions, source.preprocessing.clip_actions)
         for source in known
         if any(isinstance(part.space, Box) for part in parts_of(source.action_space))
     }
@@ -41,9 +41,9 @@ def action_scaling(config: AlgorithmConfig, sources: Mapping[str, Found]) -> dic
     return dict(zip(("normalize_actions", "clip_actions"), settings.pop(), strict=True))
 
 
-def filtered(sources: Iterable[Found | None]) -> list[Handling]:
+def filtered(sources: Iterable[WeightSource | None]) -> list[Preprocessing]:
     """Return the preprocessing of each source that was trained with an observation filter."""
-    return [x.handling for x in sources if isinstance(x, Snapshot) and x.handling.filters]
+    return [x.preprocessing for x in sources if isinstance(x, Snapshot) and x.preprocessing.filters]
 
 
 def require_room_for_filter(options: Mapping[str, Any], observation_space: Space | None) -> None:
@@ -56,7 +56,7 @@ def require_room_for_filter(options: Mapping[str, Any], observation_space: Space
         )
 
 
-def install_filter(config: AlgorithmConfig, sources: list[Found | None]) -> None:
+def install_filter(config: AlgorithmConfig, sources: list[WeightSource | None]) -> None:
     """Give the config the filter that these sources had, unless it has one of its own."""
     with_filter = filtered(sources)
     if not with_filter:
@@ -70,14 +70,14 @@ def install_filter(config: AlgorithmConfig, sources: list[Found | None]) -> None
         if config.observation_filter == "NoFilter":
             config.observation_filter = "MeanStdFilter"
         return
-    handling = with_filter[0]
-    trained = next(iter(handling.filters.values()))
+    preprocessing = with_filter[0]
+    trained = next(iter(preprocessing.filters.values()))
     settings = {
         "de_mean_to_zero": trained.centres,
         "de_std_to_one": trained.scales,
         "clip_by_value": trained.clip or math.inf,
     }
-    flattens = not isinstance(handling.observation_space, Box)
+    flattens = not isinstance(preprocessing.observation_space, Box)
     users = private.env_to_module_connector.of(config)
     connectors = WithFilter(users, settings, flattens, config.is_multi_agent)
     private.env_to_module_connector.set(config, connectors)

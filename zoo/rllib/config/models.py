@@ -17,8 +17,7 @@ from ...core.ambiguities import open_options, settled_options
 from ...core.extras import has_extras
 from ...core.options import Options
 from ...core.policy import Policy
-from ...core.quiet import errors_only
-from ...core.randomness import random_state_kept
+from ...core.side_effects import errors_only, random_state_kept
 from ...core.spec import ModelSpec
 from ...spaces.masks import DEFAULT_MASK_KEY
 from ...spaces.parts import Space

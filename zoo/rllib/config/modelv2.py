@@ -9,8 +9,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 from torch import nn
 
-from ...core.quiet import errors_only
-from ...core.randomness import random_state_kept
+from ...core.side_effects import errors_only, random_state_kept
 from ...suggestions import suggest
 from ..bridge.module import ModelV2Module, has_custom_loss
 from ..bridge.options import FREEZE, IS_ONE_OF_SEVERAL, options_from
@@ -90,9 +89,9 @@ def _model_settings(config: AlgorithmConfig, target: Target) -> dict[str, Any]:
     model_class = target.model.cls
     keywords = {key: value for key, value in target.request.options.items() if key != "freeze"}
     settings = given.model_settings(config, target.policy_id)
-    own = given.custom_options(config, target)
+    custom = given.custom_options(config, target)
     parameters = inspect.signature(model_class).parameters
-    for key in keywords.keys() - {*MODELV2_DEFAULTS, *parameters, *own}:
+    for key in keywords.keys() - {*MODELV2_DEFAULTS, *parameters, *custom}:
         takes_any = any(x.kind is x.VAR_KEYWORD for x in parameters.values())
         if not takes_any or get_close_matches(key, _OF_CONFIGURE):
             raise ValueError(
@@ -102,12 +101,12 @@ def _model_settings(config: AlgorithmConfig, target: Target) -> dict[str, Any]:
     if config.enable_rl_module_and_learner:
         asked = given.passed_settings(config)
         searches = asked.pop(ZOO_OPTIONS, {})  # RLlib itself hands these to the module.
-        own = {key: value for key, value in own.items() if key not in searches}
+        custom = {key: value for key, value in custom.items() if key not in searches}
         keywords = asked | keywords
     for key, value in keywords.items():
-        (settings if key in MODELV2_DEFAULTS and key not in parameters else own)[key] = value
+        (settings if key in MODELV2_DEFAULTS and key not in parameters else custom)[key] = value
     flags = {key: True for key in _OF_THE_CONFIG if getattr(config, key)}
-    return settings | flags | {"custom_model": model_class, ZOO_OPTIONS: own}
+    return settings | flags | {"custom_model": model_class, ZOO_OPTIONS: custom}
 
 
 @random_state_kept()

@@ -17,7 +17,7 @@ from ..common.model_config import (
     stored_spec,
     with_keywords,
 )
-from ..old_stack.catalog import DISTRIBUTION, model_class_for, model_class_of, tell_ray
+from ..old_stack.catalog import DISTRIBUTION, model_class_for, model_class_of, register_with_ray
 from ..policies.saved import Saved
 from . import given
 from .models import ResolvedModel
@@ -76,11 +76,13 @@ def _install_models(config: AlgorithmConfig, models: Models) -> None:
     if settings or config.framework_str != "torch":
         config.policies = _policies_with(config, settings)
     if config.framework_str != "torch":
-        from ..old_stack.tf.policies import mended
+        from ..old_stack.tf.policies import with_keras_fixes
 
         default = config.algo_class.get_default_policy_class(config)
         for key in models:
-            config.policies[key].policy_class = mended(config.policies[key].policy_class or default)
+            config.policies[key].policy_class = with_keras_fixes(
+                config.policies[key].policy_class or default
+            )
 
 
 def _model_settings(
@@ -96,7 +98,7 @@ def _model_settings(
     }
     # One policy's would else be handed down to another's. The model refuses a user's own.
     if sets_distribution:
-        tell_ray([])
+        register_with_ray([])
         users = given.model_settings(config, model.target.policy_id).get("custom_action_dist")
         if users in (None, DISTRIBUTION):
             settings["custom_action_dist"] = DISTRIBUTION if model.needs_own_distribution else None

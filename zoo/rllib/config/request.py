@@ -45,7 +45,9 @@ def find_model(given: Any) -> Model:
     if isinstance(given, type) and is_modelv2_class(given):
         if not issubclass(given, Adapter) or any(map(is_users, given.__mro__[:-1])):
             return Model(given.__name__, given)
-        given = min(name for name, own in registry.networks.items() if own is given.network_class)
+        given = min(
+            name for name, network in registry.networks.items() if network is given.network_class
+        )
     try:
         return Model(given, registry.lookup(given))
     except (TypeError, ValueError) as error:
@@ -124,8 +126,8 @@ class ModelRequest:
         networks = [other.cls for other in self.candidates.values() if not other.is_modelv2]
         others = {name for network in networks for name in network.Options.types()}
         if not model.is_modelv2:
-            own = model.cls.Options
-            others -= own.types().keys() - own.unused(self.options)
+            options_class = model.cls.Options
+            others -= options_class.types().keys() - options_class.unused(self.options)
         options = {name: value for name, value in self.options.items() if name not in others}
         return replace(self, model=model, options=options)
 

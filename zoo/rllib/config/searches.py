@@ -11,7 +11,7 @@ from ray.tune.search.variant_generator import assign_value, generate_variants, p
 
 SEARCHED_MODEL = "zoo_model"
 """The key under which a trial's config has its model's name, followed by any `module_id`."""
-_LIFTED = "zoo_searches"
+_INNER_SEARCHES = "zoo_searches"
 
 
 def searched(settings: Mapping[str, Any]) -> set[str]:
@@ -67,7 +67,7 @@ def search_over(searches: dict[str, Any], variants: dict[Any, dict[str, Any]]) -
     function of the trial. Tune looks for no search in a function's result, so any that were there
     are lifted out, and the function puts their values back.
     """
-    lifted: dict[str, Any] = {}
+    inner_searches: dict[str, Any] = {}
 
     def join(values: dict[Any, Any], path: tuple[Any, ...]) -> Any:
         first, *others = values.values()
@@ -78,7 +78,7 @@ def search_over(searches: dict[str, Any], variants: dict[Any, dict[str, Any]]) -
         places = {}
         for place in _search_paths({0: first}):  # type: ignore[dict-item]
             name = "/".join(map(str, (*path, *place[1:])))
-            lifted[name], places[name] = _value_at({0: first}, place), place
+            inner_searches[name], places[name] = _value_at({0: first}, place), place
         return tune.sample_from(partial(_pick, list(searches), values, places))
 
     def part(values: dict[Any, Any], key: Any) -> dict[Any, Any]:
@@ -87,7 +87,7 @@ def search_over(searches: dict[str, Any], variants: dict[Any, dict[str, Any]]) -
     keys = dict.fromkeys(key for settings in variants.values() for key in settings)
     joined = {key: join(part(variants, key), (key,)) for key in keys}
     # Tune resolves its functions in this order.
-    return searches | ({_LIFTED: lifted} if lifted else {}) | joined
+    return searches | ({_INNER_SEARCHES: inner_searches} if inner_searches else {}) | joined
 
 
 def _value_at(settings: Any, path: tuple[Any, ...]) -> Any:
@@ -101,10 +101,14 @@ def _pick(
 ) -> Any:
     holder = {0: copy.deepcopy(values[tuple(config[key] for key in keys)])}
     for name, place in places.items():
-        assign_value(holder, place, config[_LIFTED][name])
+        assign_value(holder, place, config[_INNER_SEARCHES][name])
     return holder[0]
 
 
 def without_searches(settings: dict[str, Any]) -> dict[str, Any]:
     """Drop the keys that `search_over` has left in the config of an earlier trial."""
-    return {key: x for key, x in settings.items() if not key.startswith((SEARCHED_MODEL, _LIFTED))}
+    return {
+        key: x
+        for key, x in settings.items()
+        if not key.startswith((SEARCHED_MODEL, _INNER_SEARCHES))
+    }

@@ -13,7 +13,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import DEFAULT_MODULE_ID
 
-from ...weights.snapshot import Found
+from ...weights.snapshot import WeightSource
 from ..policies.copies import drop_setting
 from ..policies.updating import load_into, load_pretrained
 from .callbacks import stopped_on_error
@@ -26,7 +26,7 @@ PENDING = "_zoo_weights"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pending:
-    sources: dict[str, Found]
+    sources: dict[str, WeightSource]
     """By the ID of the policy that gets it."""
     fetching: Sequence[str] = ()
     """The policies that have a pretrained encoder."""

@@ -38,9 +38,9 @@ def refuse_settings(config: AlgorithmConfig, models: Mapping[str, ResolvedModel]
 def _refuse_hidden_searches(config: AlgorithmConfig, models: list[ResolvedModel]) -> None:
     """A search that any one of the models follows is of use."""
     passed = given.passed_settings(config)
-    own = passed.get(ZOO_OPTIONS) or {}
-    for name in searched(passed) | searched(own):
-        is_fixed = name in own and name not in searched(own)
+    nested = passed.get(ZOO_OPTIONS) or {}
+    for name in searched(passed) | searched(nested):
+        is_fixed = name in nested and name not in searched(nested)
         if is_fixed or all(name in model.keywords | model.implied for model in models):
             rival = f"its value in {ZOO_OPTIONS}" if is_fixed else "the keyword of zoo.configure"
             raise ValueError(
@@ -76,8 +76,10 @@ def _refuse_old_stack_settings(config: AlgorithmConfig, models: list[ResolvedMod
 def _refuse_model_settings(config: AlgorithmConfig, model: ResolvedModel) -> None:
     """Refuse what RLlib's own network would act on."""
     is_default_stack = config.enable_rl_module_and_learner
-    own = model.kept if is_default_stack else given.policy_settings(config, model.target.policy_id)
-    settings = given.changed_model(config) | given.passed_settings(config) | own
+    for_policy = (
+        model.kept if is_default_stack else given.policy_settings(config, model.target.policy_id)
+    )
+    settings = given.changed_model(config) | given.passed_settings(config) | for_policy
     asked = changed(settings, MODELV2_DEFAULTS | MODULE_DEFAULTS)
     if is_default_stack and asked.get("custom_action_dist") not in (None, DISTRIBUTION):
         advice = _without_distribution(algorithm_of(config))

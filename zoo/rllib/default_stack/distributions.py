@@ -8,7 +8,7 @@ from torch import Tensor
 from ...core.actions import Actions
 from ...core.distribution import ActionDistribution
 from ...spaces.parts import Space
-from ..common.made_classes import remade
+from ..common.made_classes import class_factory
 from ..common.versions import Distribution, TorchDiagGaussian
 from ..fast.module import categorical_class
 
@@ -22,7 +22,7 @@ def distribution_class(actions: Actions) -> type:
     return _joint_for(actions)
 
 
-@remade
+@class_factory
 def _joint_for(actions: Actions) -> type:
     return type("Joint", (Joint,), {"actions": actions})
 

@@ -10,7 +10,7 @@ from ray.rllib.utils.filter import RunningStat
 
 from ...spaces.parts import Space
 from ..common import private
-from ..common.made_classes import remade
+from ..common.made_classes import class_factory
 
 _NEW = "since_last_sync"
 
@@ -107,7 +107,7 @@ def with_fixed_filters(connectors: list[ConnectorV2]) -> list[ConnectorV2]:
     return [*holders, *connectors]
 
 
-@remade
+@class_factory
 def _fixed_class(filter_class: Any) -> type:
     if filter_class is env_to_module.MeanStdFilter:
         return MeanStdFilter

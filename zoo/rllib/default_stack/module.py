@@ -29,7 +29,7 @@ from ...weights.snapshot import Weights
 from ..common.adapter import TorchAdapter, returns_in
 from ..common.algorithms import ON_POLICY, features_of, require_supported
 from ..common.background import is_in_an_actor, is_learner_thread
-from ..common.made_classes import by_recipe, remade
+from ..common.made_classes import by_recipe, class_factory
 from ..common.model_config import KEYWORDS, ZOO_OPTIONS, algorithm_in, as_dict, module_spec
 from ..fast.module import SkipsModeSwitches
 from .base import BaseModule
@@ -258,7 +258,7 @@ def _outputs(step: Step) -> dict[str, Any]:
     return outputs
 
 
-@remade
+@class_factory
 def _serving(part: type, module_class: type) -> Any:
     members = {"__module__": module_class.__module__}
     return type(module_class.__name__ + part.__name__, (part, module_class), members)

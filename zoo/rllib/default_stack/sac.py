@@ -66,7 +66,7 @@ class ForSAC(OffPolicy):
         return _lowest(self._q_values(self.own_network, x, batch.get(Columns.ACTIONS)))
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        """Return the Q value of the likeliest action."""
+        """Return the Q value of the most probable action."""
         logits = self._forward(batch)[Columns.ACTION_DIST_INPUTS]
         actions = (
             self.get_inference_action_dist_cls().from_logits(logits).to_deterministic().sample()

@@ -19,7 +19,7 @@ from ..common.adapter import Adapter
 from ..common.model_config import ZOO_OPTIONS, modelv2_spec, stored_spec
 from .catalog import DISTRIBUTION
 from .offsets import record_offsets, with_offsets
-from .preprocessor import Preprocessing
+from .preprocessor import Flattening
 
 _SOURCE_COLUMNS = {PREV_ACTIONS: SampleBatch.ACTIONS, PREV_REWARDS: SampleBatch.REWARDS}
 
@@ -59,8 +59,8 @@ class OldStackAdapter(Adapter):
         self.time_major = False
 
         spec = modelv2_spec(self.network_class, model_config, keywords)
-        self.preprocessing = Preprocessing(obs_space)
-        self.zoo_policy = Policy(spec, self.preprocessing.original_space, action_space)
+        self.flattening = Flattening(obs_space)
+        self.zoo_policy = Policy(spec, self.flattening.original_space, action_space)
         if not self.zoo_policy.actions.is_rllibs:
             self._take_own_distribution(model_config)
         elif num_outputs != self.zoo_policy.actions.num_outputs:
@@ -69,7 +69,7 @@ class OldStackAdapter(Adapter):
                 f"{self.zoo_policy.actions.num_outputs}. On the old stack, zoo models work with "
                 "PPO, APPO and IMPALA, and their usual action distributions."
             )
-        record_offsets(self.preprocessing.original_space, model_config)
+        record_offsets(self.flattening.original_space, model_config)
 
         if self.zoo_policy.is_recurrent:
             # This dict is the policy's, which cuts its sequences by what it finds there.
@@ -111,7 +111,7 @@ class OldStackAdapter(Adapter):
         return is_remote and not self.zoo_policy.spec.is_configured
 
     def _observation(self, input_dict: Mapping[str, Any]) -> Any:
-        return self.preprocessing.undo(input_dict[SampleBatch.OBS], self.zoo_policy.actions.mask)
+        return self.flattening.undo(input_dict[SampleBatch.OBS], self.zoo_policy.actions.mask)
 
     def _observation_in_training(self, batch: Mapping[str, Any]) -> Any:
         """Return a training batch's observations, which RLlib unpacks only for `forward`."""

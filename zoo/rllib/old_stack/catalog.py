@@ -18,7 +18,7 @@ DISTRIBUTION = "zoo_actions"
 """The `custom_action_dist` string. Checkpoints store it."""
 
 
-def tell_ray(names: list[str]) -> None:
+def register_with_ray(names: list[str]) -> None:
     """Register these models and our distribution now, or else as soon as Ray is imported."""
     wrapt.register_post_import_hook(lambda _: _register(names), "ray")
 

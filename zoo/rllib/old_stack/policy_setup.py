@@ -124,7 +124,7 @@ def _refuse_harmful_filter(name: str, model: OldStackAdapter) -> None:
                 "the filter: zoo_impala scales such images itself, and zoo_lstm those of three "
                 "axes."
             )
-    if model.preprocessing.rescaled:
+    if model.flattening.rescaled:
         raise ValueError(
             f"observation_filter={name!r} needs RLlib's preprocessor, which takes an entry of "
             "shape (128,) for Atari RAM. Remove the filter, and normalise in an environment "

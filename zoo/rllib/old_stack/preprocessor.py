@@ -29,7 +29,7 @@ def ram_parts(model_space: Space) -> list[Part]:
     return [part for part in parts if get_preprocessor(part.space) is AtariRamPreprocessor]
 
 
-class Preprocessing:
+class Flattening:
     """Finds the environment's own space, refuses what is lost, and undoes what can be undone."""
 
     def __init__(self, model_space: Space) -> None:

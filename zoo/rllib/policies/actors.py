@@ -51,28 +51,28 @@ def _policy_of(agent_id: Any, policies: Mapping[str, Saved]) -> str:
 
 def _actor_of(stored: Saved, agent_id: Any) -> Actor:
     saved = stored.as_module()
-    handling = replace(
-        without_stacking(saved.handling),
-        flattens=saved.observation_space.shape != saved.handling.observation_space.shape,
+    preprocessing = replace(
+        without_stacking(saved.preprocessing),
+        flattens=saved.observation_space.shape != saved.preprocessing.observation_space.shape,
         filter_reads_float32=stored.filter_reads_float32,
     )
-    if handling.other_steps:
+    if preprocessing.other_steps:
         raise ValueError(
-            f"This policy was trained with {', '.join(handling.other_steps)}, which only "
+            f"This policy was trained with {', '.join(preprocessing.other_steps)}, which only "
             "RLlib can run, and would act wrongly without. Use Algorithm.from_checkpoint, or "
             "do that work in an environment wrapper."
         )
     selector = selector_for(saved.build())
-    if not handling.is_known and selector.policy and selector.policy.actions.bounds:
+    if not preprocessing.is_known and selector.policy and selector.policy.actions.bounds:
         # A Beta's draws are right under one setting only.
         normalize = selector.policy.spec.options.normalize_actions
-        handling = replace(handling, normalize_actions=normalize)
-    actor = Actor(selector, handling, saved.action_space, agent_id)
-    if not handling.is_known:
+        preprocessing = replace(preprocessing, normalize_actions=normalize)
+    actor = Actor(selector, preprocessing, saved.action_space, agent_id)
+    if not preprocessing.is_known:
         logger.warning(
             "A model on its own does not say how it was run. This assumes RLlib's defaults: no "
             "observation filter, and normalize_actions=%s. Its Algorithm's checkpoint would say.",
-            handling.normalize_actions,
+            preprocessing.normalize_actions,
         )
     return actor
 

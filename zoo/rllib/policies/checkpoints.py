@@ -17,7 +17,7 @@ from .modules import saved_module
 from .older_ray import is_preview_folder, is_preview_module, preview_refusal, weights_file
 from .older_sac import with_fitting_catalog
 from .pickles import incomplete, unpickle
-from .pipelines import FILTER, is_trained, module_handling
+from .pipelines import FILTER, is_trained, module_preprocessing
 from .saved import Saved, without_network
 from .stand_ins import drop_lost_initializers, is_stand_in, require_trusted
 
@@ -167,9 +167,9 @@ def _read_module(folder: Path, trust: bool) -> Saved:
             f"{error} That says how the policy was run, as with an observation filter. To take "
             f"the bare weights all the same, copy {folder} elsewhere, and give the copy."
         ) from None
-    handling = module_handling(folder.name, saved.observation_space, config, *pipeline)
+    preprocessing = module_preprocessing(folder.name, saved.observation_space, config, *pipeline)
     trained, mapping = is_trained(folder.name, config), config.get("policy_mapping_fn")
-    return replace(saved, handling=handling, is_trained=trained, mapping=mapping)
+    return replace(saved, preprocessing=preprocessing, is_trained=trained, mapping=mapping)
 
 
 def _read_pipeline(

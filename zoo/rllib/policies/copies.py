@@ -71,6 +71,6 @@ def wait_for_learners(target: Any) -> None:
     if target.learner_group is not None:
         on_learners(target, wait_until_idle)
     else:
-        from .old_stack.learner_thread import wait_for_learner_thread
+        from .old_stack.updating import wait_for_learner_thread
 
         wait_for_learner_thread(target)

@@ -27,7 +27,7 @@ _LOST_GATE = Unknown(
 class _FromFile(Saved):
     @property
     def filter_reads_float32(self) -> bool:
-        return self.handling.filter_reads_float32
+        return self.preprocessing.filter_reads_float32
 
     def snapshot(self) -> Snapshot:
         snapshot = super().snapshot()
@@ -40,16 +40,18 @@ def read_policy_file(file: Path) -> Saved:
     """A function gate has no weights, so one that is always open stands in for it."""
     lacks_gate = isinstance(read(file).options.get("gate"), LeftOut)
     actor, policy = read_actor(file, {"gate": _always_open} if lacks_gate else {})
-    handling = policy.handling
-    if handling.frames > 1:
+    preprocessing = policy.preprocessing
+    if preprocessing.frames > 1:
         stacking = (FrameStacking.__name__,)
-        handling = replace(handling, observation_space=policy.model_space, other_steps=stacking)
+        preprocessing = replace(
+            preprocessing, observation_space=policy.model_space, other_steps=stacking
+        )
     assert actor.policy
     spec = actor.policy.spec
     settings = module_config(spec)
     spaces = policy.model_space, policy.action_space
     module_class = module_class_for(spec.network_class).serving(settings)
-    return _FromFile(module_class, settings, *spaces, policy.weights, handling)
+    return _FromFile(module_class, settings, *spaces, policy.weights, preprocessing)
 
 
 def _always_open(observation: Any) -> torch.Tensor:

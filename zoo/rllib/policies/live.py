@@ -12,7 +12,7 @@ from ..common.kinds import has_network, is_modelv2_class, is_policy, model_of
 from ..common.tf_variables import session_of
 from ..common.versions import pipeline_of
 from .modules import saved_module
-from .pipelines import FILTER, is_trained, mapping_of, module_handling
+from .pipelines import FILTER, is_trained, mapping_of, module_preprocessing
 from .saved import Saved, without_network
 
 T = TypeVar("T")
@@ -59,8 +59,10 @@ def read_live(holder: Any) -> dict[str, Saved]:
         filters = {} if pipeline is None else pipeline.get_state().get(FILTER, {})
         config = vars(holder.config)
         for key, saved in models.items():
-            handling = module_handling(key, saved.observation_space, config, arguments, filters)
-            models[key] = replace(saved, handling=handling)
+            preprocessing = module_preprocessing(
+                key, saved.observation_space, config, arguments, filters
+            )
+            models[key] = replace(saved, preprocessing=preprocessing)
     mapping = mapping_of(vars(holder.config))
     return {
         key: replace(saved, is_trained=is_trained(key, holder.config), mapping=mapping)

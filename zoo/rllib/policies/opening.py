@@ -10,10 +10,10 @@ from ray import train, tune
 from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ...acting.files import find_file
-from ...core.randomness import random_state_kept
+from ...core.side_effects import random_state_kept
 from ...suggestions import pick
 from ...weights.policy_file.format import is_policy_file
-from ...weights.snapshot import Found, Named
+from ...weights.snapshot import Named, WeightSource
 from ...weights.sources import Source, edited, read_bare
 from ..common.kinds import is_live
 from .checkpoints import read_checkpoint
@@ -23,7 +23,7 @@ from .saved import Saved
 
 logger = logging.getLogger(__name__)
 
-Snapshots = dict[str, Found | ValueError | None]
+Snapshots = dict[str, WeightSource | ValueError | None]
 """A source's weights by its policies' IDs. None is for a policy that has no network."""
 
 
@@ -54,7 +54,7 @@ def open_policies(source: Any, trust: bool = False) -> Mapping[str, Saved]:
 
 def open_snapshots(
     policy_ids: Collection[str], source: Any, source_id: str | None, trust: bool = False
-) -> dict[str, Found]:
+) -> dict[str, WeightSource]:
     """Return the weights for each policy, by its ID.
 
     They are those of the source's policy that `source_id` names, of its policy with the same ID,
@@ -69,7 +69,7 @@ def read_snapshots(
     """Read the weights that these policies can get, or that any can if their IDs are not known."""
     if isinstance(source, Source):
         found = read_snapshots(source.weights, source_id, trust or source.trust, policy_ids)
-        return _each(found, lambda own: edited(own, source))
+        return _each(found, lambda weights: edited(weights, source))
     if bare := bare_weights(source):
         if source_id is not None:
             raise ValueError(
@@ -86,7 +86,7 @@ def read_snapshots(
     return {DEFAULT_MODULE_ID: pick_source(policies, source_id, "source_id").snapshot()}
 
 
-def _each(policies: Mapping[str, Any], read: Callable[[Any], Found]) -> Snapshots:
+def _each(policies: Mapping[str, Any], read: Callable[[Any], WeightSource]) -> Snapshots:
     """A policy that cannot be read holds its error, which counts only if that policy is needed."""
     results: Snapshots = dict(policies)
     for key, policy in policies.items():
@@ -100,7 +100,7 @@ def _each(policies: Mapping[str, Any], read: Callable[[Any], Found]) -> Snapshot
     return results
 
 
-def pair_snapshots(policy_ids: Collection[str], snapshots: Snapshots) -> dict[str, Found]:
+def pair_snapshots(policy_ids: Collection[str], snapshots: Snapshots) -> dict[str, WeightSource]:
     """Give each policy the weights with its own ID, or else the only ones."""
     with_weights = {key: found for key, found in snapshots.items() if found is not None}
     if snapshots.keys() >= set(policy_ids):

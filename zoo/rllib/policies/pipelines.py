@@ -11,7 +11,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors import env_to_module
 
 from ...spaces.parts import Space, parts_of
-from ...weights.snapshot import Handling
+from ...weights.snapshot import Preprocessing
 from ..common.versions import FlattenObservations, FrameStacking
 from ..default_stack.connectors import DEFAULT_TO_MODULE, PrepareLiveStep
 from ..default_stack.filters import MeanStdFilter, MergeFor
@@ -25,13 +25,13 @@ FILTER = env_to_module.MeanStdFilter.__name__
 _NEUTRAL = {PrepareLiveStep, BatchForModule, env_to_module.AgentToModuleMapping, *DEFAULT_TO_MODULE}
 
 
-def module_handling(
+def module_preprocessing(
     module_id: str,
     module_space: Space,
     config: Mapping[str, Any],
     pipeline: tuple[Any, Mapping[str, Any]] | None,
     filter_state: Mapping[Any, Any],
-) -> Handling:
+) -> Preprocessing:
     """Return a module's preprocessing, from the env-to-module pipeline's constructor arguments."""
     (env_space, _), settings = pipeline or ((module_space, None), {"connectors": []})
     connectors = {cls: kwargs for cls, _, kwargs in settings["connectors"]}
@@ -68,7 +68,7 @@ def module_handling(
         for agent, state in filter_state.items()
         if agent in (None, *agents) and state["shape"] is not None  # None: nothing to normalise.
     }
-    return Handling(
+    return Preprocessing(
         env_space,
         filters,
         config["normalize_actions"],
@@ -79,14 +79,14 @@ def module_handling(
     )
 
 
-def without_stacking(handling: Handling) -> Handling:
+def without_stacking(preprocessing: Preprocessing) -> Preprocessing:
     """Return the preprocessing less its frame stacking, for an actor that stacks by itself."""
-    if handling.frames == 1:
-        return handling
-    box: Any = handling.observation_space
+    if preprocessing.frames == 1:
+        return preprocessing
+    box: Any = preprocessing.observation_space
     frame = spaces.Box(box.low[..., :1], box.high[..., :1], dtype=box.dtype)
-    others = tuple(step for step in handling.other_steps if step != FrameStacking.__name__)
-    return replace(handling, observation_space=frame, other_steps=others)
+    others = tuple(step for step in preprocessing.other_steps if step != FrameStacking.__name__)
+    return replace(preprocessing, observation_space=frame, other_steps=others)
 
 
 def _stacked_frames(connectors: Mapping[Any, Any]) -> int:

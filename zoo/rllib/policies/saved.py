@@ -8,12 +8,11 @@ import torch
 from gymnasium import spaces
 from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 
-from ...core.quiet import errors_only
-from ...core.randomness import random_state_kept
+from ...core.side_effects import errors_only, random_state_kept
 from ...spaces.images import Image, as_images, layout_of, unusual_images
 from ...spaces.parts import Part, Space, parts_of
 from ...weights import stock
-from ...weights.snapshot import Handling, Snapshot, Weights
+from ...weights.snapshot import Preprocessing, Snapshot, Weights
 from ..common.adapter import Adapter
 from ..common.kinds import is_users
 from ..common.model_config import MODULE_DEFAULTS, as_dict
@@ -29,7 +28,7 @@ class Saved:
     observation_space: Space
     action_space: Space
     weights: Weights
-    handling: Handling
+    preprocessing: Preprocessing
     module_arguments: dict[str, Any] = field(default_factory=dict)
     """An RLModule's other constructor arguments."""
     is_trained: bool = True
@@ -100,7 +99,7 @@ class Saved:
         )
 
     def _layers(self) -> Snapshot:
-        rest = self.action_space, self.handling
+        rest = self.action_space, self.preprocessing
         if self.is_zoo:
             policy = self.build().zoo_policy
             spec, network = policy.spec, policy.network
@@ -109,24 +108,26 @@ class Saved:
             if "layout" in options:
                 options["layout"] = _stated_layouts(unusual_images(network.modules()))
             return Snapshot(name, weights, options, list(network.inputs), *rest)
-        if own := self._stock():
-            options = own.options
+        if layers := self._stock():
+            options = layers.options
             if "conv_filters" in options:  # RLlib reads every image with its channels last.
                 images = [x for x in self._inputs() if layout_of(x.raw_shape) != "channels_last"]
                 options = options | {"layout": _stated_layouts(as_images(images, "channels_last"))}
             return Snapshot(
-                own.architecture, own.weights, options, self._inputs(), *rest, own.notes
+                layers.architecture, layers.weights, options, self._inputs(), *rest, layers.notes
             )
         return Snapshot(self.name, self.weights, {}, self._inputs(), *rest)
 
     def _stock(self) -> stock.Stock | None:
-        own = stock.read_stock(self.weights, MODULE_DEFAULTS | as_dict(self.model_config))
-        if own and not own.options.get("conv_filters", True):  # RLlib chose, by the image's size.
-            own.options["conv_filters"] = self.build().catalog._model_config_dict["conv_filters"]
-        return own
+        layers = stock.read_stock(self.weights, MODULE_DEFAULTS | as_dict(self.model_config))
+        if layers and not layers.options.get(
+            "conv_filters", True
+        ):  # RLlib chose, by the image's size.
+            layers.options["conv_filters"] = self.build().catalog._model_config_dict["conv_filters"]
+        return layers
 
     def _inputs(self) -> list[Part]:
-        return parts_of(self.handling.observation_space)
+        return parts_of(self.preprocessing.observation_space)
 
     def untrained_model(self) -> Any:
         return self.model_class(
@@ -139,8 +140,10 @@ class Saved:
 
 def without_network(owner_class: Any, observation_space: Space, action_space: Space) -> Saved:
     """Describe an RLModule or a Policy that acts by rules of its own."""
-    handling = Handling(observation_space, is_known=False)
-    return Saved(owner_class, {}, observation_space, action_space, {}, handling, has_network=False)
+    preprocessing = Preprocessing(observation_space, is_known=False)
+    return Saved(
+        owner_class, {}, observation_space, action_space, {}, preprocessing, has_network=False
+    )
 
 
 def copy_weights(state: Any) -> Weights:

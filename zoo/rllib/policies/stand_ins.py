@@ -110,7 +110,8 @@ def require_trusted(needed: Any, subject: str = "The checkpoint's model") -> Non
             continue
         seen.add(id(value))
         if is_stand_in(value, Untrusted):
-            raise (value if isinstance(value, type) else type(value)).error(subject)
+            kind: Any = value if isinstance(value, type) else type(value)
+            raise kind.error(subject)
         if isinstance(value, Mapping):
             pending += [*value.keys(), *value.values()]
         elif isinstance(value, list | tuple | set | frozenset | spaces.Tuple):

@@ -13,7 +13,7 @@ from ...layers.pretrained import Pretrained, pretrained_in
 from ...suggestions import pick
 from ...weights.fitting import Fit, fit
 from ...weights.report import TransferReport
-from ...weights.snapshot import Filter, Found, Snapshot
+from ...weights.snapshot import Filter, Snapshot, WeightSource
 from ..common.adapter import zoo_policy_of
 from ..common.kinds import is_live
 from ..common.versions import pipeline_of
@@ -54,27 +54,29 @@ def zoo_parameters(
     return found if module_id is None else {module_id: pick(found, module_id, "module_id")}
 
 
-def load_into(target: Any, sources: Mapping[str, Found]) -> dict[str, TransferReport]:
+def load_into(target: Any, sources: Mapping[str, WeightSource]) -> dict[str, TransferReport]:
     """Load each policy's source, and return its report. An error leaves the target as it was."""
     wait_for_learners(target)
-    parameters, own = zoo_parameters(target), read_live(target)
+    parameters, live = zoo_parameters(target), read_live(target)
     fetched = map_models(target, _pretrained_layers)
     fresh = {
         key: [name for name in frozen if not name.startswith(fetched[key])]
         for key, (_, frozen) in parameters.items()
     }
     fits = {
-        key: fit(source, own[key].snapshot(), fresh[key], takes_filter=bool(policies_of(target)))
+        key: fit(source, live[key].snapshot(), fresh[key], takes_filter=bool(policies_of(target)))
         for key, source in sources.items()
-        if own[key].has_network
+        if live[key].has_network
     }
     return {policy_id: _apply(target, policy_id, fitted) for policy_id, fitted in fits.items()}
 
 
-def try_loading(model: Any, source: Found) -> None:
+def try_loading(model: Any, source: WeightSource) -> None:
     """Raise what an algorithm's build would, with a model that has no filter around it yet."""
     if isinstance(source, Snapshot):
-        source = replace(source, handling=replace(source.handling, filters={}, other_steps=()))
+        source = replace(
+            source, preprocessing=replace(source.preprocessing, filters={}, other_steps=())
+        )
     load_into(model, dict.fromkeys(zoo_parameters(model), source))
 
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 from ...core.options import plain
 from ...spaces.parts import Space
 from ..folders import replacing_file
-from ..snapshot import Filter, Handling, Weights
+from ..snapshot import Filter, Preprocessing, Weights
 from . import options, spaces
 from .budget import Budget, OverBudgetError
 
@@ -30,7 +30,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
 
 
-class Role(_Strict):
+class AlgorithmHead(_Strict):
     """What an algorithm made of the network. With no name, its outputs are a policy's logits."""
 
     name: Literal["", "DQN", "SAC"] = ""
@@ -54,7 +54,7 @@ class _Header(_Strict):
     model: str
     is_users: bool = False
     options: dict[str, Any]
-    role: Role
+    role: AlgorithmHead
     observation_space: dict[str, Any]
     model_space: dict[str, Any]
     action_space: dict[str, Any]
@@ -68,19 +68,19 @@ class _Header(_Strict):
     trains_critic: bool = True
 
 
-_OF_HANDLING = [name for name in _Header.model_fields if name in Handling.__annotations__]
-_OF_HANDLING.remove("observation_space")
+_OF_PREPROCESSING = [name for name in _Header.model_fields if name in Preprocessing.__annotations__]
+_OF_PREPROCESSING.remove("observation_space")
 
 
 @dataclass(frozen=True)
 class StoredPolicy:
     model: str
     options: dict[str, Any]
-    role: Role
+    role: AlgorithmHead
     model_space: Space
-    """What the network observes, after all that `handling` does."""
+    """What the network observes, after all that `preprocessing` does."""
     action_space: Space
-    handling: Handling
+    preprocessing: Preprocessing
     weights: Weights
     is_users: bool = False
     """Whether the model is a user's, whose name the zoo may have too, now or in a later release."""
@@ -91,20 +91,20 @@ class StoredPolicy:
 
 def write(policy: StoredPolicy, file: Path) -> None:
     """The file is whole, or else is left as it was."""
-    handling, trained = policy.handling, policy.handling.filters.get(None)
+    preprocessing, trained = policy.preprocessing, policy.preprocessing.filters.get(None)
     header = {
         "written_by": f"rllib-zoo {version('rllib-zoo')}",
         "model": policy.model,
         "is_users": policy.is_users,
         "options": {name: options.describe(value) for name, value in policy.options.items()},
         "role": policy.role.model_dump(),
-        "observation_space": spaces.describe(handling.observation_space),
+        "observation_space": spaces.describe(preprocessing.observation_space),
         "model_space": spaces.describe(policy.model_space),
         "action_space": spaces.describe(policy.action_space),
         "filter": trained and asdict(trained) | {"count": int(trained.count)},
-        **{name: getattr(handling, name) for name in _OF_HANDLING},
+        **{name: getattr(preprocessing, name) for name in _OF_PREPROCESSING},
     }
-    if handling.trains_critic:  # The file then opens in release 0.2.0 too.
+    if preprocessing.trains_critic:  # The file then opens in release 0.2.0 too.
         del header["trains_critic"]
     text = json.dumps(header, default=plain)
     try:
@@ -174,12 +174,14 @@ def _policy(header: _Header, weights: Weights) -> StoredPolicy:
         for space in (header.observation_space, header.model_space, header.action_space)
     )
     filters: dict[Any, Filter] = {}
-    if own := header.filter:
-        arrays: Any = {"mean": np.array(own.mean), "std": np.array(own.std)}
-        filters[None] = Filter(**own.model_dump() | arrays)
-    handling = Handling(observed, filters, **{name: getattr(header, name) for name in _OF_HANDLING})
+    if stored_filter := header.filter:
+        arrays: Any = {"mean": np.array(stored_filter.mean), "std": np.array(stored_filter.std)}
+        filters[None] = Filter(**stored_filter.model_dump() | arrays)
+    preprocessing = Preprocessing(
+        observed, filters, **{name: getattr(header, name) for name in _OF_PREPROCESSING}
+    )
     given = {name: options.rebuild(value) for name, value in header.options.items()}
-    rest = header.role, model_space, actions, handling, weights, header.is_users
+    rest = header.role, model_space, actions, preprocessing, weights, header.is_users
     return StoredPolicy(header.model, given, *rest)
 
 

@@ -40,8 +40,8 @@ def two_agents():
 
 def assert_right(source):
     [saved] = open_policies(source).values()
-    assert saved.handling.filters
-    for statistics in saved.handling.filters.values():
+    assert saved.preprocessing.filters
+    for statistics in saved.preprocessing.filters.values():
         np.testing.assert_allclose(statistics.mean, 100, atol=1.5)
         np.testing.assert_allclose(statistics.std, STD, atol=0.8)
     return statistics.count

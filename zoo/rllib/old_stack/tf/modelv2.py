@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2, tf, tf1
 
 from ....core.freezing import frozen_in
-from ....core.randomness import random_state_kept
+from ....core.side_effects import random_state_kept
 from ....weights.keras import to_keras
 from ....weights.snapshot import Weights
 from ...common.adapter import returns_in

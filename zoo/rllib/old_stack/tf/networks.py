@@ -202,7 +202,7 @@ def _as_sequences(rows_and_state: list[tf.Tensor]) -> tf.Tensor:
 
 def _as_image(image: Image, pixels: tf.Tensor) -> tf.Tensor:
     """Channels last, with any leading axes before the image's own channels, as in torch."""
-    own = image.part.shape[-1] if image.has_trailing_channels else 1
-    pixels = tf.reshape(pixels, [-1, image.channels // own, *image.plane, own])
+    per_frame = image.part.shape[-1] if image.has_trailing_channels else 1
+    pixels = tf.reshape(pixels, [-1, image.channels // per_frame, *image.plane, per_frame])
     pixels = tf.transpose(pixels, [0, 2, 3, 1, 4])
     return tf.reshape(pixels, [-1, *image.plane, image.channels]) / image.scale

@@ -23,9 +23,9 @@ _OPTIMIZER_STATE = "_optimizer_variables"
 def _with_own_errors(name: str) -> Callable[..., Any]:
     """Wrap RLlib's method so that it raises the zoo's error, which a graph would bury."""
 
-    def method(self: "Mended", *args: Any, **kwargs: Any) -> Any:
+    def method(self: "KerasFixes", *args: Any, **kwargs: Any) -> Any:
         try:
-            return getattr(super(Mended, self), name)(*args, **kwargs)
+            return getattr(super(KerasFixes, self), name)(*args, **kwargs)
         except tf1.errors.InvalidArgumentError as error:
             if found := re.search(r"^[\w.]*ZooError: (.*)", error.message, re.MULTILINE):
                 raise ZooError(found[1]) from None
@@ -34,7 +34,7 @@ def _with_own_errors(name: str) -> Callable[..., Any]:
     return method
 
 
-class Mended(Policy):
+class KerasFixes(Policy):
     """A mixin that fits one of RLlib's TensorFlow policies to Keras 3 and to frozen layers."""
 
     compute_actions_from_input_dict = _with_own_errors("compute_actions_from_input_dict")
@@ -129,32 +129,32 @@ class WholeTarget(Policy):
 
 
 # Under RLlib's own names, since it warns at every checkpoint of a name that it does not know.
-class PPOTF1Policy(Mended, ppo.PPOTF1Policy): ...
+class PPOTF1Policy(KerasFixes, ppo.PPOTF1Policy): ...
 
 
-class PPOTF2Policy(Mended, ppo.PPOTF2Policy): ...
+class PPOTF2Policy(KerasFixes, ppo.PPOTF2Policy): ...
 
 
-class APPOTF1Policy(Mended, WholeTarget, appo.APPOTF1Policy): ...
+class APPOTF1Policy(KerasFixes, WholeTarget, appo.APPOTF1Policy): ...
 
 
-class APPOTF2Policy(Mended, WholeTarget, appo.APPOTF2Policy): ...
+class APPOTF2Policy(KerasFixes, WholeTarget, appo.APPOTF2Policy): ...
 
 
-class ImpalaTF1Policy(Mended, impala.ImpalaTF1Policy): ...
+class ImpalaTF1Policy(KerasFixes, impala.ImpalaTF1Policy): ...
 
 
-class ImpalaTF2Policy(Mended, impala.ImpalaTF2Policy): ...
+class ImpalaTF2Policy(KerasFixes, impala.ImpalaTF2Policy): ...
 
 
-_READY = {cls.__bases__[-1]: cls for cls in Mended.__subclasses__()}
+_READY = {cls.__bases__[-1]: cls for cls in KerasFixes.__subclasses__()}
 
 
-def mended(policy_class: type) -> type:
+def with_keras_fixes(policy_class: type) -> type:
     """Return a subclass of the policy class that can serve a zoo model."""
-    if issubclass(policy_class, Mended):
+    if issubclass(policy_class, KerasFixes):
         return policy_class
     if policy_class in _READY:
         return _READY[policy_class]
-    mixins = [Mended, WholeTarget] if hasattr(policy_class, "update_target") else [Mended]
+    mixins = [KerasFixes, WholeTarget] if hasattr(policy_class, "update_target") else [KerasFixes]
     return type(policy_class.__name__, (*mixins, policy_class), {"__module__": "__main__"})

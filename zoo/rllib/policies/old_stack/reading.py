@@ -15,7 +15,7 @@ from ray.rllib.utils.serialization import space_from_dict
 from ray.rllib.utils.spaces.space_utils import get_original_space
 
 from ....spaces.parts import Space
-from ....weights.snapshot import Filter, Handling
+from ....weights.snapshot import Filter, Preprocessing
 from ...common.adapter import Adapter
 from ...common.kinds import has_network, model_of
 from ...common.model_config import MODELV2_DEFAULTS
@@ -59,14 +59,14 @@ def read_policy_folder(folder: Path, trust: bool) -> Saved:
     trained = folder.parent.name != "policies" or is_trained(folder.name, config)
     if not state.keys() & _NETWORK_KEYS:
         return replace(without_network(spec["policy_class"], space, actions), is_trained=trained)
-    handling = _handling(space, config, state.get("connector_configs", {}))
+    preprocessing = _preprocessing(space, config, state.get("connector_configs", {}))
     if keeps_filter_on_worker(config):
-        handling = _with_workers_filter(handling, folder, trust)
+        preprocessing = _with_workers_filter(preprocessing, folder, trust)
     model = config["model"]
     drop_lost_initializers(model)
     require_trusted([model, state["weights"]])
     saved = SavedModelV2(
-        model_class_of(model), model, space, actions, {}, handling, is_trained=trained
+        model_class_of(model), model, space, actions, {}, preprocessing, is_trained=trained
     )
     saved, weights = replace(saved, mapping=mapping_of(config)), state["weights"]
     if config["framework"] == "torch":
@@ -79,8 +79,8 @@ def read_policy(policy: Policy) -> Saved:
         saved = read_model(model_of(policy))
     pipelines = {"agent": policy.agent_connectors, "action": policy.action_connectors}
     states = {name: pipeline.to_state() for name, pipeline in pipelines.items() if pipeline}
-    handling = _handling(policy.observation_space, policy.config, states)
-    return replace(saved, observation_space=policy.observation_space, handling=handling)
+    preprocessing = _preprocessing(policy.observation_space, policy.config, states)
+    return replace(saved, observation_space=policy.observation_space, preprocessing=preprocessing)
 
 
 def read_model(model: Any) -> Saved:
@@ -89,8 +89,10 @@ def read_model(model: Any) -> Saved:
     config, is_zoo = model.model_config, isinstance(model, Adapter)
     if is_zoo:  # Its options may have come as keywords.
         config = modelv2_config(model.zoo_policy.spec)
-    handling = Handling(get_original_space(model.obs_space), is_known=False)
-    saved = SavedModelV2(type(model), config, model.obs_space, model.action_space, {}, handling)
+    preprocessing = Preprocessing(get_original_space(model.obs_space), is_known=False)
+    saved = SavedModelV2(
+        type(model), config, model.obs_space, model.action_space, {}, preprocessing
+    )
     if model.framework == "torch":
         return replace(saved, weights=copy_weights(model.state_dict()))
     return saved.with_keras(model.get_weights() if is_zoo else read_variables(model.variables()))
@@ -127,7 +129,7 @@ def _require_no_pickles(stored: Any) -> None:
         raise ValueError(f"The checkpoint has a {type(stored).__name__} inside a serialized space.")
 
 
-def _with_workers_filter(handling: Handling, folder: Path, trust: bool) -> Handling:
+def _with_workers_filter(preprocessing: Preprocessing, folder: Path, trust: bool) -> Preprocessing:
     file = folder.parent.parent / "algorithm_state.pkl"
     if folder.parent.name != "policies" or not file.exists():
         raise FileNotFoundError(
@@ -138,14 +140,14 @@ def _with_workers_filter(handling: Handling, folder: Path, trust: bool) -> Handl
     stored = unpickle(file, "worker", trust=trust)["worker"]["filters"][folder.name]
     if type(stored) is not MeanStdFilter or stored.no_preprocessor:
         step = f"the observation_filter {type(stored).__name__}"
-        return replace(handling, other_steps=(*handling.other_steps, step))
+        return replace(preprocessing, other_steps=(*preprocessing.other_steps, step))
     state = vars(stored) | {"running_stats": [vars(stored.running_stats)]}
-    return replace(handling, filters={None: read_filter(state, *_FILTER_SETTINGS)})
+    return replace(preprocessing, filters={None: read_filter(state, *_FILTER_SETTINGS)})
 
 
-def _handling(
+def _preprocessing(
     model_space: Space, config: Mapping[str, Any], connectors: Mapping[str, Any]
-) -> Handling:
+) -> Preprocessing:
     """Return a policy's preprocessing, from its config and the states of its two pipelines."""
     steps = {name: state for _, pipeline in connectors.values() for name, state in pipeline}
     filters: dict[Any, Filter] = {}
@@ -158,7 +160,7 @@ def _handling(
     if config.keys() & {"dueling", "twin_q"}:  # The ModelV2's output is then no policy's.
         other_steps.append("the old stack's heads for DQN or SAC")
     clipping = steps.get("ClipRewardAgentConnector", {})
-    return Handling(
+    return Preprocessing(
         get_original_space(model_space),
         filters,
         config["normalize_actions"],

@@ -8,11 +8,11 @@ from gymnasium import spaces
 from ray.rllib.models import ModelCatalog
 from ray.rllib.utils.spaces.space_utils import get_original_space
 
-from ....core.randomness import random_state_kept
+from ....core.side_effects import random_state_kept
 from ....networks.fc import FreezableFC
 from ....weights import stock
 from ....weights.keras import from_keras, keras_names, stock_fc_names
-from ....weights.snapshot import Filter, Handling, Named, Snapshot
+from ....weights.snapshot import Filter, Named, Preprocessing, Snapshot
 from ...bridge.building import build_model
 from ...bridge.module import ModelV2Module
 from ...bridge.observations import Observations, warn_of_unsorted_keys
@@ -25,7 +25,7 @@ from ...common.model_config import (
     modelv2_spec,
     module_config,
 )
-from ...old_stack.catalog import tell_ray
+from ...old_stack.catalog import register_with_ray
 from ...old_stack.preprocessor import ram_parts
 from ..saved import Saved
 from ..stand_ins import require_imported
@@ -88,14 +88,14 @@ class SavedModelV2(Saved):
         if fc := self._stock_fc():
             warn_of_unsorted_keys(get_original_space(self.observation_space))
             flat = spaces.Box(-np.inf, np.inf, (sum(part.size for part in self._inputs()),))
-            settings, handling = {ZOO_OPTIONS: fc.options}, self._stock_handling()
+            settings, preprocessing = {ZOO_OPTIONS: fc.options}, self._stock_preprocessing()
             return Saved(
                 module_class_for(FreezableFC),
                 settings,
                 flat,
                 self.action_space,
                 fc.weights,
-                handling,
+                preprocessing,
             )
         raise ValueError(
             f"The checkpoint holds {self.name}. From TensorFlow, only zoo models and "
@@ -103,7 +103,7 @@ class SavedModelV2(Saved):
         )
 
     def untrained_model(self) -> Any:
-        tell_ray([])
+        register_with_ray([])
         config = self.model_config | {"custom_model": self.model_class}
         _, outputs = ModelCatalog.get_action_dist(self.action_space, config, framework="torch")
         return build_model(self.observation_space, self.action_space, outputs, config)
@@ -116,25 +116,25 @@ class SavedModelV2(Saved):
 
     @property
     def _has_own_distribution(self) -> bool:
-        return _OWN_DISTRIBUTION in self.handling.other_steps
+        return _OWN_DISTRIBUTION in self.preprocessing.other_steps
 
     def _own_settings(self) -> dict[str, Any]:
         settings = changed(self.model_config, MODELV2_DEFAULTS)
-        own = settings.pop(ZOO_OPTIONS, None) or {}
-        asked = {key: x for key, x in settings.items() if key in _ABOUT_OUTPUTS} | own
+        custom = settings.pop(ZOO_OPTIONS, None) or {}
+        asked = {key: x for key, x in settings.items() if key in _ABOUT_OUTPUTS} | custom
         # A layer or an array among them is never equal to its copy.
         return {key: x for key, x in asked.items() if isinstance(x, str | float | int | None)}
 
     def _as_held_model(self) -> Saved:
-        handling = self._stock_handling()
-        others = tuple(step for step in handling.other_steps if step != _OWN_DISTRIBUTION)
+        preprocessing = self._stock_preprocessing()
+        others = tuple(step for step in preprocessing.other_steps if step != _OWN_DISTRIBUTION)
         # A filter works on what the preprocessor made, so then the actor does the flattening.
-        space = self.observation_space if handling.filters else handling.observation_space
+        space = self.observation_space if preprocessing.filters else preprocessing.observation_space
         options = options_from(self.model_config | {"custom_model": self.model_class})
         weights = {f"{_HELD}{name}": array for name, array in self.weights.items()}
-        handling = replace(handling, other_steps=others)
+        preprocessing = replace(preprocessing, other_steps=others)
         return SavedBridge(
-            ModelV2Module, {ZOO_OPTIONS: options}, space, self.action_space, weights, handling
+            ModelV2Module, {ZOO_OPTIONS: options}, space, self.action_space, weights, preprocessing
         )
 
     def _layers(self) -> Snapshot:
@@ -144,7 +144,7 @@ class SavedModelV2(Saved):
         if not self._stock():
             return snapshot
         warn_of_unsorted_keys(get_original_space(self.observation_space))
-        return replace(snapshot, handling=self._stock_handling())
+        return replace(snapshot, preprocessing=self._stock_preprocessing())
 
     def _require_class(self) -> None:
         require_imported(self.model_class)
@@ -161,34 +161,38 @@ class SavedModelV2(Saved):
         return getattr(chosen, "__module__", "").endswith(_STOCK_FC_MODULES) and not is_wrapped
 
     def _as_zoo_module(self) -> Saved:
-        network_class, handling = self.model_class.network_class, self.handling
+        network_class, preprocessing = self.model_class.network_class, self.preprocessing
         settings = module_config(modelv2_spec(network_class, self.model_config, {}))
-        if handling.filters and ram_parts(self.observation_space):
-            handling = replace(handling, other_steps=("AtariRamPreprocessor",))
-        spaces = handling.observation_space, self.action_space
-        return Saved(module_class_for(network_class), settings, *spaces, self.weights, handling)
+        if preprocessing.filters and ram_parts(self.observation_space):
+            preprocessing = replace(preprocessing, other_steps=("AtariRamPreprocessor",))
+        spaces = preprocessing.observation_space, self.action_space
+        return Saved(
+            module_class_for(network_class), settings, *spaces, self.weights, preprocessing
+        )
 
     def _stock(self) -> stock.Stock | None:
         settings = MODELV2_DEFAULTS | self.model_config
         if not settings["fcnet_hiddens"]:  # Its layers are then all of `post_fcnet_hiddens`.
             settings["fcnet_activation"] = settings["post_fcnet_activation"]
-        own = stock.read_stock(self.weights, settings)
+        layers = stock.read_stock(self.weights, settings)
         rescaled = ram_parts(self.observation_space)
-        if own and rescaled and not self.handling.filters:
-            return stock.absorb_ram_scaling(own, self._inputs(), rescaled)
-        return own
+        if layers and rescaled and not self.preprocessing.filters:
+            return stock.absorb_ram_scaling(layers, self._inputs(), rescaled)
+        return layers
 
     def _stock_fc(self) -> stock.Stock | None:
-        own = self._stock()
-        return own if own and own.architecture == stock.FULLY_CONNECTED else None
+        layers = self._stock()
+        return layers if layers and layers.architecture == stock.FULLY_CONNECTED else None
 
-    def _stock_handling(self) -> Handling:
+    def _stock_preprocessing(self) -> Preprocessing:
         rescaled = ram_parts(self.observation_space)
         if not rescaled:
-            return self.handling
+            return self.preprocessing
         columns = np.concatenate([np.full(p.size, p in rescaled) for p in self._inputs()])
-        filters = {key: _before_ram_scaling(f, columns) for key, f in self.handling.filters.items()}
-        return replace(self.handling, filters=filters)
+        filters = {
+            key: _before_ram_scaling(f, columns) for key, f in self.preprocessing.filters.items()
+        }
+        return replace(self.preprocessing, filters=filters)
 
 
 class SavedBridge(Saved):
@@ -209,11 +213,13 @@ class SavedBridge(Saved):
             for name, array in self.weights.items()
             if name.startswith(_HELD)
         }
-        handling = self.handling
+        preprocessing = self.preprocessing
         if settings[_OWN_DISTRIBUTION]:
-            handling = replace(handling, other_steps=(*handling.other_steps, _OWN_DISTRIBUTION))
+            preprocessing = replace(
+                preprocessing, other_steps=(*preprocessing.other_steps, _OWN_DISTRIBUTION)
+            )
         model_class = settings["custom_model"]
-        return SavedModelV2(model_class, settings, space, self.action_space, weights, handling)
+        return SavedModelV2(model_class, settings, space, self.action_space, weights, preprocessing)
 
 
 def _before_ram_scaling(trained: Filter, columns: Any) -> Filter:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import is_dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -99,14 +99,14 @@ class _Rebuilder:
             if own_names:
                 return stand_in(f"{module}.{name}", Untrusted)
         # Such a class joins a network to its adapter, or a module to its algorithm.
-        bases, own = self.value(bases), {"__module__": module}
+        bases, attributes = self.value(bases), {"__module__": module}
         if "network_class" in members:
-            own["network_class"] = self.value(members["network_class"])
-        if lacking := [x for x in (*bases, *own.values()) if is_stand_in(x)]:
-            return lacking[0]
-        if not issubclass(own.get("network_class", Network), Network):  # type: ignore[arg-type]
+            attributes["network_class"] = self.value(members["network_class"])
+        if lacking := [x for x in (*bases, *attributes.values()) if is_stand_in(x)]:
+            return cast(type, lacking[0])
+        if not issubclass(attributes.get("network_class", Network), Network):  # type: ignore[arg-type]
             return stand_in(f"{module}.{name}", Untrusted)
-        return type(name, bases, own)
+        return type(name, bases, attributes)
 
     def _class(self, node: Any) -> Any:
         """Return the class of an object, which the caller has to check, or None."""
@@ -130,7 +130,7 @@ class _Rebuilder:
         if issubclass(cls, Enum):
             return cls(self.value(node.arguments[0]))
         if issubclass(cls, tuple) and hasattr(cls, "_fields") and is_users_own(cls):
-            return tuple.__new__(cls, self.value(node.arguments))
+            return tuple.__new__(cls, self.value(node.arguments))  # type: ignore[type-var]
         state = self.value(node.state) if isinstance(node.state, dict) else {}
         if issubclass(cls, spaces.Space):
             space = object.__new__(cls)
