@@ -18,7 +18,7 @@ def suggest(name: object, valid: Iterable[object]) -> str:
 
 
 def pick(policies: Mapping[str, T], policy_id: str | None, argument: str) -> T:
-    """The policy that the user's argument names, or else the only one."""
+    """Return the policy that the user's argument names, or else the only one."""
     if policy_id is None:
         if len(policies) > 1:
             raise ValueError(

@@ -11,7 +11,10 @@ __all__ = ["assert_contract"]
 def assert_contract(
     model_class: Any, observation_space: Space, action_space: Space, **options: Any
 ) -> None:
-    """Raise an AssertionError with the whole report, unless `zoo.check` finds no fault."""
+    """Raise an AssertionError with the whole report, unless `zoo.check` finds no fault.
+
+    It takes the same arguments as `zoo.check`.
+    """
     __tracebackhide__ = True
     report = check(model_class, observation_space, action_space, **options)
     if not report.ok:

@@ -32,7 +32,11 @@ class Agent:
         self.reset()
 
     def reset(self, rows: ArrayLike | None = None) -> None:
-        """Start a new episode: in all rows of a batch, or in those given as indices or booleans."""
+        """Forget the episode so far, as at the start of a new one.
+
+        Args:
+            rows: The rows of a batch that start anew, as indices or booleans. By default all do.
+        """
         if rows is None:
             self._is_running = np.zeros(0, bool)
             self._memory: Any = None

@@ -202,14 +202,14 @@ def _attempt(read: Callable[..., Arrays], *arguments: Any) -> Arrays | ValueErro
 
 
 def _is_nested_like(value: Any, space: Space) -> bool:
-    """Whether the value has a tuple wherever the space has a Tuple, and nowhere else."""
+    """Return whether the value has a tuple wherever the space has a Tuple, and nowhere else."""
     if not isinstance(space, spaces.Tuple):
         return not isinstance(value, tuple)
     return isinstance(value, tuple) and all(map(_is_nested_like, value, space.spaces))
 
 
 def _has_keys_of(value: Any, space: Any) -> bool:
-    """Whether it is in the form of this Dict, or is a batch of such."""
+    """Return whether it is in the form of this Dict, or is a batch of such."""
     first = value[0] if is_sequence(value) and len(value) else value
     return isinstance(first, Mapping) and first.keys() <= space.keys()
 

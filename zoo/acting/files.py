@@ -29,7 +29,7 @@ _CRITICS = "critic.", "value_head.", "twin_"
 
 
 def find_file(source: Any) -> Path | None:
-    """The file, if the source can be nothing but a policy file, or a trained policy's name."""
+    """Return the policy file that a source stands for, as a path or a trained policy's name."""
     if not isinstance(source, str | Path):
         return None
     path = find_trained(source) or Path(source).expanduser()
@@ -69,7 +69,10 @@ def save_actor(actor: Actor, file: Path) -> None:
 
 @random_state_kept()
 def read_actor(file: Path, given: Mapping[str, Any]) -> tuple[Actor, StoredPolicy]:
-    """`given` has the options that the file could not hold. The policy that comes back has them."""
+    """Build the actor of a policy file, and return it with what the file holds.
+
+    `given` has the options that the file could not hold.
+    """
     policy = policy_file.read(file)
     if (network_class := network_class_of(policy)) is None:
         raise ValueError(
@@ -90,7 +93,10 @@ def read_actor(file: Path, given: Mapping[str, Any]) -> tuple[Actor, StoredPolic
 
 
 def network_class_of(policy: StoredPolicy) -> type[Network] | None:
-    """The zoo's model and a user's never stand in for each other, though they share a name."""
+    """Return the network that a policy file names, or None if this process lacks it.
+
+    The zoo's model and a user's never stand in for each other, though they share a name.
+    """
     if not policy.is_users:
         return registry.OWN.get(policy.model)
     found = registry.networks.get(policy.model)
@@ -157,7 +163,7 @@ def _as_number(action: Any) -> Any:
 
 
 def _registered_name(network_class: type[Network]) -> str:
-    """One that has none here goes by its class's, as it does on the command line."""
+    """Return a network's registered name, or else its class's, as the command line does."""
     known = [*registry.OWN.items(), *registry.networks.items()]
     names = (name for name, candidate in known if candidate is network_class)
     return next(names, network_class.__name__)

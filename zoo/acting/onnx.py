@@ -26,7 +26,7 @@ _ROWS = 2
 
 
 class _FlatActor(nn.Module):
-    """ONNX has no nesting: this takes and gives lists of tensors, and knows their names."""
+    """Runs an actor on lists of named tensors, since ONNX has no nesting."""
 
     def __init__(self, actor: Actor) -> None:
         super().__init__()

@@ -23,7 +23,10 @@ class RandomPlayer:
     """Plays at random within the observation's mask, or if there is none, the info's."""
 
     def __init__(self, observations: Space, actions: Space, like: Agent | None = None) -> None:
-        """`like` is an agent whose mask_key, padding and absent rows say what is legal."""
+        """Play at random.
+
+        The mask_key, padding and absent rows of the agent `like` say what is legal.
+        """
         self.observation_space = like.observation_space if like else observations
         self.action_space = copy.deepcopy(actions)
         self._read = like._read if like else Reader(observations)

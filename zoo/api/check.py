@@ -16,10 +16,15 @@ def check(
 ) -> CheckReport:
     """Build and feed a model as RLlib does, with no Ray, and report every rule that it breaks.
 
-    `model_class` is a torch or TensorFlow ModelV2, an RLModule, a `zoo.Network`, a registered
-    name, or an RLModuleSpec. The spaces are the environment's. The options go into the model's
-    config, and one that the model refuses raises a ValueError. `catalog_class=` gives an RLModule
-    its Catalog.
+    Args:
+        model_class: A torch or TensorFlow ModelV2, an RLModule, a `zoo.Network`, a registered
+            name, or an RLModuleSpec.
+        observation_space: The environment's observation space.
+        action_space: The environment's action space.
+        **options: The model's config. `catalog_class=` gives an RLModule its Catalog.
+
+    Raises:
+        ValueError: If the model refuses an option.
     """
     builder = builder_for(model_class, observation_space, action_space, options)
     require_options_taken(builder)

@@ -146,7 +146,7 @@ def _require_fit(player: Agent, observations: Space, actions: Space) -> None:
 
 
 def _choices_in(space: Space) -> dict[Any, Any]:
-    """The range of each discrete part, by its path."""
+    """Return the range of each discrete part, by its path."""
     discrete = (part for part in parts_of(space) if part.is_categorical)
     return {part.path: (part.starts.tolist(), part.counts.tolist()) for part in discrete}
 

@@ -13,12 +13,24 @@ from ..rllib.policies.updating import freeze_in, zoo_parameters
 
 
 def freeze(target: Any, layers: Layers, *, module_id: str | None = None) -> None:
-    """Stop these layers from training, in every zoo model of the target or in `module_id`'s."""
+    """Stop these layers from training, in a model or in every copy that an algorithm has of it.
+
+    Args:
+        target: A built Algorithm, a Policy or a model.
+        layers: A glob over the layers' names, a list of globs, or "hidden" for all but the heads.
+        module_id: The one policy to change. By default every zoo model of the target changes.
+    """
     _change(target, module_id, layers, lambda names, frozen: frozen_with(names, frozen, layers))
 
 
 def unfreeze(target: Any, layers: Layers = "*", *, module_id: str | None = None) -> None:
-    """Let these layers train again, in every zoo model of the target or in `module_id`'s."""
+    """Let these layers train again, in a model or in every copy that an algorithm has of it.
+
+    Args:
+        target: A built Algorithm, a Policy or a model.
+        layers: A glob over the layers' names, a list of globs, or "hidden" for all but the heads.
+        module_id: The one policy to change. By default every zoo model of the target changes.
+    """
     _change(target, module_id, layers, lambda names, frozen: frozen - select(names, layers))
 
 

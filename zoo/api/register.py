@@ -6,7 +6,7 @@ from ..rllib.old_stack.catalog import register_with_ray
 
 
 def list_models() -> list[str]:
-    """The names of all models, the user's own too."""
+    """List the names of all models, the user's own too."""
     return sorted(registry.networks)
 
 

@@ -60,7 +60,7 @@ def write_flags(mask: Mask, steps: Steps, flags: Tensor) -> None:
 
 
 def select(nested: Any, index: Any) -> Any:
-    """A copy of the same slice of every tensor."""
+    """Return a copy of the same slice of every tensor."""
     return tree.map_structure(lambda x: None if x is None else x[index].clone(), nested)
 
 

@@ -13,14 +13,14 @@ _LIBRARIES = {"builtins", "typing", "keras", "tf_keras", "tensorflow"}
 
 
 def users_classes(cls: type) -> list[type]:
-    """The class and those of its bases that are neither ours nor a library's."""
+    """Return the class and those of its bases that are neither ours nor a library's."""
     # A class that a call of `type` makes from an abstract base gives `abc` as its module.
     users = [x for x in cls.__mro__ if is_users(x) and (x.__module__ != "abc" or _has_code(x))]
     return [base for base in users if base.__module__.partition(".")[0] not in _LIBRARIES]
 
 
 def algorithm_classes(cls: type) -> list[type]:
-    """The bases that give a ModelV2 one algorithm's heads, as DQN's and SAC's models do."""
+    """Return the bases that give a ModelV2 one algorithm's heads, as DQN's and SAC's models do."""
     bases = cls.__mro__ if is_modelv2_class(cls) else ()
     return [base for base in bases if base.__module__.startswith("ray.rllib.algorithms.")]
 

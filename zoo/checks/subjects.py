@@ -140,7 +140,7 @@ class Subject(ABC):
         return tree.map_structure(lambda tensor: torch.stack([tensor.detach()] * rows), state)
 
     def batch(self, steps: Steps, state: Any = None, lengths: Any = None) -> Batch:
-        """A new batch of these steps."""
+        """Return a new batch of these steps."""
         rows, time = shape_of(steps)
         shape = self.batch_shape(rows, time)
         batch = tree.map_structure(lambda tensor: tensor.reshape(shape + tensor.shape[2:]), steps)
@@ -156,7 +156,7 @@ class Subject(ABC):
         return batch
 
     def batch_shape(self, rows: int, time: int) -> tuple[int, ...]:
-        """The leading axes of the model's inputs and outputs."""
+        """Return the leading axes of the model's inputs and outputs."""
         return (rows * time,)
 
     def training_batch(self, steps: Steps, state: Any = None, lengths: Any = None) -> Batch:
@@ -164,19 +164,19 @@ class Subject(ABC):
         return self.batch(steps, state, lengths)
 
     def training_time(self, time: int) -> int:
-        """The length to which RLlib pads sequences of this one."""
+        """Return the length to which RLlib pads sequences of this one."""
         return time
 
     def run(
         self, steps: Steps, state: Any = None, lengths: Any = None, training: bool = False
     ) -> Outputs:
-        """One call on all the steps. Logits and values come as `[rows, time, n]`."""
+        """Call the model once on all the steps. Logits and values come as `[rows, time, n]`."""
         torch.default_generator.manual_seed(0)
         outputs = self.call(self.batch(steps, state, lengths), training)
         return by_step(outputs, shape_of(steps))
 
     def act(self, steps: Steps, state: Any = None, seed: int = 0) -> Outputs:
-        """What RLlib gets for these steps before it trains on them, shaped as by `run`."""
+        """Return what RLlib gets for these steps before it trains on them, shaped as by `run`."""
         return self.step_through(steps, state, self.explores_for_logits, seed)
 
     def step_through(
@@ -191,7 +191,7 @@ class Subject(ABC):
         return outputs, steps | recorded
 
     def train(self, steps: Steps, state: Any = None, lengths: Any = None, seed: int = 0) -> Outputs:
-        """What a learner's loss gets, shaped as by `run`."""
+        """Return what a learner's loss gets, shaped as by `run`."""
         batch, (rows, time) = self.training_batch(steps, state, lengths), shape_of(steps)
         seed_everything(seed)
         outputs = by_step(self.call(batch, training=True), (rows, self.training_time(time)))
@@ -221,7 +221,7 @@ class Subject(ABC):
         return outputs._replace(logits=logits, values=values), recorded
 
     def in_evaluation(self, everything: bool = True) -> AbstractContextManager[None]:
-        """Holds all layers in evaluation mode, or else only dropout and batch norm."""
+        """Hold all layers in evaluation mode, or else only dropout and batch norm."""
         return evaluation_mode(self.model, everything)
 
     def native(self, nested: Any) -> Any:
@@ -255,7 +255,7 @@ class Subject(ABC):
 
     @abstractmethod
     def call(self, batch: Batch, training: bool) -> Outputs:
-        """The outputs, as the model gives them, with the values."""
+        """Return the outputs, as the model gives them, with the values."""
 
     @abstractmethod
     def infer(self, batch: Batch, explore: bool = False) -> Outputs:
@@ -271,11 +271,11 @@ class Subject(ABC):
 
     @abstractmethod
     def distribution(self, logits: Any, training: bool = True) -> Any:
-        """RLlib's action distribution, from native logits."""
+        """Return RLlib's action distribution for these native logits."""
 
     @abstractmethod
     def sample_actions(self, logits: Tensor, greedy: bool = False) -> tuple[Any, Tensor]:
-        """Actions and their log-probabilities, as a training batch has them."""
+        """Sample actions and their log-probabilities, in the form of a training batch."""
 
     @property
     @abstractmethod
@@ -284,7 +284,7 @@ class Subject(ABC):
 
     @abstractmethod
     def num_outputs(self) -> int | None:
-        """How many logits the distribution takes, if it says."""
+        """Return how many logits the distribution takes, if it says."""
 
 
 def shape_of(steps: Steps) -> tuple[int, ...]:

@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _may_import_from_here(parsed: Namespace) -> bool:
-    """Whether the command asks for the user's code, which may lie in the working folder.
+    """Return whether the command asks for the user's code, which may lie in the working folder.
 
     Otherwise that folder stays off the path: it may be a download, with files named as libraries.
     """

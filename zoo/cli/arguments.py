@@ -41,7 +41,7 @@ def assignment(text: str) -> tuple[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """The value, with a `Word` as an ordinary string, which is what a run stores."""
+    """Return the value, with a `Word` as an ordinary string, which is what a run stores."""
     return str(value) if isinstance(value, Word) else value
 
 

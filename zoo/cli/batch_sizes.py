@@ -27,7 +27,7 @@ def fit_batch_sizes(config: AlgorithmConfig, given: Collection[str], max_seq_len
 
 
 def _fit_batch(config: AlgorithmConfig, given: Collection[str]) -> None:
-    """A batch holds a minibatch for each learner, and whole fragments from each environment."""
+    """Size the batch to a minibatch for each learner, and whole fragments of each environment."""
     minibatch = config.minibatch_size if "minibatch_size" in given else None
     batch = max(config.train_batch_size, (minibatch or 1) * max(config.num_learners, 1))
     if config.rollout_fragment_length != "auto":
@@ -38,7 +38,7 @@ def _fit_batch(config: AlgorithmConfig, given: Collection[str]) -> None:
 
 
 def _fit_envs_to_batch(config: AlgorithmConfig, given: Collection[str]) -> None:
-    """A recipe's many environments may give more steps at once than the batch can hold."""
+    """Run fewer environments, if together they give more steps than the batch can hold."""
     if config.rollout_fragment_length == "auto" or "num_envs_per_env_runner" in given:
         return
     steps_per_env = config.rollout_fragment_length * max(config.num_env_runners, 1)

@@ -28,7 +28,7 @@ def make(name: str, settings: Mapping[str, Any]) -> Any:
 
 
 def _make(name: str, settings: Mapping[str, Any]) -> tuple[Any, Any]:
-    """The environment, and the class or the function that was called for it."""
+    """Return the environment, and the class or the function that was called for it."""
     location, _, member = name.rpartition(":")
     if name.endswith(".py"):
         raise UsageError(f"Name the environment in that file too, as {name}:CLASS.")
@@ -51,7 +51,7 @@ def _make(name: str, settings: Mapping[str, Any]) -> tuple[Any, Any]:
 
 
 def _kinds_of(key: str, env: Any, maker: Any) -> Iterator[type]:
-    """A setting's type, by each default or annotation that it has, from the outside in."""
+    """Yield a setting's type, by each default or annotation that it has, from the outside in."""
     inner, makers = getattr(env, "unwrapped", env), [maker]
     if spec := gymnasium.registry.get(getattr(getattr(inner, "spec", None), "id", "")):
         if spec.kwargs.get(key) is not None:
@@ -88,7 +88,7 @@ def for_rllib(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def of_config(config: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The name of a config's environment, or None if it has none, and its settings."""
+    """Return the name of a config's environment, or None if it has none, and its settings."""
     env, settings = config.get("env"), dict(config.get("env_config") or {})
     if isinstance(env, str):
         return env, settings
@@ -123,7 +123,7 @@ def _is_config(first: inspect.Parameter, parameters: Any) -> bool:
 
 
 class ImportedEnv(NamedEnv):
-    """What the runs of release 0.1.0 have in NamedEnv's place."""
+    """Stands in NamedEnv's place in the runs of release 0.1.0."""
 
     def __init__(self, env_config: dict[str, Any]) -> None:
         settings = dict(env_config)

@@ -12,7 +12,7 @@ folders: set[str] = set()
 
 
 def names_code(text: str) -> bool:
-    """Whether an environment or a model is given by its file or its module."""
+    """Return whether an environment or a model is given by its file or its module."""
     return ":" in text or text.endswith(".py")
 
 
@@ -37,7 +37,7 @@ def import_location(location: str) -> ModuleType:
 
 
 def absolute(text: str) -> str:
-    """FILE.py or FILE.py:NAME, as it can be found from any folder. Other text stays as it is."""
+    """Make the path in FILE.py or FILE.py:NAME absolute. Other text stays as it is."""
     file, suffix, rest = text.rpartition(".py")
     is_file = suffix and (not rest or rest.startswith(":"))
     return f"{Path(file + suffix).resolve()}{rest}" if is_file else text

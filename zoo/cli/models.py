@@ -51,7 +51,7 @@ def find_model(text: str) -> Any:
 
 
 def find_name(text: str) -> str:
-    """The registered name of a zoo model, which may be in a file."""
+    """Return the registered name of a zoo model, which may be in a file."""
     found = find_model(text)
     if isinstance(found, str):
         return found

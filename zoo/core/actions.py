@@ -33,7 +33,7 @@ class Actions(ActionLayout):
 
     @classmethod
     def of_model(cls, space: Space, observation_space: Space, options: Options) -> Self:
-        """With the observation's mask, if it has one."""
+        """Describe a model's actions, with the observation's mask if it has one."""
         actions = cls(space, **options.action_settings())
         actions.mask = find_mask(observation_space, options.mask_key, actions)
         bounds = {}
@@ -51,7 +51,7 @@ class Actions(ActionLayout):
         present: Mapping[int, Tensor],
         if_huge: Callable[[], None],
     ) -> Tensor:
-        """With log-stds clamped, and illegal actions and those of absent tokens taken out."""
+        """Clamp the log-stds, and take out illegal actions and those of absent tokens."""
         if self.gaussians:
             limit = constant(self.limits, logits.device)
             logits = logits.clamp(-limit, limit)
@@ -70,7 +70,7 @@ class Actions(ActionLayout):
         return ActionDistribution(self, logits, self.bounds)
 
     def logits_for(self, action: Any, normalize: bool) -> NDArray[np.float32]:
-        """Those of a policy that is sure to take this action, in the environment's units."""
+        """Return the logits of a policy that is sure to take this action of the environment's."""
         values: list[Any] = []
         for part in self.parts:
             value = np.ravel(part.pick(action))
@@ -85,7 +85,7 @@ class Actions(ActionLayout):
         return np.concatenate(pieces).astype(np.float32)
 
     def as_nested(self, flat: Any) -> Any:
-        """The old stack stores a batch of a Tuple's or a Dict's actions as flat vectors."""
+        """Nest a batch of a Tuple's or a Dict's actions, which the old stack stores flat."""
         pieces, start = [], 0
         if not (hasattr(flat, "shape") and self.parts[0].path):
             return flat
@@ -95,7 +95,7 @@ class Actions(ActionLayout):
         return nest(self.space, pieces)
 
     def for_environment(self, drawn: Any, normalize: bool, clip: bool) -> Any:
-        """A drawn action in the environment's units, under RLlib's settings of these names."""
+        """Scale and clip a sampled action, as RLlib's settings of these names do."""
         values = (_scaled(part.pick(drawn), part.space, normalize, clip) for part in self.parts)
         return nest(self.space, values)
 

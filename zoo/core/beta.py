@@ -17,7 +17,10 @@ _LOWEST_SPREAD = -4.0
 
 
 class Bounds:
-    """Where a Box's draws lie. With `is_rescaled` that is -1 to 1, which RLlib maps to the Box."""
+    """The range of a Box's samples.
+
+    With `is_rescaled` it is -1 to 1, which RLlib maps to the Box.
+    """
 
     def __init__(self, box: spaces.Box, is_rescaled: bool) -> None:
         low, high = box.low.astype(float), box.high.astype(float)

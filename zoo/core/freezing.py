@@ -118,7 +118,7 @@ def _statistics_in(model: nn.Module) -> dict[str, RunningStatistics]:
 
 
 def _matches(parameter: str, glob: str) -> bool:
-    """Whether the glob names the parameter, its layer, or a module around that."""
+    """Return whether the glob names the parameter, its layer, or a module around that."""
     if glob == "hidden":
         return parameter.partition(".")[0] not in HEADS
     return fnmatchcase(parameter, glob) or fnmatchcase(parameter, f"{glob}.*")

@@ -136,7 +136,7 @@ class Layout:
         return {part.name: role_of(part) for part in self.inputs}
 
     def _can_hold_nan(self, part: Part) -> bool:
-        """An environment may give floats for a space of whole numbers, though hardly for bytes."""
+        """Return whether an input may be NaN. Environments give floats even for whole numbers."""
         is_whole = part.is_categorical or isinstance(part, IntegerPart)
         return not (is_whole or part.space.dtype == np.uint8)
 

@@ -18,7 +18,7 @@ from .ranges import range_fault
 
 
 class LiveCheck:
-    """What one model requires of an observation that has just come from the environment."""
+    """Checks an observation that has just come from the environment, for one model."""
 
     def __init__(self, layout: Layout) -> None:
         self._actions, self._gate, mask = layout.actions, layout.gate, layout.actions.mask

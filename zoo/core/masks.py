@@ -60,7 +60,7 @@ def illegal_outputs(
 
 
 def is_in_range(logits: Tensor) -> bool:
-    """Whether `above_illegal` would change nothing."""
+    """Return whether `above_illegal` would change nothing."""
     return not logits.numel() or logits.detach().abs().amax().item() < -SUNKEN_LOGIT
 
 

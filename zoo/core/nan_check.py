@@ -63,7 +63,7 @@ class OnceWarner:
 
 
 def without_terminal_nan(observation: Any, warn: OnceWarner) -> Any:
-    """Zero a terminal observation's NaN and inf. Its value counts 0 times, but 0 * NaN is NaN."""
+    """Replace a terminal observation's NaN and inf with 0, since even 0 * NaN is NaN."""
 
     def clean(path: Path, values: Any) -> Any:
         array = np.asarray(values)
@@ -122,7 +122,7 @@ class NanCheck:
         defer_errors: DeferErrors,
         returns: Sequence[Tensor] | None,
     ) -> dict[str, Tensor]:
-        """The part of `check_inputs` that judges NaN and inf. TensorFlow's models call it too."""
+        """Judge the NaN and inf in encoded inputs, for `check_inputs` and TensorFlow's models."""
         x = dict(x)
         for part in self._layout.float_parts:
             values = x[part.name]

@@ -92,44 +92,44 @@ class Network(nn.Module):
         _warn_of_guessed_layouts(self)
 
     def make_actor(self, inputs: Inputs) -> nn.Module:
-        """A new tower for the policy. `self.options` is set by now."""
+        """Make a tower for the policy. `self.options` is set by now."""
         raise NotImplementedError(f"{type(self).__name__} must define make_actor(self, inputs).")
 
     def make_critic(self, inputs: Inputs) -> nn.Module:
-        """A new tower for the value: by default, a second one like the actor's."""
+        """Make a tower for the value: by default, a second one like the actor's."""
         return self.make_actor(inputs)
 
     def make_policy_head(self, in_features: int, num_outputs: int) -> nn.Module:
-        """A new layer from the actor's features to the logits, before any mask."""
+        """Make the layer from the actor's features to the logits, before any mask."""
         if not isinstance(self.inputs.action_space, spaces.Box):
             return Dense(in_features, num_outputs, _HEAD_GAIN)
         distribution = self.options.box_distribution()
         return distribution.make_head(in_features, num_outputs, _HEAD_GAIN, self.options)
 
     def make_value_head(self, in_features: int, num_outputs: int) -> nn.Module:
-        """A new layer from the critic's features to one value, or one for each action of SAC's."""
+        """Make the layer from the critic's features to one value, or to SAC's for each action."""
         return Dense(in_features, num_outputs, _HEAD_GAIN)
 
     def make_extra_head(self, in_features: int) -> nn.Module | None:
-        """New layers on the actor's features, for `extra_losses`. They become `extra_head`."""
+        """Make layers on the actor's features, for `extra_losses`. They become `extra_head`."""
         return None
 
     def extra_losses(self, steps: Steps) -> dict[str, Tensor]:
-        """A value for each step, by name. The mean of each is added to the loss, and reported."""
+        """Return a loss for each step, by name. Each mean is added to the loss, and reported."""
         return {}
 
     def extra_metrics(self, steps: Steps) -> dict[str, Tensor]:
-        """A value for each step, by name. The mean of each is reported."""
+        """Return a metric for each step, by name. The mean of each is reported."""
         return {}
 
     @classmethod
     def reads_integers(cls, part: Part, options: Any) -> bool:
-        """Whether `x` is to hold this part as int64, counted from 0, and not one-hot."""
+        """Return whether `x` is to hold this part as int64, counted from 0, and not one-hot."""
         return False
 
     @classmethod
     def with_fetched(cls, options: dict[str, Any]) -> dict[str, Any]:
-        """The options, with what must be fetched once, and not wherever the model is built."""
+        """Add to the options what must be downloaded once, and not wherever the model is built."""
         return options
 
     @classmethod
@@ -143,16 +143,16 @@ class Network(nn.Module):
         return bool(self.recurrent_towers)
 
     def initial_state(self) -> State:
-        """The state at the start of an episode, by tower, without a batch axis."""
+        """Return the state at the start of an episode, by tower, without a batch axis."""
         return {name: getattr(self, name).initial_state() for name in self.recurrent_towers}
 
     def forward(self, x: dict[str, Tensor], state: State) -> tuple[Tensor, Tensor, State]:
-        """The logits before any mask, the values, and the next state."""
+        """Return the logits before any mask, the values, and the next state."""
         run = ForwardPass(self, x, state)
         return run.logits(), run.values(), run.next_state()
 
     def another_critic(self, inputs: Inputs, by_action: bool) -> tuple[nn.Module, nn.Module]:
-        """A new tower and its head, which gives one value, or one for each action."""
+        """Make one more critic tower and its head, which gives one value or one for each action."""
         tower, self._critic_inputs = self.make_critic(inputs), inputs
         trial = self._try_tower("critic", tower, inputs)
         if by_action:

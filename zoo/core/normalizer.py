@@ -48,7 +48,7 @@ class RunningStatistics(nn.Module):
     """
 
     def __init__(self, part: Part, table: Table | None = None) -> None:
-        """The tokens of a table share their statistics, so that their order and number are free."""
+        """Start with no statistics. A table's tokens share theirs, so their order is free."""
         super().__init__()
         self.entry, self.is_frozen = part.name, False
         self._part, self._table = part, table

@@ -144,7 +144,7 @@ class Options:
 
     @classmethod
     def types(cls) -> dict[str, Any]:
-        """Each option's type, by name."""
+        """Return each option's type, by name."""
         # Kept on the class: one defined in a script or a notebook reaches Ray's workers
         # without the imports that its annotations name.
         if "_types" not in vars(cls):

@@ -33,7 +33,7 @@ class Span(NamedTuple):
 def find_spans(
     layout: ActionLayout, points_to: PointsTo, per_token: PerToken, counts: Mapping[str, int]
 ) -> list[list[Span]]:
-    """Each factor's spans. `counts` has the number of tokens, by entry."""
+    """Return each factor's spans of logits. `counts` has the number of tokens, by entry."""
     entries = _by_factor(layout, points_to, "points_to")
     if isinstance(per_token, int):
         each = dict.fromkeys(entries, per_token)
@@ -76,7 +76,10 @@ class RowChoice(NamedTuple):
 
 
 def row_choices(layout: ActionLayout, counts: Mapping[str, int]) -> list[RowChoice]:
-    """`counts` has the number of tokens, by entry. Among many, one more value may be a pass."""
+    """List the choices that have a value for each token of an entry, and so may pick one.
+
+    `counts` has the number of tokens, by entry. Among many, one more value may be a pass.
+    """
     return [
         RowChoice(name, entry, count)
         for name, factor in zip(layout.names, layout.factors, strict=True)

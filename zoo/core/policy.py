@@ -50,7 +50,7 @@ class Policy:
         action_space: Space,
         extend: Callable[[Network], None] = lambda network: None,
     ) -> None:
-        """`extend` may change the network's layers, before any are frozen."""
+        """Build the network. `extend` may change its layers, before any are frozen."""
         self.spec, options = spec, spec.options
         actions = self.actions = Actions.of_model(action_space, observation_space, options)
         inputs = network_inputs(spec, observation_space, actions)
@@ -250,7 +250,7 @@ class Policy:
                 )
 
     def _trains_on_sampled_odds(self, batch: Mapping[str, Any]) -> bool:
-        """PPO does, so new statistics have to wait for its next batch."""
+        """Return whether the loss compares with the sampler's probabilities, as PPO's does."""
         if self.spec.algorithm:
             return self.spec.algorithm == "PPO"
         return "advantages" in batch and "action_logp" in batch

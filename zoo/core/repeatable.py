@@ -26,7 +26,10 @@ _TORCH_LAYERS = {
 
 
 def is_repeatable(layer: nn.Module) -> bool:
-    """Each class says so for its own code alone: a subclass may well add noise."""
+    """Return whether a layer declares that the same input always gives the same output.
+
+    Each class says so for its own code alone: a subclass may well add noise.
+    """
     return all(
         type(inner) in _TORCH_LAYERS or vars(type(inner)).get("is_repeatable") is True
         for inner in layer.modules()
@@ -35,7 +38,7 @@ def is_repeatable(layer: nn.Module) -> bool:
 
 @torch.no_grad()
 def try_layer(layer: nn.Module, name: str, *inputs: Any) -> Any:
-    """Its output, from a trial that leaves no trace in it, and that holds it to its word."""
+    """Run a layer without changing it, check its claim to be repeatable, and return its output."""
     claims, random_state = is_repeatable(layer), torch.get_rng_state()
     output = layer.train(claims)(*inputs)  # Evaluation mode spares batch norm's statistics.
     layer.train()

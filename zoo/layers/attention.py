@@ -76,7 +76,7 @@ class Block(nn.Module):
         )
 
     def forward(self, history: Tensor, ages: Tensor, is_hidden: Tensor) -> Tensor:
-        """`ages[i, j]` is how long before the new step i the step j of `history` was."""
+        """Attend to `history`, whose step j was `ages[i, j]` steps before the new step i."""
         time, normed = ages.shape[0], self.norm(history)
         queries = self.by_head(self.query(normed[:, -time:]))
         keys, values = self.by_head(self.key(normed)), self.by_head(self.value(normed))

@@ -30,7 +30,7 @@ _USUAL_KEYS = {
 
 
 class Edges(NamedTuple):
-    """Those of a whole batch, as one graph: its nodes are numbered through all leading axes."""
+    """The edges of a whole batch, as one graph with its nodes numbered through all rows."""
 
     sources: Tensor
     targets: Tensor
@@ -38,7 +38,7 @@ class Edges(NamedTuple):
 
 
 def find_graphs(inputs: Inputs, named: Named) -> list[str]:
-    """Each graph's entry: the Dict that holds its nodes, or at the top the nodes' own."""
+    """List each graph's entry: the Dict that holds its nodes, or at the top the nodes' own."""
     if nodes := named["nodes"]:
         inputs.entry(nodes, "nodes")
         return [nodes]
@@ -54,7 +54,7 @@ def find_graphs(inputs: Inputs, named: Named) -> list[str]:
 
 
 def read_graph(inputs: Inputs, entry: str, named: Named) -> tuple[Table, "Links"]:
-    """The table of nodes, and the layer that lists the edges."""
+    """Return the table of nodes, and the layer that lists the edges."""
     roles = _roles(inputs, entry, named)
     nodes = replace(inputs.table(roles["nodes"], roles.get("present")), entry=entry)
     if ("edge_links" in roles) == ("adjacency" in roles):

@@ -36,14 +36,14 @@ class Inputs:
         return len(self._parts)
 
     def split(self, test: Callable[[Part], bool]) -> tuple["Inputs", "Inputs"]:
-        """The parts that pass the test, and the others."""
+        """Return the parts that pass the test, and the others."""
         passing = Inputs(filter(test, self), self.action_space)
         failing = Inputs(filterfalse(test, self), self.action_space)
         passing._whole = failing._whole = self._whole or self._parts
         return passing, failing
 
     def entry(self, key: str, option: str) -> "Inputs":
-        """The parts in this entry of the observation, which that option has named."""
+        """Return the parts in this entry of the observation, which that option has named."""
         inside, _ = self.split(lambda part: part.is_in(key))
         if not inside:
             padded = self.padded()
@@ -54,7 +54,7 @@ class Inputs:
         return inside
 
     def without(self, keys: Iterable[str]) -> "Inputs":
-        """The parts that are not in these entries of the observation."""
+        """Return the parts that are not in these entries of the observation."""
         rest = self
         for key in keys:
             _, rest = rest.split([*self.entry(key, "critic_keys")].__contains__)
@@ -63,12 +63,12 @@ class Inputs:
         return rest
 
     def images(self, layout: Layouts = None) -> list[Image]:
-        """These parts, each of two or more axes, as images."""
+        """Return these parts, each of two or more axes, as images."""
         require_known_images(layout, self._whole or self._parts)
         return as_images(self, layout)
 
     def boards(self, layout: Layouts = None) -> list[Image]:
-        """These parts, each of two or more axes, as boards."""
+        """Return these parts, each of two or more axes, as boards."""
         require_known_images(layout, self._whole or self._parts)
         return as_images(self, layout, are_boards=True)
 
@@ -76,11 +76,11 @@ class Inputs:
         return any(part.is_in(key) for part in self)
 
     def padded(self) -> dict[str, str]:
-        """The entries that `Pad` made, each as "set" or "graph"."""
+        """Return the entries that `Pad` made, each as "set" or "graph"."""
         return padded_entries(self)
 
     def table(self, key: str, present: str | None = None, axes: int = 1) -> Table:
-        """This entry, whose leading axes list like things. The entry `present` flags them."""
+        """Return this entry as a table, whose leading axes list things that `present` flags."""
         if self.padded().get(key) == "set":
             present = present or f"{key}/{PRESENT}"
         flags, *others = self.entry(present, "present") if present else [None]
@@ -90,11 +90,11 @@ class Inputs:
         return Table(key, tuple(parts), flags, axes)
 
     def flatten(self, x: dict[str, Tensor]) -> Tensor:
-        """These parts of `x`, joined into one vector of `size` numbers a row."""
+        """Join these parts of `x` into one vector of `size` numbers a row."""
         return join([as_vector(part, x[part.name]) for part in self])
 
     def zeros(self, *rows: int) -> dict[str, Tensor]:
-        """An `x` with these leading axes, for a trial."""
+        """Return an `x` of zeros with these leading axes, for a trial."""
         return {
             part.name: torch.zeros(
                 *rows, *part.shape, dtype=torch.int64 if isinstance(part, IntegerPart) else None
@@ -104,7 +104,7 @@ class Inputs:
 
 
 def as_frames(image: Image, x: dict[str, Tensor]) -> tuple[Tensor, torch.Size]:
-    """The image as `[rows, channels, height, width]`, unscaled, and the leading axes of `x`."""
+    """Return the image as `[rows, channels, height, width]`, unscaled, and `x`'s leading axes."""
     pixels = x[image.part.name]
     rows = pixels.shape[: -len(image.part.shape)]
     if image.has_trailing_channels:
@@ -113,7 +113,7 @@ def as_frames(image: Image, x: dict[str, Tensor]) -> tuple[Tensor, torch.Size]:
 
 
 def join(vectors: list[Tensor]) -> Tensor:
-    """The vectors side by side, with no copy if there is only one."""
+    """Return the vectors side by side, with no copy if there is only one."""
     return vectors[0] if len(vectors) == 1 else torch.cat(vectors, dim=-1)
 
 

@@ -20,7 +20,7 @@ _TELLING_COUNT = 8
 
 
 def as_tokens(table: Table, x: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """The table as `[..., count, size]`, with zeros for absent tokens, and which are present."""
+    """Return the table as `[..., count, size]`, with absent tokens zero, and which are present."""
     values = join([by_token(table, part, x[part.name]) for part in table.parts])
     if table.present is None:
         return values, torch.ones_like(values[..., 0], dtype=torch.bool)
@@ -80,7 +80,7 @@ class TokenEncoder(nn.Module):
                 )
 
     def embed(self, x: dict[str, Tensor], context: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The first tokens, from their own numbers and the context. And which are present."""
+        """Embed each token from its own numbers and the context, and return which are present."""
         values, present = as_tokens(self.table, x)
         hidden = self.own(values)
         if self.context is not None:
@@ -88,7 +88,7 @@ class TokenEncoder(nn.Module):
         return self.mix(hidden.relu()), present
 
     def finish(self, tokens: Tensor, present: Tensor) -> Features:
-        """The vector is the present tokens' mean and maximum, and the log of their number."""
+        """Pool the present tokens into their mean, their maximum and the log of their number."""
         tokens, flags = self.norm(tokens), present[..., None]
         count = flags.sum(-2).to(tokens.dtype)
         mean = (tokens * flags).sum(-2) / count.clamp(min=1)
@@ -123,7 +123,7 @@ class TokenTower(Tower):
 
 
 def gather(encoded: Sequence[Tensor | Features | None]) -> Features:
-    """The vectors side by side, and all the tokens."""
+    """Join the encoders' vectors side by side, and collect all their tokens."""
     vector = join([vector_of(features) for features in encoded if features is not None])
     with_tokens = [features for features in encoded if isinstance(features, Features)]
     return Features(

@@ -187,7 +187,7 @@ def token_encoders(inputs: Inputs, options: AutoNet.Options) -> Iterator[TokenEn
 
 
 def is_flagged_as_usual(inputs: Inputs, entry: str, named: Mapping[str, Any]) -> bool:
-    """Whether an entry "present" fits this table, and can be meant for nothing else."""
+    """Return whether an entry "present" fits this table, and can be meant for nothing else."""
     tables = [key for key in named if ENCODERS.read(named[key])[0] in (SetEncoder, GraphEncoder)]
     if [key for key in tables if key not in inputs.padded()] != [entry] or "present" in named:
         return False
@@ -210,7 +210,7 @@ def is_encoded_in(entry: str, options: AutoNet.Options, part: Part) -> bool:
 
 
 def choice_for(part: Part, options: AutoNet.Options) -> tuple[str, type, dict[str, Any]]:
-    """The entry that the part is encoded in, the encoder's class, and its options."""
+    """Return the entry that the part is encoded in, the encoder's class, and its options."""
     if named := [entry for entry in options.encoders or {} if part.is_in(entry)]:
         entry = max(named, key=len)
         kind, settings = ENCODERS.read((options.encoders or {})[entry])

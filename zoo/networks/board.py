@@ -41,7 +41,10 @@ class BoardNet(Network):
 
 
 class BoardEncoder(TokenEncoder):
-    """With `flatten`, its vector also says what lies where, and so fits one size of board."""
+    """Encodes a board with residual convolutions, and gives a token for each cell.
+
+    With `flatten`, its vector also says what lies where, and so fits one size of board.
+    """
 
     is_repeatable = True
 

@@ -175,7 +175,7 @@ class Conv(nn.Conv2d):
 
 
 def filters_that_fit(plane: Sequence[int]) -> list[list[Any]]:
-    """Padded 3 x 3 filters, which see every pixel. Each halves the sides that are above 6."""
+    """Return padded 3 x 3 filters that see every pixel. Each halves the sides above 6."""
     filters: list[list[Any]] = []
     for channels, *_ in NATURE_FILTERS:
         strides = [2 if side > 6 else 1 for side in plane]

@@ -47,7 +47,7 @@ class SetNet(Network):
 
 
 def find_sets(inputs: Inputs, options: SetNet.Options) -> dict[str, str | None]:
-    """The entries that are tables, each with the entry of its flags."""
+    """Return the entries that are tables, each with the entry of its flags."""
     if "graph" in inputs.padded().values():
         raise ValueError("The observation has a graph: use zoo_graph, or zoo_auto for both.")
     points_to, present = options.points_to or {}, options.present or {}

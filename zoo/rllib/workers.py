@@ -57,7 +57,7 @@ def learner_class(config: AlgorithmConfig, algorithm: str, mixins: Iterable[type
 
 
 def _ppo_learner(given: type) -> type:
-    """The fast paths stay out of a user's class, which may rely on the code that they replace."""
+    """Extend a PPO learner class. A user's gets no fast path, as it may rely on RLlib's code."""
     if given is PPOTorchLearner:
         return QuickPPOLearner
     if issubclass(given, ZooPPOLearner):

@@ -34,7 +34,7 @@ DependsOn = Mapping[str | int, str | int]
 
 
 class BoxOutputs:
-    """What a distribution for a Box declares of its outputs. These are RLlib's Gaussian's."""
+    """Declares the outputs that a Box's distribution needs. The defaults are RLlib's Gaussian's."""
 
     requirement = "a Box"
     """The spaces that `fits` takes, in words."""
@@ -156,7 +156,7 @@ class ActionLayout:
         return not (self.has_tables or any(factor.distribution for factor in self.factors))
 
     def named(self, name: str | int, option: str) -> list[int]:
-        """The indices of the factors in this part of the action, which that option has named."""
+        """Return the factors' indices in the part of the action that an option has named."""
         found = [
             i
             for i, factor_name in enumerate(self.names)
@@ -214,12 +214,12 @@ class ActionLayout:
 
 
 def is_scaled(box: spaces.Box) -> bool:
-    """Whether RLlib's `normalize_actions` maps -1 to 1 onto this Box, and clips to it."""
+    """Return whether RLlib's `normalize_actions` maps -1 to 1 onto this Box, and clips to it."""
     return box.is_bounded() and box.dtype in (np.float32, np.float64)
 
 
 def has_unscaled_bounds(space: Space) -> bool:
-    """Whether `normalize_actions` would let a draw pass a bound, as in a Box from 0 to infinity."""
+    """Return whether `normalize_actions` would let a sample pass a bound, as of Box(0, inf)."""
     return any(
         isinstance(box, spaces.Box)
         and np.issubdtype(box.dtype, np.floating)

@@ -46,7 +46,7 @@ class Mask:
             self._require_fit(actions)
 
     def holds(self, path: Path) -> bool:
-        """Whether the observation's part at this path belongs to the mask."""
+        """Return whether the observation's part at this path belongs to the mask."""
         return path[: len(self.path)] == self.path
 
     def flags(self, observation: Any) -> NDArray[np.bool_]:

@@ -108,7 +108,7 @@ class Padder:
     def _write_table(
         self, arrays: Arrays, path: Path, flags_key: str, place: Place, rows: Any, stacked: bool
     ) -> int:
-        """Writes the rows and their flags, and counts them."""
+        """Write the rows and their flags, and return their number."""
         entry = path[:-1]
         try:
             columns = self._columns(path, rows, stacked)
@@ -144,7 +144,7 @@ class Padder:
         return count
 
     def _columns(self, path: Path, rows: Any, stacked: bool) -> dict[Path, Any]:
-        """The values of all rows, for each array and each inner list or graph of a row."""
+        """Return the values of all rows, for each array and each inner list or graph of a row."""
         space = self._spaces[path]
         if path in self._stacked or not isinstance(space, spaces.Dict | spaces.Tuple):
             return {path: rows}
@@ -178,7 +178,7 @@ class Padder:
             )
 
     def _looks_stacked(self, path: Path, value: Any) -> bool:
-        """Whether it is laid out like one row, with an array in place of each part."""
+        """Return whether it is laid out like one row, with an array in place of each part."""
         space = self._spaces[path]
         if isinstance(space, spaces.Dict):
             return isinstance(value, Mapping)

@@ -20,5 +20,5 @@ def needs_padding(space: object) -> bool:
 
 
 def is_repeated(space: object) -> bool:
-    """Whether it is RLlib's Repeated, which cannot be imported here."""
+    """Return whether it is RLlib's Repeated, which cannot be imported here."""
     return hasattr(space, "child_space") and hasattr(space, "max_len")

@@ -64,13 +64,13 @@ class Part:
         return isinstance(box, spaces.Box) and bool(((box.low >= -1) & (box.high <= 255)).all())
 
     def is_table(self, axes: int = 1) -> bool:
-        """Whether it has two axes or more, and the same kind of thing along the first `axes`."""
+        """Return whether it has several axes, and like things along the first `axes`."""
         rows = math.prod(self.raw_shape[:axes])
         counts = self.counts.reshape(rows, -1) if self.is_categorical else self.counts
         return len(self.raw_shape) > 1 and bool((counts == counts[:1]).all())
 
     def is_in(self, entry: str) -> bool:
-        """Whether it is this entry of the observation, or lies inside it."""
+        """Return whether it is this entry of the observation, or lies inside it."""
         return f"{self.name}/".startswith(f"{entry}/")
 
     @cached_property
@@ -127,7 +127,7 @@ class Part:
         return owners, np.arange(len(owners)) + (self.starts - self.offsets)[owners]
 
     def is_encoded(self, batch_shape: Sequence[Any], batch_axes: int, is_float: bool) -> bool:
-        """Whether a batch has the network's shape. If not, it needs one-hot encoding."""
+        """Return whether a batch has the network's shape. If not, it needs one-hot encoding."""
         shape = tuple(batch_shape[batch_axes:])
         # The old stack's preprocessor hands over categorical parts that are one-hot already.
         if shape == self.shape and (is_float or not self.is_categorical):

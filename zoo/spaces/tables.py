@@ -65,7 +65,7 @@ class Table:
         return (int(part.counts.sum()) if part.is_categorical else part.size) // self.count
 
     def token_shape(self, part: Part) -> tuple[int, ...]:
-        """The part's shape, with 1 for the axes that the tokens lie along."""
+        """Return the part's shape, with 1 for the axes that the tokens lie along."""
         shape, first = part.shape, self.first_axis
         return *shape[:first], *[1] * self.axes, *shape[first + self.axes :]
 

@@ -37,13 +37,13 @@ def describe_keras(model: Any) -> Section:
 
 
 def _sizes(variables: list[Any]) -> tuple[int, int]:
-    """RLlib goes by each variable's own flag, and not by its layer's."""
+    """Count all weights and the trainable ones, by each variable's own flag as RLlib does."""
     counts = [math.prod(map(int, variable.shape)) for variable in variables]
     return sum(counts), sum(n for n, v in zip(counts, variables, strict=True) if v.trainable)
 
 
 def _layers_in(holder: Any) -> Iterator[Any]:
-    """The Keras layers, and the Keras models around them."""
+    """Return the Keras layers, and the Keras models around them."""
     if isinstance(holder, dict | list | tuple):
         for child in holder.values() if isinstance(holder, dict) else holder:
             yield from _layers_in(child)

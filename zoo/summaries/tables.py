@@ -32,7 +32,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Section:
-    """One model."""
+    """The part of a summary that describes one model."""
 
     model: str
     layers: list[Layer]

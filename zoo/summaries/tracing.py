@@ -34,7 +34,7 @@ _ROWS, _TIME = 3, 7
 
 @random_state_kept()
 def describe(model: Any, as_keras: bool = False) -> Section:
-    """`as_keras` counts only the parameters that the model's Keras version has."""
+    """List a model's layers. `as_keras` counts only the parameters of its Keras version."""
     if holds_modelv2(model):
         section = describe(model.model)  # The module around it holds its frozen layers still.
         return replace(section, layers=[replace(x, statistics_move=False) for x in section.layers])
@@ -90,7 +90,7 @@ def _trains(parameter: Tensor, model: nn.Module) -> bool:
 
 
 def _moving_in_spite_of_freezing(model: Any) -> set[str]:
-    """The layers with only frozen parameters, whose buffers a training pass changes."""
+    """Return the layers with only frozen parameters, whose buffers a training pass changes."""
     frozen = {
         name: module
         for name, module in model.named_modules()

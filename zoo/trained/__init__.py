@@ -9,11 +9,11 @@ SCORES = FOLDER / "scores.json"
 
 
 def trained_policies() -> dict[str, dict[str, Any]]:
-    """By name: its `env`, its `score` and `margin`, and the score of `random` legal play."""
+    """Return each trained policy's `env`, `score`, `margin` and `random` score, by name."""
     return json.loads(SCORES.read_bytes())
 
 
 def find_trained(source: Any) -> Path | None:
-    """The file that a name stands for. A path that exists wins."""
+    """Return the file that a name stands for. A path that exists wins."""
     is_name = isinstance(source, str) and source in trained_policies()
     return FOLDER / f"{source}.safetensors" if is_name and not Path(source).exists() else None

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 
 def whole(folder: Path) -> Path:
-    """The folder, or its successor if a crash came between the two renames."""
+    """Return the folder, or its successor if a crash came between the two renames."""
     if folder.exists():
         return folder
     # Release 0.2.0 called it NAME.new. A user may choose that name too, so it is only ever read.

@@ -23,7 +23,7 @@ def is_keras_model(x: Any) -> bool:
 
 
 def keras_tensors(model: Any) -> dict[str, Any]:
-    """By layer, as torch has them. Any other variable keeps its name, and so fits nothing."""
+    """Return a Keras model's weights in torch's form. An unknown variable keeps its name."""
     arrays = dict(zip(map(id, model.weights), keras_weights(model), strict=True))
     return _by_layer(model, arrays)
 
@@ -44,7 +44,7 @@ def _by_layer(model: Any, arrays: Mapping[int, NDArray[Any]]) -> dict[str, Any]:
 
 
 def keras_names(torch_names: Iterable[str]) -> list[str]:
-    """The tensors that the Keras version has. Checkpoints store them in this order."""
+    """Return the tensors that the Keras version has. Checkpoints store them in this order."""
     return [name for name in torch_names if not name.endswith(_SECOND_BIAS)]
 
 
@@ -74,7 +74,7 @@ def from_keras(names: Sequence[str], arrays: Sequence[NDArray[Any]]) -> Weights:
 
 
 def stock_fc_names(model_config: Mapping[str, Any]) -> list[str]:
-    """The tensors of RLlib's Keras FC network, in its order, under their names in torch.
+    """Return the tensors of RLlib's Keras FC network, in its order, under their names in torch.
 
     An eager policy stores them as a bare list. Keras lists the layers furthest from an output
     first, and the actor's before the critic's.

@@ -15,7 +15,7 @@ class TransferReport:
 
     @classmethod
     def joined(cls, reports: dict[str, Self]) -> Self:
-        """Of several policies' reports, each line starts with its policy's ID."""
+        """Join several policies' reports, with its policy's ID at the start of each line."""
         joined = cls([], {}, [])
         for policy_id, report in reports.items():
             prefix = f"{policy_id}: " if len(reports) > 1 else ""

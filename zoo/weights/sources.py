@@ -47,7 +47,7 @@ class Source:
 
 
 def edited(found: WeightSource, source: Source) -> WeightSource:
-    """A ModelV2 may have two sets of names. Only those that the source's names fit are kept."""
+    """Apply a `Source`'s names. Of a ModelV2's two sets of names, keep those that they fit."""
     if isinstance(found, Named):
         return found._replace(weights=_edit(found.weights, source))
     as_named = None
@@ -64,7 +64,10 @@ def edited(found: WeightSource, source: Source) -> WeightSource:
 
 
 def read_bare(source: Any) -> Named | None:
-    """The weights of a torch module, a state dict, a file or a Keras model. None for all else."""
+    """Return the weights of a torch module, a state dict, a file or a Keras model.
+
+    None for all else.
+    """
     if isinstance(source, str | Path) and (file := Path(source).expanduser()).suffix in _READERS:
         return None if file.is_dir() else Named(file.name, arrays_of(_read_file(file)), {})
     if isinstance(source, torch.nn.Module):
@@ -97,7 +100,7 @@ def _read_file(file: Path) -> Any:
 
 
 def arrays_of(state: Any) -> Weights:
-    """Copies. The keys of inner dicts are joined with dots."""
+    """Copy a state's arrays, and join the keys of inner dicts with dots."""
 
     def walk(value: Any, name: str) -> Iterator[tuple[str, Any]]:
         if isinstance(value, Mapping):
@@ -141,5 +144,5 @@ def _renamed(name: str, rename: Mapping[str, str]) -> str:
 
 
 def _starts_with(name: str, prefix: str) -> bool:
-    """With whole words: "pi" is the start of "pi.weight", and not of "pixels.weight"."""
+    """Match whole words: "pi" is the start of "pi.weight", and not of "pixels.weight"."""
     return not prefix or f"{name}.".startswith(f"{prefix.removesuffix('.')}.")

@@ -46,7 +46,10 @@ class Parts:
         return ["shared"] if self.is_shared else ["actor", "critic"][: 1 + bool(self.value_head)]
 
     def named(self, stack: str) -> Weights:
-        """`stack` is the list inside a tower. In a head of several layers, activations count."""
+        """Return the weights under the zoo's names, with `stack` as the list inside a tower.
+
+        In a head of several layers, activations count.
+        """
         layers: dict[str, Weights] = {}
         for tower, tower_layers in zip(self.towers, [self.actor, self.critic], strict=False):
             layers |= {
@@ -121,7 +124,10 @@ class Stock:
 
 
 def read_stock(weights: Weights, model_config: Mapping[str, Any]) -> Stock | None:
-    """None if the weights are of some other network. `model_config` has RLlib's defaults in it."""
+    """Read the layers of RLlib's default network, or return None for any other network.
+
+    `model_config` has RLlib's defaults in it.
+    """
     layers = by_layer(weights)
 
     def inside(module: str | None) -> list[Weights]:
@@ -221,13 +227,13 @@ def _dense_options(parts: Parts, model_config: Mapping[str, Any]) -> dict[str, A
 
 
 def first_layers(weights: Weights) -> list[str]:
-    """The layers of a `zoo_fc` that read the observation."""
+    """Return the layers of a `zoo_fc` that read the observation."""
     names = (f"{tower}.layers.0" for tower in ("actor", "critic", "shared"))
     return [name for name in names if f"{name}.weight" in weights]
 
 
 def absorb_ram_scaling(stock: Stock, inputs: list[Part], rescaled: list[Part]) -> Stock:
-    """The same function of x, for a network that the old stack fed (x - 128) / 128."""
+    """Move the old stack's scaling of Atari's RAM, (x - 128) / 128, into the first layers."""
     columns = np.concatenate([np.full(part.size, part in rescaled) for part in inputs])
     weights = dict(stock.weights)
     for layer in first_layers(weights):

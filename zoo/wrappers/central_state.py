@@ -17,7 +17,7 @@ STATE = "state"
 
 
 def CentralState(env: Any) -> Any:
-    """The same kind of game, PettingZoo's or RLlib's, in which each agent also observes "state".
+    """Wrap a game, PettingZoo's or RLlib's, so that each agent also observes "state".
 
     That is the game's `state()` if it has a `state_space`, and else all agents' observations in
     one vector. A Dict observation gains the entry. Any other goes beside it, as "observation".
@@ -74,7 +74,7 @@ class _GamesOwn:
 
 
 class _Joined:
-    """All observations in one vector, with zeros for an agent that has none."""
+    """Joins all observations into one vector, with zeros for an agent that has none."""
 
     def __init__(self, game: Any, own_spaces: dict[Any, Space]) -> None:
         for space in own_spaces.values():

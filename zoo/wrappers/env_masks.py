@@ -14,7 +14,10 @@ Flags = NDArray[np.int8]
 
 
 def choice_sizes(part: Part) -> list[int]:
-    """The number of values of each choice in a part of an action. Each bit is a choice of two."""
+    """Return the number of values of each choice in a part of an action.
+
+    Each bit is a choice of two.
+    """
     is_binary = isinstance(part.space, spaces.MultiBinary)
     return [2] * part.raw_size if is_binary else part.counts.tolist()
 
@@ -37,7 +40,7 @@ class MaskReader:
         self._needs_keys = len(masked_parts) > 1 and bool(unsorted_keys(actions))
 
     def __call__(self, mask: Any) -> Flags:
-        """None allows everything, for the whole action or for a part of it."""
+        """Flatten a mask. None allows everything, for the whole action or for a part of it."""
         if mask is None:
             return np.ones(self.size, np.int8)
         if isinstance(mask, Mapping):
@@ -48,7 +51,7 @@ class MaskReader:
         return self._flat(mask)
 
     def space(self) -> Space:
-        """The space of the mask in an observation: flat, unless that would be ambiguous."""
+        """Return the space of the mask in an observation: flat, unless that would be ambiguous."""
         return self._nested_space() if self._needs_keys else self._flat_space()
 
     def _flat_space(self) -> Space:
@@ -101,7 +104,7 @@ class MaskReader:
 
 
 def _holds_masks(mask: Any) -> bool:
-    """Whether it is a sequence of masks, and not of flags."""
+    """Return whether it is a sequence of masks, and not of flags."""
     is_sequence = isinstance(mask, list | tuple) or getattr(mask, "dtype", None) == np.dtype(object)
     if not (is_sequence and len(mask)):
         return False

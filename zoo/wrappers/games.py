@@ -42,13 +42,13 @@ class InfoView(ABC):
 
 
 def kind_of(env: Any) -> str | None:
-    """None unless it is a game of several agents."""
+    """Return which library's game of several agents this is, or None if it is no game."""
     names = _class_names(_bare(env))
     return next((kind for kind in _WRAPPERS if kind in names), None)
 
 
 def game_in(env: Any) -> Any:
-    """The PettingZoo game inside one of RLlib's adapters, or else the game itself."""
+    """Return the PettingZoo game inside one of RLlib's adapters, or else the game itself."""
     env = _bare(env)
     if isinstance(env, _RLlib):
         return game_in(env.env)
@@ -57,7 +57,7 @@ def game_in(env: Any) -> Any:
 
 
 def spaces_by_agent(env: Any) -> dict[Any, Space]:
-    """Each agent's observation space, in an order that is the same in every process."""
+    """Return each agent's observation space, in an order that is the same in every process."""
     env, game = _bare(env), game_in(env)
     agents = getattr(game, "possible_agents", [])
     # RLlib derives possible_agents from a set, whose order differs between processes.
@@ -80,7 +80,10 @@ def action_space_of(env: Any, agent: Any) -> Space:
 
 
 def infos_of(env: Any, given: ByAgent) -> ByAgent:
-    """The infos that the game gave. RLlib's adapter loses those of an AEC game at a reset."""
+    """Return the infos that the game gave.
+
+    RLlib's adapter loses those of an AEC game at a reset.
+    """
     if given:
         return given
     game = game_in(env)
@@ -139,7 +142,7 @@ class _InTurns(_PettingZoo):
 
 
 class _RLlib(_AtOnce):
-    """It is its own `unwrapped`, since RLlib reads the spaces from there."""
+    """A wrapper for RLlib's games. It is its own `unwrapped`, where RLlib reads the spaces."""
 
     def __init__(self, env: Any, view: View | InfoView) -> None:
         super().__init__(env, view)
@@ -164,7 +167,7 @@ class _RLlib(_AtOnce):
         return getattr(self.env.unwrapped, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """What would be read from the game is set there too, such as a curriculum's level."""
+        """Set on the game whatever would be read from it, such as a curriculum's level."""
         if name == "env" or name.startswith("_") or hasattr(type(self), name):
             super().__setattr__(name, value)
         else:
@@ -196,7 +199,7 @@ def _wrapper_class(kind: str) -> type:
 
 
 def _bare(env: Any) -> Any:
-    """Without what `gymnasium.make` puts around one of RLlib's games."""
+    """Take off what `gymnasium.make` puts around one of RLlib's games."""
     return env.unwrapped if isinstance(env, gymnasium.Wrapper) else env
 
 

@@ -32,7 +32,10 @@ class MaskFromEnv(_AlsoForGames, gymnasium.Wrapper[Any, Any, Any, Any], RecordCo
     The mask may be flat, or in any form that the action space's `sample(mask)` takes. A Dict
     observation gains the entry "action_mask". Any other goes beside it, as "observation".
 
-    A game of PettingZoo's or RLlib's keeps its kind, and has each agent's mask in that one's info.
+    Args:
+        env: An environment, or a game of PettingZoo's or RLlib's. A game keeps its kind, and has
+            each agent's mask in that agent's info.
+        key: Where the info has the mask.
     """
 
     def __init__(self, env: Any, key: str = DEFAULT_MASK_KEY) -> None:

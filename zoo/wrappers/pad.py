@@ -44,9 +44,13 @@ class _AlsoForGames:
 class Pad(_AlsoForGames, gymnasium.ObservationWrapper[Any, Any, Any], RecordConstructorArgs):
     """Gives each Sequence, Repeated and Graph entry a fixed size, with flags for what is present.
 
-    `rows` limits the items of a list and the nodes of a graph, and `edges` a graph's edges. Each is
-    a number, or a dict by entry. To exceed a limit is an error. An observation that is itself a
-    list or a graph goes under the key "observation". A game of several agents keeps its kind.
+    To exceed a limit is an error. An observation that is itself a list or a graph goes under the
+    key "observation".
+
+    Args:
+        env: An environment, or a game of several agents, which keeps its kind.
+        rows: The most items of a list or nodes of a graph, as a number or a dict by entry.
+        edges: The most edges of a graph, as a number or a dict by entry.
     """
 
     def __init__(self, env: Any, rows: Limit = _ROWS, edges: Limit = _EDGES) -> None:
@@ -62,7 +66,7 @@ class Pad(_AlsoForGames, gymnasium.ObservationWrapper[Any, Any, Any], RecordCons
 
 
 class _Padding:
-    """For each agent of a game, or for the one agent `None`."""
+    """Pads the observations of each agent of a game, or of the one agent `None`."""
 
     def __init__(
         self, own_spaces: dict[Any, Space], rows: Limit = _ROWS, edges: Limit = _EDGES
@@ -124,7 +128,7 @@ class _Layout:
         self.stacked: dict[Path, bool] = {}
 
     def padded(self, space: Any, path: Path, axes: tuple[int, ...]) -> Space:
-        """`axes` has the limit of each list that the space lies in."""
+        """Return the padded form of a space. `axes` has the limit of each list that it lies in."""
 
         def inner(key: Any, child: Space, *more: int) -> Space:
             return self.padded(child, (*path, key), (*axes, *more))

@@ -24,6 +24,12 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
     A step's reward is the sum over the steps that it spans, discounted by `gamma`. The info has
     their number as "idle_steps". After `reset` it also has their reward, as "idle_reward".
+
+    Args:
+        env: A gymnasium environment.
+        gate: When a step needs a decision, as the models' option `gate` says it.
+        idle_action: What to do while the gate is shut. For a Discrete action it defaults to 0.
+        gamma: The discount between the steps that one step spans.
     """
 
     def __init__(
@@ -43,7 +49,7 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._gamma = gamma
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """An episode that needs no decision at all is played out, and the next one starts."""
+        """Reset to the first decision. An episode that needs none is played out, for the next."""
         for _ in range(_MOST_IDLE_EPISODES):
             observation, info = self.env.reset(seed=seed, options=options)
             observation, reward, *ends, info = self._skip((observation, 0, False, False, info), 1)
@@ -79,7 +85,7 @@ class SkipIdle(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         return [part for part in boxes if np.issubdtype(part.space.dtype, np.floating)]
 
     def _needs_decision(self, observation: Any) -> bool:
-        """A Box may come as a list, which is no batch."""
+        """Return whether the gate opens for one observation, in which a Box may be a list."""
         pairs = [(part.raw_shape, part.pick(observation)) for part in self._parts]
         if any(shape and isinstance(value, list) for shape, value in pairs):
             arrays = (np.asarray(value) if shape else value for shape, value in pairs)

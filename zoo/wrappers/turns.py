@@ -11,7 +11,7 @@ _CONVERTER = "turn_based_aec_to_parallel_wrapper"
 
 
 def turns_in(env: Any) -> Any:
-    """The AEC game inside that converter, under any wrappers and adapters, or else None."""
+    """Return the AEC game inside that converter, under any wrappers and adapters, or else None."""
     while env is not None:
         if any(base.__name__ == _CONVERTER for base in type(env).__mro__):
             return env.aec_env
@@ -21,7 +21,10 @@ def turns_in(env: Any) -> Any:
 
 
 def waiting_agents(game: Any) -> set[Any]:
-    """The agents of an AEC game that are still in it, and have no move now. None has none."""
+    """Return the agents of an AEC game that are still in it, and have no move now.
+
+    None has none.
+    """
     if game is None:
         return set()
     return {
@@ -42,7 +45,10 @@ def hide_waiting_agents(env: Any) -> None:
 
 
 class _WithoutWaiting:
-    """What an agent earns while it waits comes with its next observation, as in an AEC game."""
+    """Hides the agents that wait for their turn.
+
+    What an agent earns while it waits comes with its next observation, as in an AEC game.
+    """
 
     def __init__(self, env: Any, game: Any) -> None:
         self._reset, self._step, self._game = env.reset, env.step, game

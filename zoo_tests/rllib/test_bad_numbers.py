@@ -243,7 +243,7 @@ def test_an_input_that_a_tower_leaves_out_is_checked_too(own_registry):
 
 
 def test_the_advice_works(build_algo):
-    def with_keras_fixes(config):
+    def mended(config):
         env = TransformObservation(Faulty(config), partial(tree.map_structure, np.nan_to_num), None)
         return TransformReward(env, np.nan_to_num)
 

@@ -122,7 +122,7 @@ class ModuleBuilder(Builder):
         return config | {key: (self.spec_config.get(key) or {}) | options}
 
     def _defaults(self) -> dict[str, Any]:
-        """What an algorithm adds to the model config, and a stateful module has to be given."""
+        """Return the settings that an algorithm would add to the model config."""
         defaults = {"max_seq_len": MODELV2_DEFAULTS["max_seq_len"], "vf_share_layers": False}
         if issubclass(self.model_class, QNetAPI):
             return defaults | SACConfig().model_config | DQNConfig().model_config

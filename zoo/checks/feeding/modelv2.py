@@ -144,7 +144,7 @@ class ModelV2Subject(Subject):
         return convert_to_torch_tensor(np.stack([preprocessor.transform(row) for row in rows]))
 
     def _views(self, batch: Batch, rows: int, time: int) -> Batch:
-        """The further columns that the model asks for, such as the last few observations."""
+        """Return the further columns that the model asks for, such as the last few observations."""
         views = {}
         for column, view in self.model.view_requirements.items():
             is_range = not isinstance(view.shift, int)

@@ -226,7 +226,10 @@ class ModuleSubject(Subject):
         return {}
 
     def _some_record(self, rows: int, time: int) -> Steps:
-        """The columns that exploration adds to some steps. A module that cannot act adds none."""
+        """Return the columns that exploration adds to some steps.
+
+        A module that cannot act adds none.
+        """
         if (rows, time) not in self._records:
             self._records[rows, time] = {}
             with suppress(Exception):
@@ -234,7 +237,7 @@ class ModuleSubject(Subject):
         return self._records[rows, time]
 
     def _for_learner(self, batch: Batch) -> Batch:
-        """Adds the rest of a training batch, in place."""
+        """Add the other columns of a training batch, in place."""
         rewards = batch[PREV_REWARDS]
         is_real = torch.ones_like(rewards, dtype=torch.bool)
         columns = {

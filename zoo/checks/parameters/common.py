@@ -30,7 +30,7 @@ class Parameters(ABC):
 
     @abstractmethod
     def values(self) -> dict[str, Tensor]:
-        """A copy of every weight and statistic."""
+        """Return a copy of every weight and statistic."""
 
     @abstractmethod
     def assign(self, values: dict[str, Tensor]) -> None: ...
@@ -48,15 +48,15 @@ class Parameters(ABC):
 
     @abstractmethod
     def switched_off(self) -> set[str]:
-        """The parameters that a forward pass names, but on a branch that it does not take."""
+        """Return the parameters that a forward pass names on a branch that it does not take."""
 
     @abstractmethod
     def _for_other_losses(self) -> set[str]:
-        """The parameters that only an algorithm's own loss would reach."""
+        """Return the parameters that only an algorithm's own loss would reach."""
 
     @abstractmethod
     def _stock_networks(self) -> Iterator[tuple[Any, set[str], set[str]]]:
-        """Each of RLlib's networks in the model, with its critic's parameters and all of them."""
+        """Yield each of RLlib's networks in the model, its critic's parameters, and all of them."""
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -87,7 +87,7 @@ class Parameters(ABC):
             zeros = stuck
 
     def unreached(self, gradients: Gradients) -> list[str]:
-        """The parameters that should get a gradient, and get none."""
+        """Return the parameters that should get a gradient, and get none."""
         missed = {name for name, gradient in gradients.items() if gradient is None}
         exempt = self._for_other_losses()
         for network, critic, everything in self._stock_networks():

@@ -183,7 +183,7 @@ def _parameters_behind(outputs: list[Tensor]) -> set[Tensor]:
 
 
 def _tensors_in(holder: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
-    """The trainable tensors in a module's attributes, however they are nested."""
+    """Return the trainable tensors in a module's attributes, however they are nested."""
     if id(holder) in seen:
         return
     seen.add(id(holder))

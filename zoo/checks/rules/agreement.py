@@ -85,7 +85,7 @@ def training_gives_the_sampled_log_probability(subject: Subject) -> Mismatch:
 
 
 def _disagreement(subject: Subject) -> str | None:
-    """Samples some steps, and looks at them as PPO's loss does."""
+    """Sample some steps, train on them as PPO does, and describe any difference."""
     has_range = subject.is_stateful and not subject.has_plain_state
     steps = subject.sample(4 * ROWS, 1) if has_range else subject.sample()
     acted = subject.infer(acting_batch(subject), explore=True)

@@ -62,7 +62,7 @@ def masked_loss_is_finite(subject: Subject) -> Mismatch:
 
 
 def _probs(subject: Subject, outputs: Outputs) -> Iterator[Tensor]:
-    """For each discrete choice, the probability of each of its values."""
+    """Yield the probability of each value, for each discrete choice."""
     logits, choices = outputs.logits, subject.actions.choices
     if isinstance(outputs, Choices):
         index = 0

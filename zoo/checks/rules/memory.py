@@ -149,7 +149,7 @@ def _require_declared_shapes(subject: Subject) -> None:
 
 
 def _probes(subject: Subject) -> Iterator[tuple[Steps, Any, Any]]:
-    """Steps, and two states to start them from. Real states come first, since any is valid."""
+    """Yield steps, and two states to start them from. Real states come first, as any is valid."""
     state = reached(subject)
     yield subject.sample(time=1), state, reached(subject, time=1, seed=3)
     steps = subject.sample()
@@ -172,7 +172,7 @@ def _with_tensor(state: Any, other: Any, name: str) -> Any:
 
 
 def _is_counter(subject: Subject, name: str) -> bool:
-    """Whether this part of the state goes with the number of steps, and with nothing else."""
+    """Return whether this part of the state goes with the number of steps alone."""
     first, again, later = (
         named(reached(subject, time, seed))[name] for time, seed in [(2, 0), (2, 1), (3, 0)]
     )
@@ -186,7 +186,7 @@ def _only_values_remember(subject: Subject) -> bool:
 
 
 def _remembers_without_gradient(subject: Subject) -> bool:
-    """Whether the last step's logits depend on earlier observations, but no gradient says so."""
+    """Return whether the last step's logits depend on earlier steps, with no gradient."""
     steps, time = subject.sample(), subject.time
     is_last = (torch.arange(time) == time - 1).expand(ROWS, time)
     with suppress(Exception), subject.in_evaluation():  # It may not take a gradient on its input.
@@ -199,7 +199,7 @@ def _remembers_without_gradient(subject: Subject) -> bool:
 
 
 def _felt_steps(subject: Subject, steps: Steps, width: int) -> Tensor:
-    """For each step, whether the last one's logits have a gradient for its observation."""
+    """Return which steps' observations give the last step's logits a gradient."""
     batch, length = subject.training_batch(steps), subject.training_time(subject.time)
     floats = {k: x for k, x in named(batch[Columns.OBS]).items() if x.is_floating_point()}
 

@@ -35,7 +35,7 @@ def rule(
 
 
 def difference(first: Any, second: Any) -> float:
-    """The largest gap between two sets of tensors, or 0 if rounding explains it.
+    """Return the largest gap between two sets of tensors, or 0 if rounding explains it.
 
     New heads give tiny outputs, so the tolerance follows each tensor's own size and spread.
     """
@@ -60,7 +60,7 @@ def is_identical(first: Any, second: Any) -> bool:
 
 
 def is_noisy_in_evaluation(subject: Subject) -> bool:
-    """Whether the model draws random numbers while it acts, for anything but dropout."""
+    """Return whether the model draws random numbers while it acts, for anything but dropout."""
     if not subject.is_noisy:
         return False
     with subject.in_evaluation():

@@ -12,7 +12,7 @@ from .rule import Mismatch, rule, some
 
 
 def acting_batch(subject: Subject, rows: int = ROWS) -> Batch:
-    """As many steps as one call of an env runner's can hold."""
+    """Return a batch of as many steps as one call of an env runner's can hold."""
     return subject.batch(subject.sample(rows, 1 if subject.is_stateful else subject.time))
 
 

@@ -167,7 +167,10 @@ def _not_finite_in(algorithm: Algorithm) -> set[Any]:
 
 
 def _evaluated(result: dict[str, Any]) -> bool:
-    """Whether this iteration evaluated. In the others, RLlib may repeat the last evaluation."""
+    """Return whether this iteration evaluated.
+
+    In the others, RLlib may repeat the last evaluation.
+    """
     interval = result["config"]["evaluation_interval"]
     return bool(interval) and result["training_iteration"] % interval == 0
 

@@ -140,7 +140,10 @@ def _require_undamaged(checkpoint: Path) -> None:
 
 
 def _best_score(best: Path) -> float:
-    """The best checkpoint's evaluation. After a crash, the run's own curve may end before it."""
+    """Return the best checkpoint's evaluation.
+
+    After a crash, the run's own curve may end before it.
+    """
     scores = resuming.progress_in(best)[1].evaluation.values() if best.is_dir() else []
     return max(scores, default=-math.inf)
 

@@ -12,7 +12,7 @@ from ...spaces.parts import Space
 
 
 class _WholeOutputs:
-    """RLlib sizes its LSTM by this attribute, with a NumPy integer that today's torch refuses."""
+    """Makes `num_outputs` a plain int: RLlib sizes its LSTM by it, and torch refuses NumPy's."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_size = name == "num_outputs" and value is not None
@@ -22,7 +22,7 @@ class _WholeOutputs:
 def build_model(
     space: Space, actions: Space, outputs: int, settings: Mapping[str, Any], may_part: bool = True
 ) -> Any:
-    """A layer that is older than the model is copied, and left as it was.
+    """Build a user's ModelV2, with a copy of any layer that is older than the model.
 
     POPGym's models keep some in their class, and each new model initialises those again. So to
     build one for an env runner or an agent would wreck the one that trains.
@@ -57,7 +57,7 @@ def build_model(
 
 
 def _existing_layers(settings: Mapping[str, Any]) -> Iterator[nn.Module]:
-    """Those in the settings, in the model's classes and in their files, or in a dict there."""
+    """Yield the layers in the settings, in the model's classes and files, or in a dict there."""
     classes = getattr(settings["custom_model"], "__mro__", ())
     files = [sys.modules[cls.__module__] for cls in classes if cls.__module__ in sys.modules]
     for holder in (settings, *map(vars, (*classes, *files))):

@@ -14,7 +14,7 @@ from ...spaces.parts import Space
 
 
 def old_distribution(actions: Space, settings: Mapping[str, Any]) -> tuple[Any, int]:
-    """Its class, and the number of outputs that it takes."""
+    """Return the old stack's distribution class, and the number of outputs that it takes."""
     rest = {key: value for key, value in settings.items() if key != "custom_action_dist"}
     if custom := settings[
         "custom_action_dist"
@@ -24,7 +24,7 @@ def old_distribution(actions: Space, settings: Mapping[str, Any]) -> tuple[Any, 
 
 
 def as_stored(actions: Any, settings: Mapping[str, Any]) -> Any:
-    """The old stack keeps a batch of a Tuple's or a Dict's actions as flat vectors."""
+    """Flatten a batch of a Tuple's or a Dict's actions, as the old stack stores them."""
     if isinstance(actions, Tensor) or settings.get("_disable_action_flattening"):
         return actions
     leaves = tree.flatten(actions)
@@ -33,7 +33,10 @@ def as_stored(actions: Any, settings: Mapping[str, Any]) -> Any:
 
 @dataclass(frozen=True)
 class Distribution:
-    """With no logits, it stands where RLlib expects a class. `rows` may have a time axis."""
+    """Presents an old-stack action distribution to the default stack.
+
+    With no logits, it stands where RLlib expects a class. `rows` may have a time axis.
+    """
 
     old_class: Any
     model: Any

@@ -80,7 +80,7 @@ class Feeder:
         return Pass(inputs, logits.reshape(*rows, -1), after | self.memory.after(state, states))
 
     def custom_loss(self, model: Any, loss: Tensor, inputs: Any, batch: Batch) -> Tensor:
-        """`inputs` are those of the pass that gave the loss."""
+        """Add the model's `custom_loss`, given the inputs of the pass that gave the loss."""
         for column in {*_FLAGS, *_NUMBERS, *_OF_PPO, Columns.ACTION_DIST_INPUTS} & batch.keys():
             inputs[column] = self._flat(batch[column])
         inputs[Columns.ACTIONS] = self._actions(self._flat(batch[Columns.ACTIONS]))
@@ -128,7 +128,7 @@ class Feeder:
             self.custom_loss(model, torch.zeros((), requires_grad=True), run.inputs, batch)
 
     def _flat(self, column: Any) -> Any:
-        """With no time axis."""
+        """Fold a column's time axis into its batch axis."""
         return tree.map_structure(lambda x: x.flatten(0, int(self.is_stateful)), column)
 
     def _timed(self, column: Any) -> Any:

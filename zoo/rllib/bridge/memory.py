@@ -20,7 +20,10 @@ _STARTED = "started"
 
 
 class Memory:
-    """`blank` holds one row of zeros for each input, as the model gets it."""
+    """Keeps a ModelV2's state, and its views of earlier steps, as an RLModule's state.
+
+    `blank` holds one row of zeros for each input, as the model gets it.
+    """
 
     def __init__(self, model: Any, blank: dict[str, Any]) -> None:
         self.views: dict[str, tuple[str, list[int]]] = {}
@@ -74,7 +77,10 @@ class Memory:
         return [state[key].to(self.initial[key].dtype, copy=True) for key in keys]
 
     def look_back(self, inputs: dict[str, Any], state: State) -> tuple[dict[str, Any], State]:
-        """The views of these inputs, which have one batch axis. And the views' next state."""
+        """Return the views of these inputs, which have one batch axis.
+
+        And the views' next state.
+        """
         views = {}
         after: State = {}
         for name, (source, lags) in self.views.items():
@@ -93,7 +99,7 @@ class Memory:
         return views, after
 
     def after(self, state: State, outputs: list[Tensor]) -> State:
-        """The next state, from the list that the model gave."""
+        """Return the next state, from the list that the model gave."""
         if len(outputs) != self.count:
             raise ValueError(
                 f"The model returns {len(outputs)} states, and get_initial_state() {self.count}."

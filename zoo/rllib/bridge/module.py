@@ -84,7 +84,7 @@ class ModelV2Module(BaseModule):
         return values
 
     def with_custom_loss(self, loss: Tensor, batch: Batch) -> tuple[Tensor, dict[str, Any]]:
-        """The whole loss of the batch that has just gone through, and the model's metrics."""
+        """Return the whole loss of the batch that has just run, and the model's metrics."""
         if has_custom_loss(type(self.model)):
             loss = self.feeder.custom_loss(self.model, loss, self._trained_on, batch)
         return loss, convert_to_numpy(self.model.metrics())

@@ -19,7 +19,10 @@ logger = logging.getLogger(__name__)
 
 
 class Observations:
-    """`space` is the environment's, or one that the old stack has flattened already."""
+    """Gives a ModelV2 its observations in the old stack's form.
+
+    `space` is the environment's, or one that the old stack has flattened already.
+    """
 
     def __init__(self, space: Space, settings: Mapping[str, Any]) -> None:
         self.space, self.model_space, self.settings = space, space, settings
@@ -40,7 +43,7 @@ class Observations:
         self._rescaled = ram_parts(self.model_space)
 
     def __call__(self, observation: Any) -> Any:
-        """It has one batch axis."""
+        """Preprocess observations that have one batch axis, as the old stack did."""
         if not self._parts:  # A copy, since a model may change its input in place.
             return tree.map_structure(lambda tensor: tensor.clone(), observation)
         vectors = {part.path: as_vector(part, encode(part, observation, 1)) for part in self._parts}

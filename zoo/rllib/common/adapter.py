@@ -88,7 +88,7 @@ def _class_name(base: type, network_class: type[Network]) -> str:
 
 
 def class_for(base: type, network_class: type[Network], ready_made: Mapping[str, Any]) -> Any:
-    """The ready-made subclass of `base` that serves the network, or else one made like those."""
+    """Return the ready-made subclass of `base` that serves the network, or else make one."""
     name = _class_name(base, network_class)
     if getattr(ready_made.get(name), "network_class", None) is network_class:
         return ready_made[name]

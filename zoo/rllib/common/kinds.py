@@ -26,16 +26,16 @@ def has_network(model: Any) -> bool:
 
 
 def model_of(policy: Any) -> Any:
-    """A policy with no model, such as a random one, stands for itself."""
+    """Return a policy's model. A policy with none, such as a random one, stands for itself."""
     model = getattr(policy, "model", None)
     return model if is_modelv2_class(type(model)) else policy
 
 
 def is_users(cls: type) -> bool:
-    """Whether a class is neither ours nor a library's. RLlib's examples are as a user's."""
+    """Return whether a class is neither ours nor a library's. RLlib's examples are as a user's."""
     return not re.match(r"(zoo|torch|ray(?!\.rllib\.examples))\.", cls.__module__)
 
 
 def _if_imported(module: str, name: str) -> Any:
-    """Nothing is of a class that nobody has imported."""
+    """Return a class for `isinstance`, without importing its module for that."""
     return getattr(sys.modules.get(module), name, ())

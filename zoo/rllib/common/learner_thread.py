@@ -45,7 +45,7 @@ def wait_until_drained(thread: Thread, queue: Queue[Any], readers: int = 1) -> N
 
 
 def _wait_for_an_empty_poll(thread: Thread, batches: Any) -> None:
-    """For APPO's circular buffer, and an older IMPALA's deque, whose length the thread polls."""
+    """Wait until the thread finds APPO's circular buffer, or an older IMPALA's deque, empty."""
     found_empty, kind = Event(), type(batches)
 
     def length(_: Any) -> int:

@@ -14,7 +14,7 @@ def require_extra() -> None:
 
 
 def run_eagerly() -> None:
-    """Importing RLlib switches eager mode off. A graph that the caller has opened stays in use."""
+    """Switch eager mode on, which RLlib's import switches off. An open graph stays in use."""
     require_extra()
     tf = import_module("tensorflow")
     if tf.executing_eagerly() or tf.compat.v1.get_default_session():

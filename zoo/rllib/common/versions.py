@@ -142,7 +142,7 @@ TorchRLModule: Any = RLlibsModule if "forward_inference" in vars(RLlibsModule) e
 
 
 def count_restored_steps_once(algorithm: Any) -> None:
-    """Zero the step count, which an older RLlib's local env runner reports again on a restore."""
+    """Reset the step count, which an older RLlib's local runner reports again on a restore."""
     if not (hasattr(stats, "LifetimeSumStats") or algorithm.config.num_env_runners):
         algorithm.metrics.set_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), 0)
 
@@ -160,7 +160,7 @@ def reload_optimizers(learner: Any, state: dict[str, Any]) -> None:
 
 @cache
 def bootstraps_cut_episodes() -> bool:
-    """Whether PPO's value target for the last step of a cut episode counts the next value."""
+    """Return whether PPO's value target for a cut episode's last step counts the next value."""
     values, nothing, is_cut = np.array([0.0, 1.0]), np.zeros(2), np.array([1.0, 0.0])
     return compute_value_targets(values, nothing, nothing, is_cut, gamma=1, lambda_=1)[0] == 1
 
@@ -206,7 +206,7 @@ def as_one_step_episodes(
 
 
 def pads_nested_columns() -> bool:
-    """Whether RLlib can cut a Dict's or a Tuple's steps into sequences, if they come batched."""
+    """Return whether RLlib can cut batched steps of a Dict or a Tuple into sequences."""
     try:
         [padded] = split_and_zero_pad([{"entry": BatchedNdArray(np.zeros(2))}], max_seq_len=3)
     except ValueError:
@@ -241,7 +241,7 @@ def _steps_in(item: Any) -> list[Any]:
 
 @cache
 def env_runners_get_model_config() -> bool:
-    """Whether a single agent's module gets the config's `model_config` beside its spec's."""
+    """Return whether a single agent's module gets the config's `model_config` beside its spec's."""
     config = PPOConfig().rl_module(
         model_config={"probe": True}, rl_module_spec=RLModuleSpec(model_config={"own": True})
     )
@@ -290,7 +290,7 @@ def require_unconfigured_off_policy(algorithm: str) -> None:
 
 
 def replays_nested_observations() -> bool:
-    """Whether a replay buffer can join the chunks of an episode with a Dict or a Tuple."""
+    """Return whether a replay buffer can join the chunks of an episode with a Dict or a Tuple."""
     first, second = (
         SingleAgentEpisode("same", observations=[{"entry": np.zeros(2)}], len_lookback_buffer=0)
         for _ in range(2)

@@ -16,7 +16,7 @@ from ..policies.live import map_models
 
 
 def require_restored(*, algorithm: Any, **kwargs: Any) -> None:
-    """The default stack's restore() passes over an old-stack checkpoint, and other modules' IDs."""
+    """Raise if `restore()` passed over an old-stack checkpoint, or one of other modules' IDs."""
     # None for a module that is not ours, and so keeps no record.
     restored = map_models(algorithm, _take_restored_mark)
     if all(mark is False for mark in restored.values()):
@@ -24,7 +24,7 @@ def require_restored(*, algorithm: Any, **kwargs: Any) -> None:
 
 
 def require_replayable(*, algorithm: Any, **kwargs: Any) -> None:
-    """For an older Ray, whose replay buffers would fail only at the first episode that is cut."""
+    """Refuse nested observations now, where an older Ray's replay buffer would fail later."""
     spaces = map_models(algorithm, lambda module: module.observation_space).values()
     if any(isinstance(space, Dict | Tuple) for space in spaces):
         with stopped_on_error(algorithm):
@@ -33,7 +33,7 @@ def require_replayable(*, algorithm: Any, **kwargs: Any) -> None:
 
 @contextmanager
 def stopped_on_error(algorithm: Algorithm) -> Iterator[None]:
-    """While it is being built, nobody else has a handle to stop its processes."""
+    """Stop a half-built algorithm's processes on an error, since nobody else can reach them."""
     try:
         yield
     except (ValueError, OSError):
@@ -42,7 +42,7 @@ def stopped_on_error(algorithm: Algorithm) -> Iterator[None]:
 
 
 def raise_learners_faults(*, algorithm: Any, **kwargs: Any) -> None:
-    """Those that a model went on past in APPO's or IMPALA's learner thread."""
+    """Raise the errors that a model deferred in APPO's or IMPALA's learner thread."""
     if algorithm.learner_group is None:
         policies = algorithm.env_runner.policy_map.cache.values()
         towers = [model for p in policies for model in getattr(p, "model_gpu_towers", [])]
@@ -57,7 +57,7 @@ def raise_learners_faults(*, algorithm: Any, **kwargs: Any) -> None:
 
 
 def take_fault(model: Any) -> str | None:
-    """The message of an error that the model has noted and not raised, which it then forgets."""
+    """Return the message of an error that the model has deferred, which it then forgets."""
     return model.zoo_policy.take_fault() if isinstance(model, Adapter) else None
 
 

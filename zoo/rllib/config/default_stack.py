@@ -78,7 +78,7 @@ def record_options(config: AlgorithmConfig, policy_id: str, saved: Saved) -> Non
 
 
 def _install_callbacks(config: AlgorithmConfig, algorithm: str) -> None:
-    """Ours are functions, so that a dict made from the config may be given other "callbacks".
+    """Add our callbacks as functions, so that the config's dict may get other "callbacks".
 
     `Tuner.restore` finds each callback of an earlier experiment by its place in these settings,
     so the user's have to keep their places.
@@ -131,7 +131,7 @@ def _sampling_settings(config: AlgorithmConfig, models: Models) -> dict[str, Any
 
 
 def _fit_evaluation(config: AlgorithmConfig, models: Models) -> None:
-    """Evaluation inherits training's settings, so it needs its own where it samples otherwise."""
+    """Give evaluation its own sampling settings, where it overrides what decides them."""
     overrides = config.evaluation_config
     if not isinstance(overrides, dict):
         return
@@ -150,7 +150,7 @@ def _fit_evaluation(config: AlgorithmConfig, models: Models) -> None:
 
 
 def _spec_for_all(config: AlgorithmConfig, models: Models) -> RLModuleSpec | MultiRLModuleSpec:
-    """One RLModuleSpec, if it can serve every policy, since it then serves any that is added."""
+    """Return one RLModuleSpec if it can serve every policy, and so any that is added later."""
     specs = {key: _module_spec(config, key, model) for key, model in models.items()}
     is_multi = isinstance(private.rl_module_spec.of(config), MultiRLModuleSpec)
     if not is_multi and len(models) == len(config.policies):
@@ -188,7 +188,7 @@ def _module_spec(config: AlgorithmConfig, policy_id: str, model: ResolvedModel) 
 
 
 def _clear_model(config: AlgorithmConfig, models: Models) -> None:
-    """The modules have taken what they need from `model`, where RLlib refuses a `custom_model`."""
+    """Reset the keys of `model` that the modules have taken. RLlib refuses a `custom_model`."""
     keys = ["custom_model", ZOO_OPTIONS]
     if any(model.target.model.is_modelv2 for model in models.values()):
         keys = [key for key in MODELV2_DEFAULTS if not key.startswith("_")]
@@ -200,7 +200,7 @@ def _buffer_name(kind: Any) -> str:
 
 
 def _fit_replay_buffer(config: AlgorithmConfig) -> None:
-    """RLlib's buffers for one agent fail on several."""
+    """Choose the multi-agent form of RLlib's buffer, since the plain one fails on a game."""
     settings = getattr(config, "replay_buffer_config", None) or {}
     name = _buffer_name(settings.get("type"))
     is_rllibs = getattr(settings.get("type"), "__module__", "ray.").startswith("ray.")

@@ -172,7 +172,7 @@ def users_own(setting: Any) -> Any:
 
 
 def is_ours(value: Any) -> bool:
-    """Whether `zoo.configure` is what put this class, function or object into a config."""
+    """Return whether `zoo.configure` is what put this class, function or object into a config."""
     return getattr(value, "__module__", "").startswith("zoo.rllib.")
 
 

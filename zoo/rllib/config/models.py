@@ -64,7 +64,7 @@ class ResolvedModel:
     """Whether it has a source, whose observation filter is to come with the weights."""
 
     def is_like(self, other: "ResolvedModel") -> bool:
-        """Whether one entry in the config can serve both policies."""
+        """Return whether one entry in the config can serve both policies."""
 
         def description(x: ResolvedModel) -> Any:  # As text, since an option may hold an array.
             return x.target.model, repr((x.keywords, x.implied, x.kept, x.asks_for_sharing))

@@ -28,7 +28,7 @@ _OF_THE_CONFIG = "_disable_preprocessor_api", "_disable_action_flattening"
 
 
 def install_on_old_stack(config: AlgorithmConfig, targets: list[Target]) -> None:
-    """RLlib runs the model there by itself, so the config only has to name it."""
+    """Name a user's ModelV2 in the config, which is all that the old stack needs."""
     model = config.model
     for target in targets:
         request, name = target.request, target.model.name

@@ -128,7 +128,7 @@ def _as_spec(spec: Any) -> PolicySpec:
 
 
 def _warn_of_others_inputs(config: AlgorithmConfig, models: Models) -> None:
-    """RLlib has one switch for the preprocessors of all policies."""
+    """Warn that other policies lose their preprocessors, as RLlib has one switch for all."""
     if config._disable_preprocessor_api:
         return
     cache = next(iter(models.values())).target.request.cache

@@ -55,14 +55,14 @@ def _raise_errors(results: list[Any]) -> list[Any]:
 
 
 def _returning_errors(func: Any) -> Any:
-    """RLlib takes a function, a method's name, or a list with one of those for each runner."""
+    """Wrap a function, a method's name or a list of those, so that it returns its error."""
     if isinstance(func, list):
         return [partial(_call, each) for each in func]
     return partial(_call, func)
 
 
 def _call(func: Callable[..., Any] | str, runner: Any, /, **kwargs: Any) -> Any:
-    """Runs in the env runner's process."""
+    """Make one call in the env runner's process, and return a ZooError as its result."""
     call = getattr(runner, func) if isinstance(func, str) else partial(func, runner)
     if not runner.worker_index:  # The local runner's errors rise by themselves.
         return call(**kwargs)
@@ -83,7 +83,7 @@ def _call(func: Callable[..., Any] | str, runner: Any, /, **kwargs: Any) -> Any:
 
 
 def _raise_noted_fault(runner: Any) -> None:
-    """A remote model leaves a NaN for the learner to find, but no learner sees an evaluation."""
+    """Raise an error that a remote model left for the learner, which sees no evaluation."""
     if hasattr(runner, "policy_map"):
         policies = runner.policy_map.cache.values()
         faults = [take_fault(getattr(policy, "model", None)) for policy in policies]

@@ -36,7 +36,7 @@ def refuse_settings(config: AlgorithmConfig, models: Mapping[str, ResolvedModel]
 
 
 def _refuse_hidden_searches(config: AlgorithmConfig, models: list[ResolvedModel]) -> None:
-    """A search that any one of the models follows is of use."""
+    """Refuse a Tune search that no model follows, since another setting overrides it."""
     passed = given.passed_settings(config)
     nested = passed.get(ZOO_OPTIONS) or {}
     for name in searched(passed) | searched(nested):
@@ -50,7 +50,7 @@ def _refuse_hidden_searches(config: AlgorithmConfig, models: list[ResolvedModel]
 
 
 def _refuse_old_stack_settings(config: AlgorithmConfig, models: list[ResolvedModel]) -> None:
-    """The default stack accepts these two, and does nothing with them."""
+    """Refuse two settings that the default stack accepts and does nothing with."""
     gets_filter = filtered(model.target.source for model in models)
     if config.observation_filter not in (None, "NoFilter") and not gets_filter:
         advice = "give the model the option normalize_observations=True"

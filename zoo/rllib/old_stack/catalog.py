@@ -53,7 +53,7 @@ def model_class_for(network_class: type[Network], in_tensorflow: bool) -> Any:
 
 
 def model_class_of(model_config: Mapping[str, Any]) -> Any:
-    """The class behind `custom_model`. A name that nobody registered stays a name."""
+    """Return the class behind `custom_model`. A name that nobody registered stays a name."""
     from ray.tune.registry import RLLIB_MODEL, _global_registry
 
     chosen: Any = model_config.get("custom_model")

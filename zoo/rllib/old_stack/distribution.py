@@ -12,7 +12,7 @@ from ..common.model_config import ZOO_OPTIONS, modelv2_options
 
 
 class Joint(TorchDistributionWrapper):
-    """For `depends_on` and Betas, which RLlib's own cannot draw."""
+    """The old stack's action distribution for `depends_on` and Betas, which RLlib's own lack."""
 
     def __init__(self, inputs: Any, model: Any) -> None:
         super().__init__(inputs, model)

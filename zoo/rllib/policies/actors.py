@@ -28,7 +28,7 @@ def open_actor(source: Any, module_id: str | None, agent_id: Any, trust: bool = 
 
 
 def open_actor_for(source: Any, agent_id: Any, trust: bool) -> Actor:
-    """Of the policy that served this agent of a game."""
+    """Open the actor of the policy that served this agent of a game."""
     policies = open_policies(source, trust)
     chosen = None if len(policies) == 1 else _policy_of(agent_id, policies)
     return _actor_of(pick_source(policies, chosen, "module_id"), agent_id)

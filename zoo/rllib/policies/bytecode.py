@@ -12,7 +12,7 @@ _SLOTS = {
 
 
 def is_native(bytecode: bytes) -> bool:
-    """Whether this Python wrote the bytecode. Another's can crash the process when called.
+    """Return whether this Python wrote the bytecode. Another's can crash the process when called.
 
     Each version numbers its instructions anew, or changes the slots after the common ones.
     """

@@ -93,7 +93,7 @@ def read_config(folder: Path, trust: bool) -> dict[str, Any]:
 
 
 def _is_from_rllib(folder: Path) -> bool:
-    """Whether an Algorithm or a Policy was saved here, even if some of it is gone."""
+    """Return whether an Algorithm or a Policy was saved here, even if some of it is gone."""
     return (folder / _INDEX).exists() or any(folder.glob("algorithm_state.*"))
 
 
@@ -175,7 +175,10 @@ def _read_module(folder: Path, trust: bool) -> Saved:
 def _read_pipeline(
     root: Path, config: Mapping[str, Any], trust: bool
 ) -> tuple[Any, dict[Any, Any]]:
-    """The env-to-module pipeline's arguments, and its filter's state. Offline runs have none."""
+    """Return the env-to-module pipeline's arguments, and its filter's state.
+
+    Offline runs have none.
+    """
     places = [root / "env_runner" / _PIPELINE, root / _PIPELINE]
     for folder in places:
         if folder.is_dir():

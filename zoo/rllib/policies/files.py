@@ -37,7 +37,7 @@ class _FromFile(Saved):
 
 
 def read_policy_file(file: Path) -> Saved:
-    """A function gate has no weights, so one that is always open stands in for it."""
+    """Read a policy file. A function gate has no weights, so an open gate stands in for it."""
     lacks_gate = isinstance(read(file).options.get("gate"), LeftOut)
     actor, policy = read_actor(file, {"gate": _always_open} if lacks_gate else {})
     preprocessing = policy.preprocessing

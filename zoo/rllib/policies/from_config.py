@@ -9,7 +9,7 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 
 def models_of_config(config: AlgorithmConfig) -> dict[str, Any]:
-    """Freshly initialised models, by policy ID."""
+    """Build a config's models with fresh weights, by policy ID."""
     # As an algorithm gets it: a plain config, which a policy's own settings may change.
     config = AlgorithmConfig.from_state(config.copy(copy_frozen=False).get_state())
     config.validate()

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 def map_models(holder: Any, function: Callable[[Any], T]) -> dict[str, T]:
-    """The function's result for each model that the holder trains, by policy ID.
+    """Return the function's result for each model that the holder trains, by policy ID.
 
     It runs where the model is, which may be a learner's process.
     """

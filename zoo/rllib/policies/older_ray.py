@@ -39,12 +39,12 @@ def filter_deviation(count: int, mean: Any, squares: Any) -> Any:
 
 
 def keeps_filter_on_worker(config: Mapping[str, Any]) -> bool:
-    """Whether the observation filter is in the algorithm's state, and not in the policy's."""
+    """Return whether the observation filter is in the algorithm's state, not the policy's."""
     return config.get("enable_connectors") is False and config["observation_filter"] != "NoFilter"
 
 
 def is_preview_folder(folder: Path) -> bool:
-    """Whether an Algorithm or an RLModule was saved here, in the layout of Ray 2.31 and before."""
+    """Return whether Ray 2.31 or older saved an Algorithm or an RLModule here."""
     return any(
         (folder / name).exists()
         for name in ("learner/learner_state.json", "rl_module_metadata.json")
@@ -52,12 +52,12 @@ def is_preview_folder(folder: Path) -> bool:
 
 
 def is_preview_module(arguments: tuple[Any, ...]) -> bool:
-    """Whether an RLModule's arguments are from before Ray 2.40, which gave them as one object."""
+    """Return whether an RLModule's arguments are one object, as before Ray 2.40."""
     return any(type(argument).__name__.endswith("RLModuleConfig") for argument in arguments)
 
 
 def is_preview_policy(state: Mapping[str, Any]) -> bool:
-    """Whether a Policy holds an RLModule, as in the preview of the new API stack."""
+    """Return whether a Policy holds an RLModule, as in the preview of the new API stack."""
     config = state["policy_spec"]["config"]
     switches = "_enable_new_api_stack", "enable_rl_module_and_learner"
     is_on = any(config.get(switch) is True for switch in switches)

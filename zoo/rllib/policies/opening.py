@@ -87,7 +87,7 @@ def read_snapshots(
 
 
 def _each(policies: Mapping[str, Any], read: Callable[[Any], WeightSource]) -> Snapshots:
-    """A policy that cannot be read holds its error, which counts only if that policy is needed."""
+    """Read each policy. One that fails holds its error, which counts only if it is needed."""
     results: Snapshots = dict(policies)
     for key, policy in policies.items():
         if policy is not None and not isinstance(policy, ValueError):

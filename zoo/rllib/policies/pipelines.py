@@ -110,7 +110,10 @@ def is_trained(policy_id: str, config: Mapping[str, Any] | AlgorithmConfig) -> b
 
 
 def trains_critic(config: Mapping[str, Any]) -> bool:
-    """Whether an algorithm with these settings has the values in its loss. BC has a beta of 0."""
+    """Return whether an algorithm with these settings has the values in its loss.
+
+    BC has a beta of 0.
+    """
     return bool(
         config.get("beta", 1) and config.get("use_critic", True) and config.get("dueling", True)
     )
@@ -130,7 +133,10 @@ def _flattens_like_us(settings: Mapping[str, Any], space: Space) -> bool:
 
 
 def mapping_of(config: Mapping[str, Any]) -> Any:
-    """The policy_mapping_fn, for an agent and an episode. The old stack also gives it a worker."""
+    """Return the policy_mapping_fn, for an agent and an episode.
+
+    The old stack also gives it a worker.
+    """
     mapping = config.get("policy_mapping_fn")
     is_old = not config.get("enable_rl_module_and_learner")
     return partial(mapping, worker=None) if is_old and callable(mapping) else mapping

@@ -75,7 +75,7 @@ def stand_in(path: str, kind: type[Missing] = Missing) -> type[Missing]:
 
 
 def is_stand_in(x: Any, kind: type[Missing] = Missing) -> bool:
-    """Whether it is a stand-in, or an object whose class is one."""
+    """Return whether it is a stand-in, or an object whose class is one."""
     return issubclass(x if isinstance(x, type) else type(x), kind)
 
 

@@ -32,7 +32,7 @@ _BUILD_AGAIN = (
 def zoo_parameters(
     target: Any, module_id: str | None = None
 ) -> dict[str, tuple[list[str], set[str]]]:
-    """For each zoo model, or only `module_id`'s: its parameters' names, and the frozen ones'."""
+    """Name the parameters, and the frozen ones, of each zoo model or only of `module_id`'s."""
     if not is_live(target):
         raise TypeError(
             f"The target must be a built Algorithm, a Policy or a model, not a "

@@ -21,7 +21,7 @@ class OverBudgetError(MemoryError):
 
 
 class Budget(TorchFunctionMode):
-    """As a context, it charges each new tensor before its memory is taken."""
+    """A limit on memory. As a context, it charges each new tensor before its memory is taken."""
 
     def __init__(self, bytes_of_weights: int) -> None:
         super().__init__()

@@ -90,7 +90,7 @@ class StoredPolicy:
 
 
 def write(policy: StoredPolicy, file: Path) -> None:
-    """The file is whole, or else is left as it was."""
+    """Write a policy file whole, or else leave it as it was."""
     preprocessing, trained = policy.preprocessing, policy.preprocessing.filters.get(None)
     header = {
         "written_by": f"rllib-zoo {version('rllib-zoo')}",
@@ -125,7 +125,7 @@ def pack(header: str, weights: Weights) -> bytes:
 
 
 def is_policy_file(file: Path) -> bool:
-    """Whether the zoo wrote it, as far as can be told."""
+    """Return whether the zoo wrote it, as far as can be told."""
     try:
         return _VERSION in _metadata(file)
     except (OSError, safetensors.SafetensorError):

@@ -77,6 +77,6 @@ def _dtype(name: str) -> Any:
 
 
 def _short(array: NDArray[Any]) -> Any:
-    """One number, if they are all the same."""
+    """Return an array as a list, or as one number if all are the same."""
     values = np.unique(array)
     return values.item() if values.size == 1 else array.tolist()

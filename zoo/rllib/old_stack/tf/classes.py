@@ -7,30 +7,30 @@ from .modelv2 import ZooTFModel
 
 
 class FreezableFCModel(ZooTFModel):
-    """`zoo_fc_tf`."""
+    """The TensorFlow version of `zoo_fc`, registered as `zoo_fc_tf`."""
 
     network_class = FreezableFC
 
 
 class SeparateLSTMModel(ZooTFModel):
-    """`zoo_lstm_tf`."""
+    """The TensorFlow version of `zoo_lstm`, registered as `zoo_lstm_tf`."""
 
     network_class = SeparateLSTM
 
 
 class ImpalaCNNModel(ZooTFModel):
-    """`zoo_impala_tf`."""
+    """The TensorFlow version of `zoo_impala`, registered as `zoo_impala_tf`."""
 
     network_class = ImpalaCNN
 
 
 class ActionMaskedModel(ZooTFModel):
-    """`zoo_masked_tf`."""
+    """The TensorFlow version of `zoo_masked`, registered as `zoo_masked_tf`."""
 
     network_class = ActionMasked
 
 
 class GatedModel(ZooTFModel):
-    """`zoo_gated_tf`."""
+    """The TensorFlow version of `zoo_gated`, registered as `zoo_gated_tf`."""
 
     network_class = Gated

@@ -43,7 +43,9 @@ _INITIALIZERS = {
 
 
 class KerasNetwork:
-    """`model` maps the inputs and then the state to the logits, the values and the next state.
+    """The Keras version of a torch network.
+
+    `model` maps the inputs and then the state to the logits, the values and the next state.
 
     Its rows are steps. With memory they are equally long sequences, end to end. With a gate, the
     last input says which rows decide, and only those get logits.
@@ -177,7 +179,7 @@ class KerasNetwork:
         return layer
 
     def _step(self, owner: nn.Module, name: str, function: Callable[[Any], Any]) -> Any:
-        """A layer without weights."""
+        """Wrap a function as a named Keras layer without weights."""
         return keras.layers.Lambda(lambda x: function(x), name=f"{self._names[owner]}.{name}")
 
 
@@ -201,7 +203,7 @@ def _as_sequences(rows_and_state: list[tf.Tensor]) -> tf.Tensor:
 
 
 def _as_image(image: Image, pixels: tf.Tensor) -> tf.Tensor:
-    """Channels last, with any leading axes before the image's own channels, as in torch."""
+    """Put the channels last, with any leading axes before the image's own, as in torch."""
     per_frame = image.part.shape[-1] if image.has_trailing_channels else 1
     pixels = tf.reshape(pixels, [-1, image.channels // per_frame, *image.plane, per_frame])
     pixels = tf.transpose(pixels, [0, 2, 3, 1, 4])

@@ -62,7 +62,7 @@ def wait_for_learner_thread(algorithm: Algorithm) -> None:
 
 
 def _copies(policy: Policy) -> list[Any]:
-    """Its model on each device, and their target networks."""
+    """List a policy's model on each device, and their target networks."""
     if policy.framework == "torch":
         return [*policy.model_gpu_towers, *getattr(policy, "target_models", {}).values()]
     return [model for model in (policy.model, getattr(policy, "target_model", None)) if model]

@@ -77,7 +77,7 @@ def find_script_class(module: str, name: str, tracker_id: Any) -> type | None:
 
 
 def is_users_own(definition: type | FunctionType) -> bool:
-    """Whether it is defined in the script or in a file of the user's, and not in a library."""
+    """Return whether the script or a file of the user's defines it, and not a library."""
     name = str(definition.__module__)
     if not (file := getattr(sys.modules.get(name), "__file__", None)):
         return name == "__main__"

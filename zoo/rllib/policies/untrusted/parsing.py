@@ -29,7 +29,7 @@ class Node(type):
         return cls.callee is not None and cls.callee.callee is None
 
     def calls_cloudpickle(cls, function: str) -> bool:
-        """Whether it is a call of that helper, from any copy of cloudpickle."""
+        """Return whether it is a call of that helper, from any copy of cloudpickle."""
         return cls.calls_a_name and "cloudpickle" in cls.module and cls.name == function
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:

@@ -170,7 +170,7 @@ def _as_setting(key: Any, value: Any) -> Any:
 
 
 def _dtype(code: str, align: bool, copy: bool, state: tuple[Any, ...]) -> Any:
-    """Only its byte order is read of the state, whose flags could make numbers into pointers."""
+    """Rebuild a dtype, with only the state's byte order: its flags could make pointers."""
     dtype = np.dtype(str(code))
     if dtype.kind not in "biufcSU":
         return stand_in(f"a NumPy array of the type {dtype}", Untrusted)
