@@ -156,7 +156,9 @@ def apply_recipe(arguments: Namespace) -> None:
             if getattr(arguments, flag) is None:
                 setattr(arguments, flag, getattr(recipe, flag))
         # Another model takes those of the recipe's options that it has.
-        known = lookup(arguments.model).Options.types()
+        options_class = lookup(arguments.model).Options
+        unused = options_class.unused(recipe.option | dict(arguments.option))
+        known = options_class.types().keys() - unused
         options = [(key, value) for key, value in recipe.option.items() if key in known]
         arguments.option = [*options, *arguments.option]
     arguments.algo = arguments.algo or "PPO"

@@ -45,7 +45,7 @@ def follow(mistake, words, fix, caplog):
     try:
         mistake()
     except Exception as error:
-        said = "".join(traceback.format_exception_only(error))
+        said = "".join(traceback.format_exception_only(error)) + logged(caplog)
     else:
         said = logged(caplog)
     assert words in said, said

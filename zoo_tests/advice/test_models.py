@@ -208,7 +208,7 @@ def test_gates(mistake, words, fix, caplog):
 
 
 def register(name="mine", network=Lopsided):
-    zoo.register(name, network, replace=True)
+    zoo.register(name, network, replace=name == "mine")
     play(name)
 
 

@@ -209,7 +209,9 @@ def test_sampling_refuses_a_step_with_no_row(build_algo, stack):
     space = Dict(jobs=floats(3, 2), present=MultiBinary(3))
     steps = ({"jobs": np.zeros((3, 2), "f"), "present": np.int8([n, 0, 0])} for n in (1, 0))
     config = showing(stack, space, *steps)
-    algorithm = build_algo(zoo.configure(config, "zoo_set", points_to="jobs", **small("zoo_set")))
+    algorithm = build_algo(
+        zoo.configure(config, "zoo_set", **small("zoo_set") | {"points_to": "jobs"})
+    )
     with pytest.raises(ValueError, match="all rows are absent"):
         algorithm.train()
 

@@ -176,7 +176,7 @@ def test_a_filter_keeps_the_spaces_number_type(tmp_path, name):
 
 def test_a_filter_does_not_clip_an_inf_away(tmp_path_factory):
     agent = zoo.load(played(("zoo_fc", "new", "filtered"), tmp_path_factory).folder)
-    with pytest.raises(ValueError, match="infinity"):
+    with pytest.raises(ValueError, match="NaN, inf"):
         agent.act(np.full(agent.observation_space.shape, np.inf))
 
 

@@ -11,6 +11,7 @@ from ray.rllib.core.learner.torch import torch_learner
 
 import zoo
 from zoo.checks.feeding import subject_for
+from zoo.core.normalizer import RunningStatistics
 from zoo.registry import torch_models
 from zoo_tests.cases import Case, flags, floats, pixels
 from zoo_tests.envs import Noise
@@ -96,6 +97,9 @@ def test_gradients_pass_through_a_frozen_lstm(gpu, build_algo):
 def test_waits_and_uploads_in_a_pass(name, interface, gate):
     subject = subject_for(zoo.build(name, SPACE, ACTIONS, interface, **options_for(name, gate)))
     batches = [subject.batch(subject.sample(*size)) for size in [(4, 4), (4, 4), (12, 16)]]
+    for layer in subject.model.modules():
+        if isinstance(layer, RunningStatistics):  # Only until it has some does it wait to look.
+            layer.count += 1
     counts, forward = [], getattr(subject.model, "forward_train", subject.model)
     with PretendGPU() as gpu:
         subject.model.to(GPU)

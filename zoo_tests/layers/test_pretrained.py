@@ -157,11 +157,11 @@ def test_rounding_hides_no_bad_pixel(tmp_path, bad):
         (("chinese_clip", TOWERS, "CLIP", CROPS), "reads text"),
     ],
 )
-def test_what_the_zoo_cannot_repeat_is_refused_at_configure(tmp_path, family, words):
+def test_what_the_zoo_cannot_repeat_is_refused_before_the_build(tmp_path, family, words):
     save(tmp_path, *family)
     config = noise_config("new", Case("", SPACE, Discrete(2)))
     with pytest.raises(ValueError, match=words):
-        zoo.configure(config, "zoo_auto", **options_for(tmp_path))
+        zoo.configure(config, "zoo_auto", **options_for(tmp_path)).validate()
 
 
 def test_a_description_from_release_0_2_0_keeps_its_features(tmp_path):
@@ -223,13 +223,13 @@ def test_it_exports(tmp_path):
     assert_matches_torch(tmp_path / "run", tmp_path / "policy.onnx", steps)
 
 
-def test_what_cannot_serve_is_refused_at_configure(tmp_path):
+def test_what_cannot_serve_is_refused_before_the_build(tmp_path):
     config = noise_config("new", Case("", Dict({"camera": pixels(6, 6, 5)}), Discrete(2)))
     with pytest.raises(ValueError, match="Cannot open"):
         zoo.configure(config, "zoo_auto", **options_for(tmp_path))
     save_model("resnet", tmp_path)
     with pytest.raises(ValueError, match=r"1 or 3 channels.* 'camera'"):
-        zoo.configure(config, "zoo_auto", **options_for(tmp_path))
+        zoo.configure(config, "zoo_auto", **options_for(tmp_path)).validate()
 
 
 def test_the_other_layers_can_come_from_a_source_without_it(tmp_path):

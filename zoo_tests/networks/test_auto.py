@@ -184,9 +184,10 @@ def test_any_key_can_name_an_entry():
         ({"lstm_use_prev_action": True}, "set `memory`"),
     ],
 )
-def test_bad_options_are_refused_at_configure(stack, options, message):
+def test_bad_options_are_refused_before_the_build(stack, options, message):
+    config = noise_config(stack, Case("", SPACE, Discrete(3)))
     with pytest.raises(ValueError, match=message):
-        zoo.configure(noise_config(stack, Case("", SPACE, Discrete(3))), "zoo_auto", **options)
+        zoo.configure(config, "zoo_auto", **options).validate()
 
 
 def test_an_embedding_starts_as_long_as_a_one_hot_vector():

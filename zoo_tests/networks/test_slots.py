@@ -78,7 +78,7 @@ def test_every_model_takes_a_memory_and_keeps_its_layers(name, memory, interface
 JOBS = Dict(jobs=floats(3, 2), room=floats(2))
 COMPOSED = {
     "zoo_set": (JOBS, {"points_to": "jobs", "memory": "gru", "lstm_cell_size": 4}),
-    "zoo_board": (board(2, 3), {"memory": {"kind": MyCell, "size": 4}}),
+    "zoo_board": (board(3, 3), {"memory": {"kind": MyCell, "size": 4}}),
     "zoo_auto": (JOBS, {"trunk": {"kind": "simba", "width": 4}, "memory": "attention"}),
     "zoo_fc": (JOBS, {"memory": "stack"}),
 }

@@ -58,9 +58,7 @@ def test_other_losses_learn_to_point(build_algo, name, stack):
 
 def test_no_illegal_pair_is_drawn(build_algo, tmp_path):
     config = base_config("new", Workshop)
-    algorithm = build_algo(
-        zoo.configure(config, "zoo_set", **small("zoo_set"), **TASKS["pairs"][2])
-    )
+    algorithm = build_algo(zoo.configure(config, "zoo_set", **small("zoo_set") | TASKS["pairs"][2]))
     before, key = weights_of(algorithm), "policy_head.assignee_tokens_after_tokens.score.weight"
     for _ in range(3):
         algorithm.train()

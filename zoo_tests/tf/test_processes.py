@@ -116,7 +116,7 @@ for folder in sys.argv[1:]:
     print(agent.act(live_observation(agent.observation_space)) in agent.action_space)
 for attempt in (
     lambda: zoo.build("zoo_fc_tf", *VECTOR),
-    lambda: zoo.configure(config_for("tf2"), "zoo_fc"),
+    lambda: zoo.configure(config_for("tf2"), "zoo_fc").validate(),
 ):
     try:
         attempt()

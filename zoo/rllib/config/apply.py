@@ -138,8 +138,9 @@ def _require_framework(config: AlgorithmConfig, targets: list[Target]) -> None:
 
 
 def _install(config: AlgorithmConfig, targets: list[Target]) -> None:
-    for settings in (config.model, config.model_config):
-        refuse_memory_wrappers(settings)
+    if not all(target.model.is_modelv2 for target in targets):  # RLlib may wrap a user's ModelV2.
+        for settings in (config.model, config.model_config):
+            refuse_memory_wrappers(settings)
     sources = {x.policy_id: x.source for x in targets if x.source is not None}
     vars(config).update(action_scaling(config, sources))
     models = {target.policy_id: _resolve(config, target) for target in targets}

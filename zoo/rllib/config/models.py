@@ -209,9 +209,10 @@ def spaces_of(config: AlgorithmConfig, target: Target) -> Spaces | None:
     def find() -> dict[str, Spaces]:
         try:
             with errors_only("zoo"), errors_only("ray"), random_state_kept():
-                return _read_spaces(config, has_connectors=bool(connectors))
+                found = _read_spaces(config, has_connectors=bool(connectors))
         except Exception:
             return {}
+        return {key: spaces for key, spaces in found.items() if None not in spaces}
 
     return target.request.cache.get(("spaces", inputs), find).get(target.policy_id)
 

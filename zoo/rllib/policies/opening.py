@@ -23,6 +23,8 @@ from .saved import Saved
 
 logger = logging.getLogger(__name__)
 
+_SOURCE_ID = "source_id, or on the command line --source-id"
+
 Snapshots = dict[str, WeightSource | ValueError | None]
 """A source's weights by its policies' IDs. None is for a policy that has no network."""
 
@@ -83,7 +85,11 @@ def read_snapshots(
             chosen = {key: policies[key] if policies[key].has_network else None for key in keys}
             return _each(chosen, lambda saved: saved.snapshot())
         source_id = keys[0]  # For the error that names it.
-    return {DEFAULT_MODULE_ID: pick_source(policies, source_id, "source_id").snapshot()}
+    return {
+        DEFAULT_MODULE_ID: pick_source(
+            policies, source_id, "source_id" if source_id else _SOURCE_ID
+        ).snapshot()
+    }
 
 
 def _each(policies: Mapping[str, Any], read: Callable[[Any], WeightSource]) -> Snapshots:
@@ -111,7 +117,7 @@ def pair_snapshots(policy_ids: Collection[str], snapshots: Snapshots) -> dict[st
                 raise ValueError(lack)
             logger.warning(lack)
     else:
-        paired = dict.fromkeys(policy_ids, pick(with_weights, None, "source_id"))
+        paired = dict.fromkeys(policy_ids, pick(with_weights, None, _SOURCE_ID))
     results = {}
     for key, found in paired.items():
         if isinstance(found, ValueError):
