@@ -11,7 +11,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 import zoo
 from zoo.rllib.fast import gate
 
-from .free_task import ppo
+from .free_task import for_two_agents, ppo
 from .measuring import Ratio, Work, time_ratios
 
 ROUNDS = 15
@@ -19,6 +19,11 @@ ROUNDS = 15
 
 def _sampling() -> AlgorithmConfig:
     return zoo.configure(ppo(envs=1, batch=256, epochs=4, has_mask=True), "zoo_masked")
+
+
+def _two_agents() -> AlgorithmConfig:
+    config = for_two_agents(ppo(envs=1, batch=256, epochs=4, has_mask=True))
+    return zoo.configure(config, "zoo_masked")
 
 
 def _learning() -> AlgorithmConfig:
@@ -36,6 +41,7 @@ def _frozen() -> AlgorithmConfig:
 
 
 SAMPLING = "`zoo_masked`, 1 environment, 4 epochs", _sampling
+AGENTS = "`zoo_masked`, two agents, 4 epochs", _two_agents
 LEARNING = "`zoo_masked`, 16 environments, 30 epochs", _learning
 SMALL = "`zoo_fc` 64×64, 16 environments, 30 epochs", _small
 FROZEN = "`zoo_impala` with a frozen trunk, 4 epochs", _frozen
@@ -44,7 +50,7 @@ FROZEN = "`zoo_impala` with a frozen trunk, 4 epochs", _frozen
 LOOPS = {
     "mode switches": [SAMPLING],
     "categorical": [SAMPLING, SMALL],
-    "metrics": [SAMPLING],
+    "metrics": [AGENTS],
     "fused connectors": [SAMPLING],
     "sampling loop": [SAMPLING],
     "bare loss": [LEARNING, SMALL],

@@ -22,6 +22,8 @@ from .ranges import is_outside, range_fault
 logger = logging.getLogger(__name__)
 
 _FLOAT32_MAX = np.finfo(np.float32).max
+_FEW_NUMBERS = 64
+"""Up to this many, as in one step of acting, Python adds them up sooner than torch."""
 
 BAD_REWARD = (
     "A reward is NaN or inf, and would ruin the loss. Mend the environment, or replace such "
@@ -45,8 +47,12 @@ def all_finite(tensors: Iterable[Tensor]) -> bool:
     """Return whether all numbers are finite, with one wait for a GPU. Huge ones may fail too."""
     total = None
     for tensor in tensors:
-        subtotal = tensor.sum(dtype=torch.float32)
-        total = subtotal if total is None else total + subtotal
+        if tensor.is_cpu and tensor.dim() == 2 and tensor.numel() <= _FEW_NUMBERS:
+            if not math.isfinite(sum(map(sum, tensor.tolist()))):
+                return False
+        else:
+            subtotal = tensor.sum(dtype=torch.float32)
+            total = subtotal if total is None else total + subtotal
     return total is None or math.isfinite(total.item())
 
 

@@ -55,6 +55,13 @@ class Dense(nn.Linear):
         self.weight *= self.gain / self.weight.norm(dim=1, keepdim=True)
         self.bias.zero_()
 
+    def forward(self, features: Tensor) -> Tensor:
+        # On one observation, nn.Module's search for these two takes a tenth of a whole pass.
+        held: Any = self._parameters
+        if "weight" in held and "bias" in held:  # Pruning and parametrisations move them.
+            return nn.functional.linear(features, held["weight"], held["bias"])
+        return super().forward(features)
+
 
 class FreeLogStdHead(Dense):
     """A Gaussian's means from the features, then log-stds that no input affects."""
@@ -68,6 +75,13 @@ class FreeLogStdHead(Dense):
     def forward(self, features: Tensor) -> Tensor:
         means = super().forward(features)
         return torch.cat([means, self.log_std.expand_as(means)], dim=-1)
+
+
+def output_layer(head: nn.Module) -> nn.Linear | None:
+    """Return the linear layer that gives a head's outputs, or None if the head has its own code."""
+    if type(head) is nn.Sequential and len(head):
+        return output_layer(head[-1])
+    return head if type(head) in (nn.Linear, Dense, FreeLogStdHead) else None  # type: ignore[return-value]
 
 
 class DenseLayers(nn.ModuleList):
@@ -107,7 +121,8 @@ class MLP(Tower):
 
     def encode(self, x: dict[str, Tensor]) -> Tensor:
         # On one observation, calling a module takes longer than the activation itself.
-        features, activate = self.inputs.flatten(x), self.activation.forward
-        for layer in self.layers:
+        children: Any = self._modules
+        features, activate = self.inputs.flatten(x), children["activation"].forward
+        for layer in children["layers"]:
             features = activate(layer(features))
         return features
