@@ -6,10 +6,10 @@ RUN := $(BIN)/python scripts/loopback.py
 INSTALL_BENCH := $(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 IN_PARALLEL := --numprocesses 2 --dist worksteal
 
-.PHONY: demo test full quick oldest package notebooks policies bench learning lint format
+.PHONY: demo test full quick oldest package notebooks policies bench untuned learning lint format
 
 demo: $(INSTALLED)
-	$(RUN) $(BIN)/zoo train --env CartPole-v1 --model zoo_fc --steps 30000 --seed 0
+	$(RUN) $(BIN)/zoo train --env CartPole-v1 --steps 30000 --seed 0
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(IN_PARALLEL) -m "not full_suite"
@@ -38,7 +38,11 @@ bench: $(INSTALLED)
 	$(INSTALL_BENCH)
 	$(RUN) $(BIN)/python -m benchmarks $(ONLY)
 
-learning: $(INSTALLED)
+untuned: $(INSTALLED)
+	$(INSTALL_BENCH)
+	$(RUN) $(BIN)/python -m benchmarks.learning.untuned $(ONLY)
+
+learning: $(INSTALLED) $(if $(ONLY),,untuned)
 	$(INSTALL_BENCH)
 	$(RUN) $(BIN)/python -m benchmarks.learning $(ONLY)
 

@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from zoo.cli.recipes import RECIPES
 from zoo.trained import FOLDER, SCORES, trained_policies
+from zoo.training.recipes import RECIPES
 
 ZOO = Path(sys.executable).with_name("zoo")
 TOO_LARGE = {"pendulum-sac", "door-key"}

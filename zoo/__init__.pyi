@@ -11,11 +11,13 @@ from .api.evaluate import evaluate as evaluate
 from .api.freeze import freeze as freeze
 from .api.freeze import unfreeze as unfreeze
 from .api.load import load as load
+from .api.make_config import make_config as make_config
 from .api.register import list_models as list_models
 from .api.register import register as register
 from .api.register import register_models as register_models
 from .api.summary import SummaryCallback as SummaryCallback
 from .api.summary import summary as summary
+from .api.train import train as train
 from .api.transfer import transfer as transfer
 from .core.memory import MemoryOptions as MemoryOptions
 from .core.network import Network as Network

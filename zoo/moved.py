@@ -26,7 +26,9 @@ _RUNNER_FIXES = "ClipActions MendedRunner>EnvRunnerFixes"
 _MOVES = [
     ("acting.agent", "api.load", "load"),
     ("checks", "api.check", "check"),
-    ("cli.settings", "cli.environments", "ImportedEnv"),
+    ("cli.environments", "training.environments", "NamedEnv"),
+    ("cli.rewards", "training.rewards", "ScaleRewards"),
+    ("cli.settings", "training.environments", "ImportedEnv"),
     ("configuration", "api.configure", "configure"),
     ("layers.by_entry", "layers.tower", "ByEntry"),
     ("layers.heads", "layers.dense", "FreeLogStdHead"),

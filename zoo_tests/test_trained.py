@@ -6,8 +6,8 @@ import pytest
 import zoo
 from scripts.train_policies import TOO_LARGE
 from zoo.cli import main
-from zoo.cli.recipes import RECIPES
 from zoo.trained import FOLDER, trained_policies
+from zoo.training.recipes import RECIPES
 
 SCORES = trained_policies()
 

@@ -18,8 +18,9 @@ from ray.rllib.connectors.env_to_module import (
 )
 
 from zoo.cli.parser import make_parser
-from zoo.cli.recipes import RECIPES, apply_recipe
-from zoo.cli.settings import config_without_model, make_config
+from zoo.cli.settings import apply_recipe, make_config
+from zoo.rllib.config.configured import users_settings
+from zoo.training.recipes import RECIPES
 
 Curve = dict[int, float]
 """The mean score of the latest episodes, by environment steps."""
@@ -109,12 +110,13 @@ def _arguments(task: Task, seed: int, *flags: str) -> Namespace:
 
 
 def _stock_config(task: Task, arguments: Namespace) -> AlgorithmConfig:
-    config = config_without_model(arguments).environment(ForStock, env_config={"id": arguments.env})
-    options = dict(arguments.option)
+    config = users_settings(make_config(arguments))
+    config.env, config.env_config = ForStock, {"id": arguments.env}
+    options = RECIPES[arguments.recipe].option | dict(arguments.option)
     if options.pop("lstm_use_prev_action", False):  # RLlib's own module takes it from connectors.
         config.env_runners(
             env_to_module_connector=lambda *_: [
-                *([MeanStdFilter()] if arguments.normalize else []),
+                *([MeanStdFilter()] if RECIPES[arguments.recipe].normalize else []),
                 PrevActionsPrevRewards(n_prev_actions=1),
                 FlattenObservations(),
             ]

@@ -1,5 +1,7 @@
 """What each model is measured on, and beside what."""
 
+from zoo.training.recipes import RECIPES, Recipe
+
 from .runs import Peer, Task, older
 
 _LSTM = {"use_lstm": True, "vf_share_layers": False}
@@ -7,12 +9,26 @@ _LSTM = {"use_lstm": True, "vf_share_layers": False}
 _CNN = {"conv_filters": [[16, 4, 2], [32, 4, 2], [32, 4, 2]], "head_fcnet_hiddens": [256]}
 _CNN |= {"vf_share_layers": True}
 _MADE_UP = "benchmarks.learning.made_up"
-_MANY = ["--set", "num_envs_per_env_runner=16"]
-_CUE = ["--env", f"{_MADE_UP}:CueRecall-v0", "--model", "zoo_attention", "--steps", "60000", *_MANY]
-_OVERLOADS = ["--env", f"{_MADE_UP}:Overloads-v0", "--model", "zoo_gated", "--steps", "60000"]
-_OVERLOADS += [*_MANY, "--set", "gamma=0.5", "--set", "lr=1e-3"]
-_SORTING = ["--env", f"{_MADE_UP}:Sorting-v0", "--model", "zoo_auto", "--steps", "20000"]
-_SORTING += [*_MANY, "--set", "train_batch_size=1024", "--set", "num_epochs=4"]
+_MANY = {"num_envs_per_env_runner": 16}
+RECIPES |= {
+    "cue-recall": Recipe("", f"{_MADE_UP}:CueRecall-v0", "zoo_attention", 60_000, {}, _MANY),
+    "overloads": Recipe(
+        "",
+        f"{_MADE_UP}:Overloads-v0",
+        "zoo_gated",
+        60_000,
+        {},
+        _MANY | {"gamma": 0.5, "lr": 1e-3},
+    ),
+    "sorting": Recipe(
+        "",
+        f"{_MADE_UP}:Sorting-v0",
+        "zoo_auto",
+        20_000,
+        {},
+        _MANY | {"train_batch_size": 1024, "num_epochs": 4},
+    ),
+}
 _SHORT = ["-o", "max_seq_len=8", "--steps", "90000"]
 _COSTLY = ["--env", "zoo.tasks:CostlyPendulum-v0"]
 _HARD = ["--recipe", "repeat-previous-medium", "--env", "popgym:popgym-RepeatPreviousHard-v0"]
@@ -98,7 +114,6 @@ TASKS = {
             "A cue, and then 24 look-alike steps",
             0.9,
             peers=[Peer("zoo_attention, sequences of 8", _SHORT, False), older("zoo_lstm")],
-            flags=_CUE,
             seeds=range(3),
         ),
         Task(
@@ -106,7 +121,6 @@ TASKS = {
             "An overload on one step in twenty",
             8,
             48,
-            flags=_OVERLOADS,
             own_flags=["-o", "gate={'above': 0.9}"],
             seeds=range(3),
         ),
@@ -116,7 +130,6 @@ TASKS = {
             0.9,
             500,
             peers=[Peer("stock, MeanStdFilter", ["--normalize"])],
-            flags=_SORTING,
             seeds=range(3),
         ),
         Task(

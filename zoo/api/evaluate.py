@@ -19,7 +19,10 @@ from ..acting.playing import Episode, play
 from ..acting.random_player import RandomPlayer
 from ..core.side_effects import random_state_kept
 from ..spaces.parts import Space, parts_of
+from ..training.environments import make
 from ..wrappers.games import RLLIB, action_space_of, kind_of, spaces_by_agent
+from ..wrappers.mask_from_env import MaskFromEnv
+from ..wrappers.needed import has_mask, offers_mask
 from .load import load
 
 logger = logging.getLogger(__name__)
@@ -45,7 +48,8 @@ def evaluate(
     Args:
         source: An agent, anything that `zoo.load` opens, or "random" for random legal actions. In
             a game it serves every agent, unless it is a dict with a source for each.
-        env: A gymnasium ID, an environment, or a game of RLlib's or PettingZoo's.
+        env: An environment or a game of RLlib's or PettingZoo's, built or as `zoo.make_config`
+            takes it.
         episodes: How many to play.
         explore: Whether to sample the actions, instead of taking the most probable.
         seed: That of the first episode. The next has `seed + 1`, and so on.
@@ -56,12 +60,14 @@ def evaluate(
     for name, (value, least) in limits.items():
         if not isinstance(value, Integral) or value < least:
             raise ValueError(f"{name} is a whole number from {least} up, not {value!r}.")
-    if not (isinstance(env, str) or (hasattr(env, "step") and not isinstance(env, type))):
-        raise TypeError(f"Give a gymnasium ID, or an environment that is built, not {env!r}.")
+    is_built = hasattr(env, "step") and not isinstance(env, type)
+    if not (is_built or isinstance(env, str) or callable(env)):
+        raise TypeError(f"Give an environment, its ID, or its class or function, not {env!r}.")
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise TypeError("Give a single environment, not a vector of them.")
-    with closing(_make(env)) if isinstance(env, str) else nullcontext(env) as built:
+    with nullcontext(env) if is_built else closing(make(env, {})) as built:
         seeds = range(seed, seed + episodes)
+        source, built = as_in_training(source, built, trust)
         player_of = players(source, built, trust=trust)
         result = Evaluation._of([*played(built, player_of, seeds, explore, max_steps)])
     if cuts := sum(result.was_cut):
@@ -69,13 +75,22 @@ def evaluate(
     return result
 
 
-def _make(name: str) -> Any:
-    try:
-        return gymnasium.make(name)
-    except gymnasium.error.NameNotFound as error:
-        raise gymnasium.error.NameNotFound(
-            f"{error} For a name from tune.register_env, give the environment itself."
-        ) from None
+def as_in_training(source: Any, env: Any, trust: bool) -> tuple[Any, Any]:
+    """Return the source, and the environment with the mask that `zoo.make_config` gave it."""
+    agent = next(iter(spaces_by_agent(env))) if kind_of(env) else None
+    if isinstance(source, Mapping) and agent is None:  # `players` refuses that.
+        return source, env
+    given = source.values() if isinstance(source, Mapping) else [source]
+    first = next((each for each in given if not is_random(each)), None)
+    if first is None or has_mask(_spaces(env, agent)[0]):
+        return source, env
+    if agent is None:  # It need not be opened again.
+        source = first = _agent(source, None, trust)
+    elif isinstance(source, Mapping):
+        agent = next(key for key, each in source.items() if each is first)
+    if has_mask(_agent(first, agent, trust).observation_space) and offers_mask(env):
+        env = MaskFromEnv(env)
+    return source, env
 
 
 def played(

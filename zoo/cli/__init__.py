@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+from ..training.importing import names_code
 from .errors import UsageError
-from .importing import names_code
 from .parser import make_parser
 
 

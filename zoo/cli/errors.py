@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..training.errors import UsageError
 
-class UsageError(Exception):
-    """A mistake in the command, shown without a traceback."""
+__all__ = ["UsageError", "mistakes_as_usage_errors"]
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from ..core.options import fits
 from ..registry import lookup, networks
 from ..rllib.common.kinds import is_modelv2_class
 from ..suggestions import suggest
+from ..training.importing import import_location
 from .arguments import plain, require_unambiguous
 from .errors import UsageError
-from .importing import import_location
 
 
 def find_model(text: str) -> Any:

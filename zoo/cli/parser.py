@@ -56,7 +56,7 @@ def make_parser() -> ArgumentParser:
 
     add = command(
         "train",
-        "train a model on a gymnasium environment",
+        "train a model on a gymnasium environment or a game",
         "Train a model, and leave a checkpoint and a learning curve. It saves every few minutes, "
         "and when it is stopped.",
     )
@@ -69,7 +69,7 @@ def make_parser() -> ArgumentParser:
     add("--recipe", metavar="NAME", help="settings from `zoo list`, which other flags override")
     add("--env", **_ENV)
     add("--env-config", **_ENV_CONFIG)
-    add("--model", metavar="NAME", help=_MODEL)
+    add("--model", metavar="NAME", help=f"{_MODEL} (default: zoo_auto)")
     add("--steps", metavar="N", type=whole_number(1), help="environment steps")
     add("-o", "--option", **_OPTION)
     add("--set", **_PAIRS, help="a setting of RLlib's config, such as lr=0.001")

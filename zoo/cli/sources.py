@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ..acting.files import find_file, network_class_of
 from ..registry import lookup
+from ..training.folder import read_record
+from ..training.importing import names_code
 from ..weights.folders import whole
 from ..weights.policy_file.format import is_policy_file, read
 from .errors import UsageError
-from .importing import names_code
-from .training.folder import read_record
 
 
 def import_own_model(source: str | Path, given: str | None, trust: bool) -> None:
@@ -33,7 +33,7 @@ def import_own_model(source: str | Path, given: str | None, trust: bool) -> None
 
 def require_known_environment(name: str) -> None:
     """Raise if to make a run's environment would import or call code of the run's choosing."""
-    from .recipes import RECIPES
+    from ..training.recipes import RECIPES
 
     if names_code(name) and name not in (recipe.env for recipe in RECIPES.values()):
         raise _untrusted("--env", name)

@@ -12,6 +12,13 @@ def is_distributed() -> bool:
     return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
+def sum_over_learners(total: Tensor) -> Tensor:
+    """Add every other learner's tensor to this one, in place, and return it."""
+    if is_distributed():
+        torch.distributed.all_reduce(total)
+    return total
+
+
 def with_zero_gradients(tensor: Tensor, unused: Iterable[Tensor]) -> Tensor:
     """Return the same tensor, with a gradient of zero for what it does not depend on.
 

@@ -16,6 +16,7 @@ from ..layers.tower import Features, Tower, WrappedTower, has_memory, vector_of
 from ..spaces.actions import ActionLayout
 from ..spaces.images import GuessedImage, unusual_images
 from ..spaces.parts import Part
+from .log_stds import start_log_stds
 from .options import Options as CommonOptions
 from .options import PerToken, PointsTo, as_entries
 from .pointers import MakeHead, PointerHead, RowChoice, find_spans, row_choices
@@ -86,6 +87,10 @@ class Network(nn.Module):
             actor = self._try_tower("actor", self.actor, self.actor_inputs)
             critic = self._try_tower("critic", self.critic, inputs)
         self.policy_head = self._make_scores(self.make_policy_head, actor)
+        if log_std := options.acted_on("log_std_init"):
+            assert inputs.action_space is not None
+            layout = ActionLayout(inputs.action_space, **options.action_settings())
+            start_log_stds(self.policy_head, layout, log_std)
         self.value_head = self._make_head(self.make_value_head, _size(critic), 1)
         if (extra_head := self.make_extra_head(_size(actor))) is not None:
             self.extra_head = extra_head
@@ -108,7 +113,9 @@ class Network(nn.Module):
 
     def make_value_head(self, in_features: int, num_outputs: int) -> nn.Module:
         """Make the layer from the critic's features to one value, or to SAC's for each action."""
-        return Dense(in_features, num_outputs, _HEAD_GAIN)
+        # A critic that is to serve any scale of rewards has to start from none.
+        gain = 0.0 if self.options.acted_on("normalize_values") else _HEAD_GAIN
+        return Dense(in_features, num_outputs, gain)
 
     def make_extra_head(self, in_features: int) -> nn.Module | None:
         """Make layers on the actor's features, for `extra_losses`. They become `extra_head`."""

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 
 from ..layers.tokens import as_tokens
 from ..layers.tower import ByEntry
 from ..spaces.parts import Part
 from ..spaces.tables import Table
-from .distributed import is_distributed
+from .distributed import sum_over_learners
 from .layout import LARGEST_RAW_PIXEL, Layout, Role, highest_value
 
 logger = logging.getLogger(__name__)
@@ -87,9 +87,9 @@ class RunningStatistics(nn.Module):
         values = values.reshape(-1, *before.mean.shape).double()
         is_real = is_real.reshape(-1, *[1] * before.mean.dim())
         values = torch.where(is_real, values, before.mean)
-        rows = _over_learners(is_real.sum().double())
-        mean = _over_learners((values * is_real).sum(0)) / rows.clamp(min=1)
-        squares = _over_learners(((values - mean) * is_real).square().sum(0))
+        rows = sum_over_learners(is_real.sum().double())
+        mean = sum_over_learners((values * is_real).sum(0)) / rows.clamp(min=1)
+        squares = sum_over_learners(((values - mean) * is_real).square().sum(0))
         share, shift = rows / (before.rows + rows).clamp(min=1), mean - before.mean
         self.totals = Totals(
             before.rows + rows,
@@ -166,12 +166,6 @@ def parts_to_normalize(choice: bool | Sequence[str], layout: Layout) -> list[Par
                 "the list."
             )
     return [part for part in allowed if any(map(part.is_in, choice))]
-
-
-def _over_learners(total: Tensor) -> Tensor:
-    if is_distributed():
-        distributed.all_reduce(total)
-    return total
 
 
 def _publish_before_reading(statistics: RunningStatistics, *_: Any) -> None:

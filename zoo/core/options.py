@@ -6,9 +6,9 @@ from dataclasses import MISSING, dataclass, field, fields
 from typing import Annotated, Any, Literal, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
-from pydantic import AfterValidator, ConfigDict, PositiveInt, TypeAdapter, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
 
-from ..spaces.actions import DependsOn
+from ..spaces.actions import LOG_STD_LIMIT, DependsOn
 from ..spaces.gates import GateSpec, require_gate_form
 from ..suggestions import suggest
 from .distribution import DISTRIBUTIONS
@@ -24,13 +24,15 @@ _OF_OTHER_MODELS = {
     "trunk": "zoo_auto has it, over any of the other models' encoders.",
 }
 
-# Up to release 0.2.0 the zoo did not act on one of these if a user's class declared it. A model
-# with `ignore_redeclared` keeps that rule, and the zoo acts on the value here instead.
+# Up to release 0.2.0 the zoo lacked these, or did not act on one that a user's class declared. A
+# model with `ignore_redeclared` keeps that rule, and the zoo acts on the value here instead.
 _ONCE_REDECLARABLE = {
     "normalize_observations": False,
     "depends_on": None,
     "action_distribution": "gaussian",
     "memory": None,
+    "normalize_values": False,
+    "log_std_init": 0.0,
 }
 
 PointsTo = str | Mapping[str | int, str]
@@ -62,6 +64,8 @@ class Options:
     normalize_observations: bool | str | Sequence[str] = False
     action_distribution: Annotated[str, AfterValidator(_require_distribution)] = "gaussian"
     depends_on: DependsOn | None = None
+    normalize_values: bool = False
+    log_std_init: Annotated[float, Field(gt=-LOG_STD_LIMIT, lt=LOG_STD_LIMIT)] = 0.0
     ignore_redeclared: bool = field(default=False, metadata={"was": True})
 
     def __post_init__(self) -> None:
@@ -94,9 +98,10 @@ class Options:
             return _ONCE_REDECLARABLE[name]
         return getattr(self, name)
 
-    def _is_redeclared(self, name: str) -> bool:
+    @classmethod
+    def _is_redeclared(cls, name: str) -> bool:
         """Return whether a user's class has declared an option of this name."""
-        declarers = [cls for cls in type(self).__mro__ if name in inspect.get_annotations(cls)]
+        declarers = [base for base in cls.__mro__ if name in inspect.get_annotations(base)]
         return bool(declarers) and not declarers[0].__module__.startswith("zoo.")
 
     def entries_to_normalize(self) -> bool | Sequence[str]:
@@ -130,6 +135,11 @@ class Options:
     def names_entries(self) -> bool:
         """Return whether `zoo.configure` has to check these options against the spaces."""
         return not isinstance(self.entries_to_normalize(), bool) or self.needs_own_distribution()
+
+    @classmethod
+    def has_zoos_default(cls, name: str) -> bool:
+        """Return whether there is such an option, for which no user's class has its own default."""
+        return name in cls.types() and not cls._is_redeclared(name)
 
     @classmethod
     def unused(cls, values: Mapping[str, Any]) -> set[str]:

@@ -140,6 +140,10 @@ class PointerHead(ByEntry):
                 )
         self.summary_note = "\n".join(notes)
 
+    def score_heads(self, factor: int) -> list[nn.Module]:
+        """List the heads that give the outputs of the action's factor with this index."""
+        return [self[key].score for row in self._tables[factor] for key in row]  # type: ignore[misc]
+
     def forward(self, features: Features) -> Tensor:
         tables = [
             torch.cat([join([self[key](features) for key in row]) for row in table], dim=-2)

@@ -32,6 +32,7 @@ from .nan_check import DeferErrors, NanCheck, OnceWarner, all_finite, without_te
 from .network import ForwardPass, Network, State
 from .normalizer import Normalizer, RunningStatistics, parts_to_normalize
 from .spec import ModelSpec
+from .value_normalizer import VALUE_NORMALIZER, ValueNormalizer
 
 
 class Policy:
@@ -42,6 +43,7 @@ class Policy:
 
     normalizer: Normalizer | None = None
     """It serves a target network too, whose own copy RLlib averages as if it were weights."""
+    value_normalizer: ValueNormalizer | None = None
 
     def __init__(
         self,
@@ -73,6 +75,9 @@ class Policy:
         if amounts := parts_to_normalize(options.entries_to_normalize(), layout):
             _require_no_own_normalizer(network)
             self.normalizer = network.normalizer = Normalizer(amounts, layout.tables)
+        if options.acted_on("normalize_values"):
+            self.value_normalizer = ValueNormalizer()
+            network.add_module(VALUE_NORMALIZER, self.value_normalizer)
         warn_of_blank_batch_norms(network)
         if options.freeze is not None:
             freeze_layers(network, options.freeze)

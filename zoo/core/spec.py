@@ -32,6 +32,13 @@ class ModelSpec:
     twin_q: bool = False
     """Whether SAC has two critics."""
 
+    def __post_init__(self) -> None:
+        if self.algorithm is None and self.options.acted_on("normalize_values"):
+            raise ValueError(
+                "normalize_values needs the zoo's learner. Set the model with "
+                "zoo.configure(config, name), or remove the option."
+            )
+
     @classmethod
     def read(
         cls,

@@ -4,6 +4,7 @@ from ..spaces.images import Layouts
 from .dense import MLP, Activation, Dense, DenseLayers, FreeLogStdHead, activation_class
 from .encoders import Embedding, Flat, Series
 from .graphs import Edges, find_graphs, read_graph
+from .grid import Grid
 from .inputs import as_frames, join
 from .pretrained import Pretrained
 from .recurrent import GRU, LSTM
@@ -23,6 +24,7 @@ __all__ = [
     "Embedding",
     "Flat",
     "FreeLogStdHead",
+    "Grid",
     "Layouts",
     "Pretrained",
     "Series",

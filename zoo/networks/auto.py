@@ -1,12 +1,13 @@
 """An encoder for each entry of the observation, then a trunk, then any memory."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import torch
 from gymnasium.spaces import Box
+from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
 from zoo import (
@@ -29,6 +30,7 @@ from zoo.layers import (
     DenseLayers,
     Embedding,
     Flat,
+    Grid,
     Pretrained,
     Series,
     Slot,
@@ -46,6 +48,7 @@ ENCODERS = Slot(
         "flat": Flat,
         "embedding": Embedding,
         "series": Series,
+        "grid": Grid,
         "cnn": ConvEncoder,
         "impala": ImpalaEncoder,
         "pretrained": Pretrained,
@@ -65,6 +68,7 @@ class AutoNet(Network):
         vf_share_layers: bool = False
         encoders: Mapping[str, Any] | None = None
         trunk: str | type | Mapping[str, Any] = "mlp"
+        largest_grid: NonNegativeInt = field(default=20, metadata={"was": 0})
 
         def __post_init__(self) -> None:
             super().__post_init__()
@@ -86,8 +90,10 @@ class AutoNet(Network):
 
     @classmethod
     def reads_integers(cls, part: Part, options: Any) -> bool:
-        is_embedded = choice_for(part, options)[1] is Embedding
-        return is_embedded and fits(Embedding, part)
+        kind = choice_for(part, options)[1]
+        if kind is Grid:
+            return Grid.reads_integers(part)
+        return kind is Embedding and fits(Embedding, part)
 
     @classmethod
     def with_fetched(cls, options: dict[str, Any]) -> dict[str, Any]:
@@ -150,6 +156,7 @@ class EntryEncoders(Tower):
 _NEEDS = {
     Embedding: f"a Discrete, a MultiDiscrete or a Box of at most {_LARGEST_TABLE:,} integers",
     Series: "a Box of [time] or [time, features]",
+    Grid: "a Box of two or more axes",
     ConvEncoder: "a Box of two or more axes",
     ImpalaEncoder: "a Box of two or more axes",
     Pretrained: "an image of 1 or 3 channels, with finite bounds",
@@ -218,7 +225,16 @@ def choice_for(part: Part, options: AutoNet.Options) -> tuple[str, type, dict[st
             return entry, kind, settings
     if part.is_categorical and part.counts.mean() > _MANY_VALUES:
         return part.name, Embedding, {}
-    return part.name, ConvEncoder if part.is_image else Flat, {}
+    whole = Part(part.path, part.space)  # A grid's part may be read as integers by now.
+    if not whole.is_image:
+        return part.name, Flat, {}
+    layout = (
+        options.layout.get(part.name) if isinstance(options.layout, Mapping) else options.layout
+    )
+    [image] = Inputs([whole]).images(layout)
+    # Options that were stored with their class, by 0.2.0, lack the field.
+    is_small = max(image.plane) <= vars(options).get("largest_grid", 0)
+    return part.name, Grid if is_small else ConvEncoder, {}
 
 
 def defaults_for(kind: type, options: AutoNet.Options) -> dict[str, Any]:
@@ -226,7 +242,7 @@ def defaults_for(kind: type, options: AutoNet.Options) -> dict[str, Any]:
     if kind is BoardEncoder:
         return {"layout": options.layout, "flatten": not options.points_to}
     shared = ["channels", "pooling"] if kind is ImpalaEncoder else []
-    shared += ["layout"] if kind in (ImpalaEncoder, ConvEncoder, Pretrained) else []
+    shared += ["layout"] if kind in (Grid, ImpalaEncoder, ConvEncoder, Pretrained) else []
     return {name: getattr(options, name) for name in shared}
 
 

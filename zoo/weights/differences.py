@@ -13,6 +13,7 @@ from .snapshot import Filter, Snapshot, Unknown
 
 # These have no bearing on what the layers compute.
 _HARMLESS = {"freeze", "mask_key", "max_seq_len", "normalize_actions"}
+_HARMLESS |= {"normalize_values", "log_std_init"}
 _ACTIVATIONS = {"fcnet_activation", "conv_activation", "head_fcnet_activation"}
 
 
@@ -73,6 +74,8 @@ def _unused_options(snapshot: Snapshot) -> set[str]:
         unused |= {name for name in snapshot.options if name.startswith(("lstm_", "attention_"))}
     if not any(part.is_image and len(part.shape) == 2 for part in snapshot.inputs):
         unused.add("convolve_grey")
+    if not any(len(part.shape) >= 2 for part in snapshot.inputs):
+        unused.add("largest_grid")
     return unused
 
 

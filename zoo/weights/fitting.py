@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.freezing import layer_of
+from ..core.value_normalizer import VALUE_NORMALIZER
 from ..spaces.actions import ActionLayout
 from ..spaces.masks import DEFAULT_MASK_KEY
 from ..spaces.parts import Part, parts_of
@@ -58,6 +59,8 @@ def fit(
     if takes_filter and filters:
         target = replace(target, preprocessing=replace(target.preprocessing, filters=filters))
     theirs, ours = by_layer(source.weights), by_layer(target.weights)
+    # They bear only on how a critic learns, so either model may lack them.
+    statistics, own_statistics = theirs.pop(VALUE_NORMALIZER, {}), ours.pop(VALUE_NORMALIZER, {})
     weights = dict(target.weights)
     used, skipped = {}, {}
     offered = {name: _counterpart(name, theirs, target.keeps_its_names) for name in ours}
@@ -72,6 +75,10 @@ def fit(
             weights |= {
                 f"{name}.{key}".removeprefix("."): array for key, array in theirs[other].items()
             }
+
+    if any(name.startswith("value_head") for name in used):
+        for key, array in own_statistics.items():
+            weights[f"{VALUE_NORMALIZER}.{key}"] = statistics.get(key, np.zeros_like(array))
 
     # An infinite constant, such as an attention mask, is in the target too.
     changed = {

@@ -10,7 +10,7 @@ from .differences import mean_the_same
 from .snapshot import Snapshot, Unknown
 
 # These say how to train, or repeat a setting of RLlib's.
-_NEVER = {"freeze", "max_seq_len", "normalize_actions"}
+_NEVER = {"freeze", "max_seq_len", "normalize_actions", "normalize_values", "log_std_init"}
 _OF_ACTIONS = {"free_log_std", "action_distribution", "depends_on", "points_to", "gate"}
 # What an algorithm has no place for.
 _NOT_UNDER = {

@@ -9,8 +9,7 @@ import pytest
 import zoo
 from zoo.cli import main
 from zoo.cli.parser import make_parser
-from zoo.cli.recipes import apply_recipe
-from zoo.cli.settings import make_config
+from zoo.cli.settings import apply_recipe, make_config
 from zoo_tests.runs import VECTOR
 
 from .following import assert_trains
@@ -71,10 +70,10 @@ def test_commands(mistake, words, fix, capsys):
 @pytest.mark.parametrize(
     ("mistake", "words", "fix"),
     [
-        (f"train {ENV}", "Give --model, --steps", TRAIN),
+        (f"train {ENV}", "Give --steps", TRAIN),
         (f"train {ENV}", "a --recipe", f"{RECIPE} taxi {ENV} --model zoo_fc"),
         (f"{RECIPE} taxy", "Did you mean 'taxi'", f"{RECIPE} taxi"),
-        (f"{RECIPE} taxi --algo DQN --model zoo_fc_tf", "_tf", f"{RECIPE} taxi --model zoo_fc"),
+        (f"{RECIPE} taxi --model zoo_fc_tf", "_tf", f"{RECIPE} taxi --model zoo_fc"),
         (f"{TRAIN} --set gama=0.9", "Did you mean 'gamma'", f"{TRAIN} --set gamma=0.9"),
         (f"{TRAIN} --set use_kl_loss=no", "true or false", f"{TRAIN} --set use_kl_loss=false"),
         (f"{TRAIN} --set fcnet_hiddens=[8]", "use -o", f"{TRAIN} -o fcnet_hiddens=[8]"),

@@ -103,10 +103,13 @@ def test_every_message_has_a_fix_here():
     assert all(any(words in message for words, *_ in FIXES) for message in CAUSES)
 
 
-@pytest.mark.parametrize(("vf_clip_param", "learns"), [(10, False), (1e9, True)])
-def test_a_critic_that_learns_nothing(build_algo, vf_clip_param, learns):
+@pytest.mark.parametrize(
+    ("clip", "normalizes", "learns"), [(10, False, False), (1e9, False, True), (10, True, True)]
+)
+def test_a_critic_that_learns_nothing(build_algo, clip, normalizes, learns):
     config = config_of(env=lambda: TransformReward(noise(), lambda _: 100.0))
-    algorithm = build_algo(zoo.configure(config.training(vf_clip_param=vf_clip_param), "zoo_fc"))
-    before = weights_of(algorithm)["value_head.bias"]
+    config.training(vf_clip_param=clip)
+    algorithm = build_algo(zoo.configure(config, "zoo_fc", normalize_values=normalizes))
+    before = weights_of(algorithm)["value_head.weight"]
     algorithm.train()
-    assert (weights_of(algorithm)["value_head.bias"] != before).any() == learns
+    assert (weights_of(algorithm)["value_head.weight"] != before).any() == learns

@@ -20,6 +20,8 @@ def channels_of(model):
     for layer in model.modules():
         if isinstance(layer, zoo.BoardEncoder):
             return layer.table.size
+        if isinstance(layer, zoo.layers.Grid):
+            return layer.image.channels
         if isinstance(layer, nn.Conv2d):
             return layer.in_channels
     raise AssertionError

@@ -119,7 +119,7 @@ def test_the_baseline_pads_as_the_agent_does():
 
 
 def test_a_name_of_tunes_gets_its_fix():
-    with pytest.raises(gymnasium.error.NameNotFound, match="give the environment itself"):
+    with pytest.raises(gymnasium.error.NameNotFound, match="give its class or its function"):
         zoo.evaluate("random", "dispatch")
 
 
@@ -163,7 +163,7 @@ def test_a_checkpoint_knows_which_policy_serves_whom(trained, stack):
     ("source", "env", "options", "words"),
     [
         ("random", "CartPole-v1", {"episodes": 0}, "episodes is a whole number from 1"),
-        ("random", Highest, {}, "an environment that is built"),
+        ("random", 5, {}, "its ID, or its class"),
         ({"a": "random"}, Relay(), {}, r"one for each of \['b', 'a'\]"),
         ({"a": "random"}, "CartPole-v1", {}, "this is no game"),
         ("taxi", "CartPole-v1", {}, r"acts in Discrete\(6\), and this environment in Discrete\(2"),

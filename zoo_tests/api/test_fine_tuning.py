@@ -15,8 +15,7 @@ from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import zoo
 from zoo.cli.parser import make_parser
-from zoo.cli.recipes import apply_recipe
-from zoo.cli.settings import make_config
+from zoo.cli.settings import apply_recipe, make_config
 from zoo_tests.helpers import (
     ROUTES,
     STACKS,
@@ -39,11 +38,12 @@ def optimizer_of(algorithm):
 
 def moved(before, after):
     names = [name for name in before if not np.array_equal(before[name], after[name])]
-    return {name.rpartition(".")[0] for name in names}
+    # Those statistics are no layer, and move with the value head.
+    return {name.rpartition(".")[0] for name in names} - {"value_normalizer"}
 
 
-def as_zoo_weights(source):
-    module = zoo.build("zoo_fc", *VECTOR)
+def as_zoo_weights(source, **options):
+    module = zoo.build("zoo_fc", *VECTOR, **options)
     zoo.transfer(source, module)
     return module.get_state()
 
@@ -105,7 +105,7 @@ def test_every_learner_and_runner_gets_the_weights(trained, build_algo):
         runners = algorithm.env_runner_group.foreach_env_runner(lambda r: r.module.get_state())
         return [result.get() for result in learners] + runners
 
-    expected = as_zoo_weights(source)
+    expected = as_zoo_weights(source, normalize_values=True)
     np.testing.assert_equal(
         [*copies(), algorithm.eval_env_runner.module.get_state()], [expected] * 5
     )

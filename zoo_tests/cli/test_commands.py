@@ -11,9 +11,9 @@ import zoo
 from zoo.cli import main
 from zoo.cli.arguments import assignment
 from zoo.cli.parser import make_parser
-from zoo.cli.recipes import RECIPES, apply_recipe
-from zoo.cli.settings import make_config
+from zoo.cli.settings import apply_recipe, make_config
 from zoo.registry import torch_models
+from zoo.training.recipes import RECIPES
 from zoo_tests.helpers import model_of
 
 ZOO = Path(sys.executable).with_name("zoo")
@@ -81,10 +81,10 @@ def test_values(text, value):
         (["--set", "num_epochs=0"], "a whole number from 1 up"),
         (["--set", "num_epochs=2.5"], "a whole number from 1 up"),
         (["--env-config", "colour=red"], "colour"),
-        (["--env", "zoo_tests.wrappers.games:Relay"], "of one agent"),
+        (["--env", "zoo_tests.wrappers.games:Relay"], "cannot share a policy"),
         (["--resume", "earlier"], "drop --env"),
         (["--env", "zoo.tasks:MaskedTaxi-v0", "--normalize"], "would change the observation's"),
-        (["--recipe", "taxi", "--model", "zoo_fc_tf"], "This recipe is for PPO"),
+        (["--recipe", "taxi", "--model", "zoo_fc_tf"], "is for the default stack"),
         (["--stack", "old", "--learners", "2"], "no learners"),
         (["--stack", "old", "--reward-scale", "2"], "drop --reward-scale"),
         (["--recipe", "taxy"], "Did you mean 'taxi'"),
@@ -124,7 +124,7 @@ def test_a_malformed_value(arguments, capsys):
 
 @pytest.mark.parametrize(
     ("arguments", "per_learner"),
-    [([], 1000), (["--set", "train_batch_size_per_learner=300"], 300)],
+    [([], 512), (["--set", "train_batch_size_per_learner=300"], 300)],
 )
 def test_learners_share_the_batch(arguments, per_learner):
     parsed = make_parser().parse_args([*TRAIN, "--steps", "9000", "--learners", "2", *arguments])

@@ -54,13 +54,14 @@ def test_a_policy_file_needs_its_environment(tmp_path, capsys):
     assert main(["eval", str(file)]) == 2
     assert "Give --env" in capsys.readouterr().err
     assert as_json(capsys, file, "--env", "zoo.tasks:MaskedTaxi-v0", "--episodes", 2)["mean"] > 0
+    assert as_json(capsys, file, "--env", "Taxi-v3", "--episodes", 2)["mean"] > 0
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         (["taxy"], "none of the trained policies: cartpole-memory"),
-        (["taxi", "--env", "Taxi-v3"], "is missing"),
+        (["taxi", "--env", "CliffWalking-v1"], "the environment that it was trained on"),
         (["cartpole-memory", "--env", "CartPole-v1"], "the environment that it was trained on"),
         (["random", "--env", "zoo_tests.envs:Aim", "--gif", "x.gif"], "has to take render_mode"),
         (["taxi", "--env-config", "colour=red"], "colour"),

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from zoo.cli import main
-from zoo.cli.training import resuming
-from zoo.cli.training.curve import Curve
-from zoo.cli.training.folder import require_unused, write_record
+from zoo.training import resuming
+from zoo.training.curve import Curve
+from zoo.training.folder import require_unused, write_record
 
 from .test_runs import CARTPOLE
 
@@ -23,7 +23,7 @@ RESUME = ["train", "--resume", "run", "--steps", "128"]
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("zoo.cli.training.starting.ray_for", lambda *_: nullcontext())
+    monkeypatch.setattr("zoo.cli.runs.ray_for", lambda *_: nullcontext())
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def finished(ray_cluster, tmp_path_factory):
     """A run of 64 steps, in a folder where the user had a checkpoint.old and more."""
     folder = tmp_path_factory.mktemp("finished")
     with chdir(folder), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("zoo.cli.training.starting.ray_for", lambda *_: nullcontext())
+        patch.setattr("zoo.cli.runs.ray_for", lambda *_: nullcontext())
         put("run/checkpoint.old/a", "run/best.partial/a", "run/run.json.partial", "run/.lock")
         evaluating = ["--set", "evaluation_interval=1", "--set", "evaluation_duration=1"]
         assert main([*START, *evaluating]) == 0

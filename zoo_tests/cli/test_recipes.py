@@ -7,10 +7,11 @@ import torch
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 import zoo
-from zoo.cli import main, recipes
+from zoo.cli import main
 from zoo.cli.parser import make_parser
-from zoo.cli.recipes import RECIPES, apply_recipe
-from zoo.cli.settings import make_config
+from zoo.cli.settings import apply_recipe, make_config
+from zoo.training import recipes
+from zoo.training.recipes import RECIPES
 from zoo_tests.helpers import assert_trained, model_of, weights_of
 from zoo_tests.older_ray.installed import is_before
 
@@ -114,7 +115,7 @@ def test_a_file_of_bare_weights_is_a_source(build_algo, tmp_path):
 
 def test_what_is_missing_is_named(capsys, monkeypatch):
     assert main(["train", "--env", "CartPole-v1"]) == 2
-    assert "Give --model, --steps, or a --recipe" in capsys.readouterr().err
+    assert "Give --steps, or a --recipe" in capsys.readouterr().err
     monkeypatch.setattr(recipes, "find_spec", lambda name: None)
     assert main(["train", "--recipe", "lava-gap"]) == 2
     assert "pip install minigrid" in capsys.readouterr().err

@@ -8,9 +8,9 @@ from gymnasium.spaces import Box
 from ray.rllib.algorithms.algorithm import Algorithm
 
 import zoo
-from zoo.cli.training import resuming
-from zoo.cli.training.curve import Curve
 from zoo.rllib.config.configured import applied
+from zoo.training import resuming
+from zoo.training.curve import Curve
 from zoo_tests.rllib.default_stack.learners import MODULE, steady
 
 

@@ -20,11 +20,10 @@ from tensorboardX.proto.event_pb2 import Event
 
 import zoo
 from zoo.cli import main
-from zoo.cli.parser import make_parser
-from zoo.cli.training import resuming
-from zoo.cli.training.curve import Curve
-from zoo.cli.training.folder import claimed, make_folder
 from zoo.rllib.default_stack.learner_state import COEFFICIENTS
+from zoo.training import resuming
+from zoo.training.curve import Curve
+from zoo.training.folder import claimed, make_folder
 from zoo_tests.helpers import weights_of
 from zoo_tests.older_ray.installed import opens_the_archives
 from zoo_tests.releases.archives import ARCHIVES
@@ -33,6 +32,7 @@ from .test_commands import ZOO
 
 TINY = ["--model", "zoo_fc", "-o", "fcnet_hiddens=8", "--seed", "0", "--out", "run"]
 PPO = [*TINY, "--set", "train_batch_size=64", "--set", "minibatch_size=32", "--set", "num_epochs=2"]
+PPO += ["--set", "num_envs_per_env_runner=1", "--set", "use_kl_loss=true"]
 CARTPOLE = ["train", "--env", "CartPole-v1", *PPO]
 
 JOBS = """
@@ -73,7 +73,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def zoo_here(ray_cluster, monkeypatch):
     """Runs the command in this process, and gives the algorithm's state at each `train()`."""
-    monkeypatch.setattr("zoo.cli.training.starting.ray_for", lambda *_: nullcontext())
+    monkeypatch.setattr("zoo.cli.runs.ray_for", lambda *_: nullcontext())
     states, train = [], Algorithm.train
 
     def noting(algorithm):
@@ -272,8 +272,7 @@ def test_a_run_knows_its_own_files_and_settings(zoo_here, own_registry, capsys):
 
 
 def test_two_runs_never_share_a_folder(capsys):
-    arguments = make_parser().parse_args(["train", "--env", "CartPole-v1", "--model", "zoo_fc"])
-    assert len({make_folder(arguments) for _ in range(3)}) == 3
+    assert len({make_folder(None, "CartPole-v1", "zoo_fc") for _ in range(3)}) == 3
     Path("run").mkdir()
     with claimed(Path("run")):
         assert main([*CARTPOLE, "--steps", "1"]) == 2

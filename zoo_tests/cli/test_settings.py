@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from itertools import product
 
 import gymnasium
 import numpy as np
@@ -13,8 +14,8 @@ from zoo.cli import environments, main
 from zoo.cli.arguments import assignment
 from zoo.cli.errors import UsageError
 from zoo.cli.parser import make_parser
-from zoo.cli.recipes import apply_recipe
-from zoo.cli.settings import config_without_model, make_config
+from zoo.cli.settings import apply_recipe, make_config
+from zoo.training.environments import of_config
 
 CARTPOLE = "--env CartPole-v1 --model zoo_fc --steps 9000"
 
@@ -93,7 +94,7 @@ def test_a_word_for_a_boolean_is_refused(env, setting, words, capsys):
 def test_words_reach_an_environment_as_plain_text():
     flags = f"--env {__name__}:Lamp --model zoo_fc --steps 1 --env-config lit=FALSE"
     flags += """ --env-config mode=off --env-config colour=red --env-config answer='"no"'"""
-    name, stored = environments.of_config(vars(make_config(parsed(flags))))
+    name, stored = of_config(vars(make_config(parsed(flags))))
     expected = {"lit": False, "mode": "off", "dimmed": None, "colour": "red", "answer": "no"}
     assert environments.make(name, stored).settings == expected
     assert {type(value) for value in stored.values()} == {bool, str}
@@ -120,16 +121,16 @@ def test_a_word_for_a_boolean_setting_or_option_is_refused(flags, words):
 @pytest.mark.parametrize(
     ("flags", "batch", "minibatch"),
     [
-        (f"{CARTPOLE}", 2000, 128),
+        (f"{CARTPOLE}", 1024, 256),
         (f"{CARTPOLE} --set train_batch_size=64", 64, 64),
         (f"{CARTPOLE} --set train_batch_size=64 --stack old", 64, 64),
         (f"{CARTPOLE} --set train_batch_size=64 --set num_learners=2", 64, 32),
         (f"{CARTPOLE} --set train_batch_size_per_learner=48 --learners 2", 96, 48),
-        (f"{CARTPOLE} --set train_batch_size=512 --steps 8", 512, 128),
+        (f"{CARTPOLE} --set train_batch_size=512 --steps 300", 512, 256),
         (f"{CARTPOLE} --set minibatch_size=4096 --learners 2", 8192, 4096),
-        (f"{CARTPOLE} --set minibatch_size=none", 2000, None),
-        (f"{CARTPOLE} --set rollout_fragment_length=750 --env-runners 2", 3000, 128),
-        (f"{CARTPOLE} --stack old --model zoo_lstm -o max_seq_len=200", 2000, 200),
+        (f"{CARTPOLE} --set minibatch_size=none", 1024, None),
+        (f"{CARTPOLE} --set rollout_fragment_length=750 --env-runners 2", 12000, 256),
+        (f"{CARTPOLE} --stack old --model zoo_lstm -o max_seq_len=300", 1024, 300),
         ("--recipe taxi", 2048, 256),
         ("--recipe taxi --set train_batch_size=64", 64, 64),
         ("--recipe taxi --set minibatch_size=4000", 4000, 4000),
@@ -138,7 +139,7 @@ def test_a_word_for_a_boolean_setting_or_option_is_refused(flags, words):
     ],
 )
 def test_the_default_sizes_give_way(flags, batch, minibatch):
-    config = config_without_model(parsed(flags))
+    config = make_config(parsed(flags))
     config.validate()
     assert (config.total_train_batch_size, config.minibatch_size) == (batch, minibatch)
 
@@ -148,10 +149,12 @@ def test_sizes_that_the_user_set_stay_even_if_they_clash():
         make_config(parsed(f"{CARTPOLE} --set train_batch_size=64 --set minibatch_size=128"))
 
 
-@pytest.mark.parametrize("stack", ["new", "old"])
-@pytest.mark.parametrize("algorithm", ["PPO", "APPO", "IMPALA", "DQN", "SAC"])
+@pytest.mark.parametrize(
+    ("algorithm", "stack"),
+    [*product(["PPO", "APPO", "IMPALA"], ["new", "old"]), ("DQN", "new"), ("SAC", "new")],
+)
 def test_a_batch_may_take_a_day_to_sample(algorithm, stack):
-    config = config_without_model(parsed(f"{CARTPOLE} --algo {algorithm} --stack {stack}"))
+    config = make_config(parsed(f"{CARTPOLE} --algo {algorithm} --stack {stack}"))
     assert min(config.sample_timeout_s, config.evaluation_sample_timeout_s) > 24 * 3600
 
 

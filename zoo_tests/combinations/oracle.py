@@ -8,7 +8,9 @@ from .cells import OFF_POLICY, OFFLINE
 
 
 def are_same(first, second):
-    return all(np.array_equal(array, second[name]) for name, array in first.items())
+    """Under normalize_values, a batch moves the value's statistics and bias before any pass."""
+    names = [name for name in first if not name.startswith("value_normalizer")]
+    return all(np.array_equal(first[x], second[x]) for x in names if x != "value_head.bias")
 
 
 def assert_learns_from_what_acted(cell, parts, acted, passes):

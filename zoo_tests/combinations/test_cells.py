@@ -92,7 +92,9 @@ def assert_starts_as(source, algorithm, policy_id, cell, parts):
     if cell.stack != "tensorflow":  # Keras lays its weights out otherwise.
         ours = weights_of(algorithm, policy_id)
         for name, array in weights_of(source.algorithm).items():
-            if cell.algorithm != "SAC" or not name.startswith(("critic", "value_head")):
+            is_its_own = cell.algorithm == "SAC" and name.startswith(("critic", "value_head"))
+            has_no_place = name.startswith("value_normalizer") and name not in ours
+            if not (is_its_own or has_no_place):
                 np.testing.assert_array_equal(ours[name], array, name)
     if cell.algorithm != "SAC" or "power" not in parts:  # SAC squashes its means.
         oracle.assert_replays(zoo.load(algorithm, policy_id), source.episodes, cell.critic_keys)

@@ -55,4 +55,4 @@ def test_frozen_weights_stay_through_training(build_algo, name, route):
     before = weights_of(algorithm)
     algorithm.train()
     for key, value in weights_of(algorithm).items():
-        assert np.array_equal(value, before[key]) == ("_head." not in key), key
+        assert np.array_equal(value, before[key]) != key.startswith(("policy_", "value_")), key

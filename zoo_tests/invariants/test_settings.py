@@ -59,12 +59,15 @@ VALUES = {
     "trunk": ["simba", "mlp"],
     "convolve_grey": [False, True],
     "ignore_redeclared": [False, False],
+    "largest_grid": [0, 5],
     "width": [4, 6],
     "depth": [2, 0],
     "heads": [2, 3],
     # These need spaces of their own, and so have tests of their own.
     "action_distribution": ["gaussian", "gaussian"],
     "actions_per_token": [1, 1],
+    "log_std_init": [0.0, 0.0],
+    "normalize_values": [False, False],
     **{key: [None, None] for key in ("depends_on", "points_to", "present", "edge_present")},
     **{key: [None, None] for key in ("nodes", "edge_links", "adjacency", "edges")},
 }

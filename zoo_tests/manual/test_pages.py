@@ -10,10 +10,10 @@ import pytest
 import zoo
 from zoo.checks.rules import RULES
 from zoo.cli.parser import make_parser
-from zoo.cli.recipes import RECIPES
 from zoo.registry import lookup, torch_models
 from zoo.rllib.common.algorithms import ALGORITHMS
 from zoo.rllib.common.versions import OlderRayError
+from zoo.training.recipes import RECIPES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

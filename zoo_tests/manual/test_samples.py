@@ -35,7 +35,7 @@ for setting in ("train_batch_size=64", "minibatch_size=64", "num_epochs=1"):
 
 
 @pytest.mark.parametrize("name", PYTHON)
-def test_python(ray_cluster, own_registry, monkeypatch, request, name):
+def test_python(ray_cluster, own_registry, monkeypatch, request, tmp_path, name):
     defaults, setup, train = PPOConfig.__init__, Algorithm.setup, Algorithm.train
     results = []
 
@@ -51,13 +51,16 @@ def test_python(ray_cluster, own_registry, monkeypatch, request, name):
         results.append(train(algorithm))
         return results[-1]
 
+    if "zoo.train(" in PYTHON[name]:  # It gets one iteration, and leaves its folder elsewhere.
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr("zoo.training.budget.whole_steps", lambda steps: 64)
     # Tune's trials run in other processes, where these do not reach.
     if "Tuner" not in PYTHON[name]:
         monkeypatch.setattr(PPOConfig, "__init__", short_defaults)
         monkeypatch.setattr(Algorithm, "setup", setup_and_stop_later)
         monkeypatch.setattr(Algorithm, "train", train_and_count)
     exec(compile(PYTHON[name], name, "exec"), {"__name__": "__main__"})
-    assert len(results) == PYTHON[name].count(".train()")
+    assert len(results) == PYTHON[name].count(".train()") + PYTHON[name].count("zoo.train(")
 
 
 @pytest.mark.one_in(2)
@@ -73,7 +76,7 @@ def test_shell(trained, own_registry, monkeypatch, tmp_path, name):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     # Ray is running.
-    monkeypatch.setattr("zoo.cli.training.starting.ray_for", lambda *_: nullcontext())
+    monkeypatch.setattr("zoo.cli.runs.ray_for", lambda *_: nullcontext())
     Path("runs/my-run").mkdir(parents=True)
     Path("runs/my-run/checkpoint").symlink_to(trained("zoo_fc, new").folder)
     Path("my_file.py").write_text(

@@ -64,7 +64,7 @@ def kinds_in(module):
 
 def test_it_guesses_only_what_the_space_tells():
     assert kinds_in(zoo.build("zoo_auto", SPACE, Discrete(3))) == {
-        "'camera'": "cnn",
+        "'camera'": "grid",
         "'items'": "embedding",
         **{
             repr(key): "flat"

@@ -17,7 +17,7 @@ import zoo
 from zoo.rllib.common.versions import FlattenObservations
 from zoo.rllib.policies.bytecode import is_native
 from zoo.rllib.policies.pickles import unpickle
-from zoo.rllib.policies.pipelines import module_handling
+from zoo.rllib.policies.pipelines import module_preprocessing
 from zoo.rllib.policies.stand_ins import stand_in
 
 SPACES = spaces.Box(-1, 1, (3,)), spaces.Discrete(2)
@@ -108,7 +108,7 @@ def test_without_its_mapping_a_policy_gets_no_agents_observations_by_chance():
 
     def handling(size):
         pipeline = (agents, None), {"connectors": steps}
-        return module_handling("policy", spaces.Box(0, 1, (size,)), config, pipeline, {})
+        return module_preprocessing("policy", spaces.Box(0, 1, (size,)), config, pipeline, {})
 
     assert handling(4).observation_space == agents["c"]
     assert "policy_mapping_fn" in handling(3).other_steps[0]

@@ -18,8 +18,8 @@ import zoo
 import zoo.tasks
 from zoo.checks.rules import RULES
 from zoo.cli.parser import make_parser
-from zoo.cli.recipes import RECIPES
 from zoo.registry import lookup, torch_models
+from zoo.training.recipes import RECIPES
 from zoo_tests.cases import pixels
 
 LINES = Path(__file__).with_name("surface.txt").read_text().splitlines()

@@ -109,7 +109,8 @@ def test_a_frozen_tower_keeps_its_tokens(build_algo):
     before = weights_of(algorithm)
     algorithm.train()
     moved = {key for key, x in weights_of(algorithm).items() if not np.array_equal(x, before[key])}
-    assert {key.partition(".")[0] for key in moved} == {"policy_head", "value_head"}
+    layers = {key.partition(".")[0] for key in moved}
+    assert layers == {"policy_head", "value_head", "value_normalizer"}
 
 
 class Dose(gymnasium.Env):

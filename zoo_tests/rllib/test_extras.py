@@ -99,7 +99,7 @@ def test_its_gradient_reaches_the_tower(build_algo, stack):
         before = weights_of(algorithm)
         before["policy_head.weight"][:] = 0
         module = zoo.build(name, *CASE[1:])
-        module.load_state_dict({key: torch.tensor(x) for key, x in before.items()})
+        module.load_state_dict({key: torch.tensor(before[key]) for key in module.state_dict()})
         zoo.transfer(module, algorithm)
         algorithm.train()
         key = "actor.layers.0.weight"

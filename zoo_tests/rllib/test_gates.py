@@ -76,7 +76,9 @@ def test_other_actions_in_the_environments_units(build_algo, route, actions, idl
     config = base_config(route, Alarm, action_space=actions, idle=idle)
     config.environment(normalize_actions=normalise).training(entropy_coeff=0.01)
     name = "zoo_fc" if route == "tf2" else "zoo_lstm"
-    algorithm = build_algo(zoo.configure(config, name, gate=GATE, idle_action=idle, **small(name)))
+    # With normalised values, rewards that are all 0 would leave nothing to learn.
+    options = small(name) | {"gate": GATE, "idle_action": idle, "normalize_values": False}
+    algorithm = build_algo(zoo.configure(config, name, **options))
     before = weights_of(algorithm)
     algorithm.train()
     assert_trained(before, weights_of(algorithm))

@@ -115,7 +115,9 @@ def model_rows(task: Task, model: Model, seed: int) -> Iterator[str]:
     if model is STOCK:
         algorithm = stock.configure(config).build_algo()
     else:
-        algorithm = zoo.configure(config, model.name, **model.options).build_algo()
+        # The settings were chosen, and the figures measured, with the values in the reward's units.
+        zoo.configure(config, model.name, normalize_values=False, **model.options)
+        algorithm = config.build_algo()
     untrained = [_examine(algorithm, model, exam, env) for exam in task.exams]
     started = time.process_time()
     while algorithm.train()["num_env_steps_sampled_lifetime"] < task.steps:

@@ -14,17 +14,19 @@ from tqdm import tqdm
 
 from ...acting.evaluation import Evaluation
 from ...acting.files import find_file
-from ...api.evaluate import is_random, played, players
+from ...api.evaluate import as_in_training, is_random, played, players
 from ...api.load import load
 from ...core.side_effects import errors_only
 from ...rllib.policies.stand_ins import require_trusted
 from ...trained import find_trained, trained_policies
+from ...training import importing
+from ...training.environments import of_config
+from ...training.folder import CHECKPOINT
 from ...weights.folders import replacing_file, whole
 from ...wrappers.games import kind_of
-from .. import environments, importing
+from .. import environments
 from ..errors import UsageError, mistakes_as_usage_errors
 from ..sources import import_own_model, named_by_the_run, require_known_environment
-from ..training.folder import CHECKPOINT
 
 _MOST_FRAMES = 1000
 _FRAMES_A_SECOND = 30
@@ -45,10 +47,11 @@ def run(arguments: Namespace) -> int:
         with closing(env), errors_only("ray"):
             if arguments.module_id or not (kind_of(env) or is_random(source)):
                 source = load(source, arguments.module_id, trust=trust)
+            source, env = as_in_training(source, env, trust)
             policy = players(source, env, trust=trust)
             chance = players(source, env, at_random=True, trust=trust)
             if arguments.gif:  # First, so that a missing renderer shows at once.
-                _record(name, settings, policy, arguments)
+                _record(name, settings, source, arguments)
             results = {
                 "policy": _evaluate(env, policy, "policy", arguments),
                 "random": _evaluate(env, chance, "random", arguments),
@@ -87,7 +90,7 @@ def _trained_on(source: str, trust: bool) -> tuple[str | None, dict[str, Any]]:
         raise UsageError(f"{source} is no path, and none of the trained policies: {names}.")
     read_checkpoint(folder, trust)  # For its error, if this is another kind of folder.
     inner = whole(folder / CHECKPOINT)
-    return environments.of_config(read_config(inner if inner.is_dir() else folder, trust))
+    return of_config(read_config(inner if inner.is_dir() else folder, trust))
 
 
 def _evaluate(
@@ -106,9 +109,7 @@ def _is_recording(file: Path) -> bool:
     return False
 
 
-def _record(
-    name: str, settings: dict[str, Any], player_of: Callable[[Any], Any], arguments: Namespace
-) -> None:
+def _record(name: str, settings: dict[str, Any], source: Any, arguments: Namespace) -> None:
     frames: list[Image.Image] = []
 
     def watch() -> None:
@@ -119,7 +120,9 @@ def _record(
     try:
         with closing(environments.make(name, settings | {"render_mode": "rgb_array"})) as env:
             steps = min(arguments.max_steps, _MOST_FRAMES)
-            next(played(env, player_of, [arguments.seed], arguments.explore, steps, watch))
+            source, ready = as_in_training(source, env, arguments.trust)
+            player_of = players(source, ready, trust=arguments.trust)
+            next(played(ready, player_of, [arguments.seed], arguments.explore, steps, watch))
     except (DependencyNotInstalled, ModuleNotFoundError) as error:
         raise UsageError(
             f'--gif needs a renderer. The extra [examples] has pygame: pip install ".[examples]" '

@@ -7,7 +7,7 @@ from dataclasses import MISSING, fields
 
 from ...registry import TF_SUFFIX, is_tensorflow, lookup, torch_models
 from ...trained import trained_policies
-from ..recipes import RECIPES
+from ...training.recipes import RECIPES
 
 
 def run(_: Namespace) -> int:

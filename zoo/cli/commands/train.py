@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from ..training.terminal import output_caught, print_if_open
+from ..terminal import output_caught, print_if_open
 
 NOT_SAVED = 1
 _SIGNALLED = 128
@@ -11,11 +11,11 @@ _SIGNALLED = 128
 def run(arguments: Namespace) -> int:
     with output_caught() as terminal:
         # Imported here, since RLlib and TensorFlow are noisy even then.
-        from ..training import starting
-        from ..training.curve import PICTURE
-        from ..training.folder import BEST, CHECKPOINT
+        from ...training.curve import PICTURE
+        from ...training.folder import BEST, CHECKPOINT
+        from .. import runs
 
-        done = (starting.resume if arguments.resume else starting.start)(arguments, terminal)
+        done = (runs.resume if arguments.resume else runs.start)(arguments, terminal)
     places = {"Checkpoint:": CHECKPOINT, "Best:": BEST, "Learning curve:": PICTURE}
     paths = {label: done.folder / name for label, name in places.items()}
     lines = (f"{label:<16}{path}" for label, path in paths.items() if path.exists())

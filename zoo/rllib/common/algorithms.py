@@ -120,6 +120,14 @@ REFUSALS = [
         "SAC trains its actor and critics apart: remove vf_share_layers=True.",
         ["SAC"],
     ),
+    *(
+        Refusal(
+            {"normalize_values"},
+            "normalize_values is for PPO on the default stack: remove that option.",
+            *where,
+        )
+        for where in [(sorted(ALGORITHMS.keys() - {"PPO"}), STACKS), (["PPO"], STACKS[1:])]
+    ),
     _in_tensorflow(
         {"normalize_observations"},
         "normalize_observations is for torch models only. Use torch, or remove the option, and "
@@ -127,7 +135,7 @@ REFUSALS = [
     ),
     *(
         _in_tensorflow({name}, f"{name} is for torch models only. Use torch, or remove the option.")
-        for name in ("depends_on", "action_distribution", "points_to")
+        for name in ("depends_on", "action_distribution", "points_to", "log_std_init")
     ),
     _in_tensorflow({"memory_option"}, "memory is for torch models only. Use torch, or zoo_lstm."),
     _in_tensorflow({"extra_losses"}, "Extra losses are for torch models only. Use torch."),
@@ -156,6 +164,8 @@ def features_of(
         "normalize_observations": options.entries_to_normalize(),
         "action_distribution": actions["distribution"],
         "depends_on": actions["depends_on"],
+        "normalize_values": options.acted_on("normalize_values"),
+        "log_std_init": options.acted_on("log_std_init"),
         "points_to": options.pointing(),
         "extra_losses": has_extras(network_class),
         "vf_share_layers": settings.get("vf_share_layers"),  # As a default, SAC switches it off.

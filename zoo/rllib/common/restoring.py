@@ -6,6 +6,9 @@ from typing import Any, NoReturn
 import numpy as np
 from torch.optim import Optimizer
 
+from ...core.value_normalizer import VALUE_NORMALIZER
+
+_OPTIONAL = "target.", f"{VALUE_NORMALIZER}."
 _ADVICE = (
     "restore() and set_state() resume the same model. To start from another model's weights, "
     "such as stock RLlib's, use zoo.configure(config, name, weights=checkpoint), or zoo.transfer."
@@ -18,9 +21,9 @@ def refuse(reason: str) -> NoReturn:
 
 
 def require_same_layers(model: Mapping[str, Any], state: Mapping[str, Any]) -> None:
-    """Refuse a state with other layers than the model's. Either may lack the target network."""
+    """Refuse a state with other layers than the model's. Either may lack the optional ones."""
     ours, theirs = (
-        {name: list(np.shape(x)) for name, x in tensors.items() if not name.startswith("target.")}
+        {name: list(np.shape(x)) for name, x in tensors.items() if not name.startswith(_OPTIONAL)}
         for tensors in (model, state)
     )
     for name in ours | theirs:

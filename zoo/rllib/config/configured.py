@@ -54,6 +54,13 @@ def pending_sources(config: AlgorithmConfig) -> dict[str, WeightSource]:
     return pending.sources if pending else {}
 
 
+def model_names(config: AlgorithmConfig) -> list[str]:
+    """List the models that `zoo.configure` was given by name or by class."""
+    return sorted(
+        {request.model.name for request in _requests_of(config).values() if request.model}
+    )
+
+
 def _requests_of(config: AlgorithmConfig) -> dict[str | None, ModelRequest]:
     return vars(config).get(_REQUESTS, {})
 

@@ -140,6 +140,13 @@ def implied_options(config: AlgorithmConfig, target: Target, given: GivenOptions
     implied: dict[str, Any] = {}
     if config.action_mask_key not in (None, DEFAULT_MASK_KEY) and "mask_key" not in asked:
         implied["mask_key"] = config.action_mask_key
+    is_ppo = (algorithm_of(config), stack_of(config)) == ("PPO", "default")
+    if (
+        is_ppo
+        and "normalize_values" not in asked
+        and network_class.Options.has_zoos_default("normalize_values")
+    ):
+        implied["normalize_values"] = True
 
     if isinstance(source, Snapshot):
         observations, actions = spaces_of(config, target) or (None, None)

@@ -1,6 +1,7 @@
 """The settings that a zoo model needs on the old stack."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..common.model_config import (
     stored_spec,
     with_keywords,
 )
+from ..default_stack.values import DEFAULT_VALUE_CLIP
 from ..old_stack.catalog import DISTRIBUTION, model_class_for, model_class_of, register_with_ray
 from ..policies.saved import Saved
 from . import given
@@ -44,6 +46,8 @@ def install(config: AlgorithmConfig, models: Models) -> None:
     if keys := overrides.keys() & {"callbacks", "callbacks_class"}:
         ours = {key: Callbacks.around(given.users_own(overrides[key])) for key in keys}
         config.evaluation_config = overrides | ours
+    if algorithm_of(config) == "PPO" and config.vf_clip_param == DEFAULT_VALUE_CLIP:
+        config.vf_clip_param = math.inf
     if type(config.clip_rewards) is int:  # RLlib passes over a limit that is no float.
         config.clip_rewards = float(config.clip_rewards)
 

@@ -14,12 +14,16 @@ from torch import Tensor
 
 from ..common.versions import FlagCutEpisodes, as_one_step_episodes, bootstraps_cut_episodes
 
+AfterEstimation = Callable[[dict[str, Any]], None]
 
-def wrap_advantage_estimation(pipeline: Any, minibatch_size: int | None) -> None:
-    """Wrap the GAE of a learner's connector pipeline, if it has one."""
+
+def wrap_advantage_estimation(
+    pipeline: Any, minibatch_size: int | None, after: AfterEstimation = lambda batch: None
+) -> None:
+    """Wrap the GAE of a learner's connector pipeline, if it has one. `after` gets its result."""
     for index, connector in enumerate(pipeline.connectors):
         if isinstance(connector, GeneralAdvantageEstimation):
-            pipeline.connectors[index] = _Estimation(connector, minibatch_size)
+            pipeline.connectors[index] = _Estimation(connector, minibatch_size, after)
     if pipeline[AddOneTsToEpisodesAndTruncate] and not bootstraps_cut_episodes():
         pipeline.insert_after(AddOneTsToEpisodesAndTruncate, FlagCutEpisodes())
 
@@ -52,9 +56,9 @@ class _Estimation(wrapt.ObjectProxy):  # type: ignore[type-arg]
     It is a proxy so that it serves a user's subclass, and a pipeline still finds it by its class.
     """
 
-    def __init__(self, connector: Any, minibatch_size: int | None) -> None:
+    def __init__(self, connector: Any, minibatch_size: int | None, after: AfterEstimation) -> None:
         super().__init__(connector)
-        self._self_minibatch_size = minibatch_size
+        self._self_minibatch_size, self._self_after = minibatch_size, after
 
     @torch.no_grad()
     def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
@@ -73,6 +77,7 @@ class _Estimation(wrapt.ObjectProxy):  # type: ignore[type-arg]
         batch = self.__wrapped__(rl_module=_WithValues(rl_module, values), batch=batch, **kwargs)
         for key, columns in originals.items():
             batch[key].update(columns)
+        self._self_after(batch)
         return batch
 
 

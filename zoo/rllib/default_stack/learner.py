@@ -1,5 +1,6 @@
 """The mixins and the PPO learner that a zoo model needs for a right result."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from ray.rllib.core.learner.learner import POLICY_LOSS_KEY
 from torch import Tensor
 
 from ..common import private
+from ..common.adapter import zoo_policy_of
 from .advantages import wrap_advantage_estimation
 from .base import BaseModule, holds_modelv2
 from .connectors import AddPreviousSteps
 from .folding import FoldIdleSteps
 from .learner_state import SavesWholeState
 from .module import EXTRA_LOSS, EXTRA_MEANS
+from .values import ValueScaling, standardised_advantages
 
 
 class RunsModulesInOrder:
@@ -75,16 +78,51 @@ class BootstrapsCutEpisodes:
 
 
 class ZooPPOLearner(SavesWholeState, RunsModulesInOrder, PPOTorchLearner):
-    """PPO's learner, which also folds idle steps, and computes values one minibatch at a time."""
+    """PPO's learner, which also folds idle steps, normalises values, and spares memory in GAE."""
 
     def build(self) -> None:
+        self._value_scalings: dict[str, ValueScaling] = {}
         super().build()
         pipeline = private.learner_pipeline.of(self)
         # Only here is gamma final: Tune may have searched over it, or the user's GAE have its own.
         estimators = pipeline[GeneralAdvantageEstimation]
         gamma = estimators[0].gamma if estimators else self.config.gamma
         pipeline.insert_after(AddPreviousSteps, FoldIdleSteps(gamma))
-        wrap_advantage_estimation(pipeline, self.config.minibatch_size)
+        wrap_advantage_estimation(pipeline, self.config.minibatch_size, self._normalize_values)
+
+    def compute_loss_for_module(self, *, module_id: str, config: Any, **arguments: Any) -> Tensor:
+        config = self._config_for_loss(module_id, config)
+        return super().compute_loss_for_module(module_id=module_id, config=config, **arguments)
+
+    def compute_gradients(self, loss_per_module: dict[str, Tensor], **kwargs: Any) -> Any:
+        gradients = super().compute_gradients(loss_per_module, **kwargs)
+        for scaling in self._value_scalings.values():
+            scaling.scale_gradients()
+        return gradients
+
+    def apply_gradients(self, gradients_dict: dict[Any, Tensor]) -> None:
+        with ExitStack() as undo:
+            for scaling in self._value_scalings.values():
+                undo.enter_context(scaling.standardised())
+            self._step_optimizers(gradients_dict)
+
+    def _step_optimizers(self, gradients_dict: dict[Any, Tensor]) -> None:
+        super().apply_gradients(gradients_dict)
+
+    def _config_for_loss(self, module_id: str, config: Any) -> Any:
+        scaling = self._value_scalings.get(module_id)
+        return scaling.config if scaling else config
+
+    def _normalize_values(self, batch: dict[str, Any]) -> None:
+        """Fit the scale of each critic that has `normalize_values` to a new batch."""
+        self._value_scalings = {}
+        for key in sorted(batch, key=str):  # Several learners pool their statistics in order.
+            if key in self.module and self.should_module_be_updated(key, batch):
+                policy = zoo_policy_of(self.module[key].unwrapped())
+                if policy and policy.value_normalizer is not None:
+                    config = self.config.get_config_for_module(key)
+                    self._value_scalings[key] = ValueScaling(policy, config, batch[key])
+                    batch[key][Columns.ADVANTAGES] = standardised_advantages(batch[key])
 
 
 class AddsExtraLosses:

@@ -77,10 +77,10 @@ class QuickPPOLearner(ZooPPOLearner):
                 self._reports.popitem()[1]()
         super().after_gradient_based_update(**kwargs)
 
-    def apply_gradients(self, gradients_dict: dict[Any, Tensor]) -> None:
+    def _step_optimizers(self, gradients_dict: dict[Any, Tensor]) -> None:
         """Check the gradients with one sum. RLlib tests each number of each of them twice."""
         if not gate.is_on("gradient check") or self._lr_scheduler_classes or self._grad_scalers:
-            super().apply_gradients(gradients_dict)
+            super()._step_optimizers(gradients_dict)
             return
         for reference, gradient in gradients_dict.items():
             self._params[reference].grad = gradient
@@ -90,13 +90,13 @@ class QuickPPOLearner(ZooPPOLearner):
             for optimizer in self._named_optimizers.values():
                 optimizer.step()
         else:
-            super().apply_gradients(gradients_dict)
+            super()._step_optimizers(gradients_dict)
 
     def _bare_loss(
         self, module_id: str, module: ZooModule, config: Any, batch: Any, fwd_out: dict[str, Any]
     ) -> Tensor:
         """Compute PPO's loss as RLlib does, without the metrics that it logs on the way."""
-        logits = Columns.ACTION_DIST_INPUTS
+        config, logits = self._config_for_loss(module_id, config), Columns.ACTION_DIST_INPUTS
         policy = module.get_train_action_dist_cls().from_logits(fwd_out[logits])
         ratios = (policy.logp(batch[Columns.ACTIONS]) - batch[Columns.ACTION_LOGP]).exp()
         clipped = ratios.clamp(1 - config.clip_param, 1 + config.clip_param)

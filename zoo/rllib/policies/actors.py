@@ -104,7 +104,7 @@ class _ModuleSelector(ActionSelector):
             **({Columns.STATE_IN: state} if state else {}),
         }
         # DQN explores by a schedule over `t`, and a trained policy is at its end. Any other zoo
-        # model would take `t` for the sign of an env runner, which may go on past a bad number.
+        # model would take `t` for the sign of an env runner, which may defer an error.
         steps = {"t": 2**62} if self.policy is None or self.policy.spec.algorithm == "DQN" else {}
         outputs = (
             module.forward_exploration(dict(batch), **steps)

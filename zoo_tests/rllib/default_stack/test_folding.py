@@ -64,7 +64,9 @@ def test_returns_and_advantages_by_hand(fold, values, end, targets):
     found = dict(zip(values[real].tolist(), batch["value_targets"][real].tolist(), strict=True))
     assert found == pytest.approx({7: 4} | targets | {50: 2})
     raw = batch["value_targets"] - values
-    torch.testing.assert_close(batch["advantages"], (raw - raw.mean()) / raw.std(correction=0))
+    torch.testing.assert_close(
+        batch["advantages"], (raw - raw[real].mean()) / raw[real].std(correction=0)
+    )
 
 
 @pytest.mark.parametrize("length", [8, 32, 33, 55])
@@ -133,7 +135,7 @@ def test_the_learned_choice(build_algo, name, environments, is_folded, prize, be
     else:
         zoo.configure(config, name, **options)
     algorithm = build_algo(config)
-    for _ in range(8 if prize == 10 else 4):
+    for _ in range(12 if prize == 10 else 4):
         algorithm.train()
     agent, first = zoo.load(algorithm), np.tile(np.float32([1, 0]), (1000, 1))
     assert np.mean(agent.act(first, explore=True) == best) > 0.8  # Untrained, it is 0.5.

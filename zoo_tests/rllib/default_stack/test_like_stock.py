@@ -15,7 +15,9 @@ from zoo_tests.runs import VECTOR, config_for, stock
 def test_one_iteration_gives_stocks_weights(build_algo, name, options):
     options = options | {"fcnet_hiddens": [8], "vf_share_layers": False}
     theirs = build_algo(stock("new", use_lstm=name == "zoo_lstm", **options))
-    ours = build_algo(zoo.configure(config_for("new"), name, weights=theirs, **options))
+    ours = build_algo(
+        zoo.configure(config_for("new"), name, weights=theirs, normalize_values=False, **options)
+    )
     before = weights_of(ours)
     for algorithm in (ours, theirs):
         torch.manual_seed(0)

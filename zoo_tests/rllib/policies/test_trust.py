@@ -25,12 +25,12 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 import zoo
 from zoo.cli import main
-from zoo.cli.environments import NamedEnv
 from zoo.cli.parser import make_parser
 from zoo.cli.settings import make_config
-from zoo.cli.training.folder import write_record
 from zoo.rllib.policies.pickles import unpickle
 from zoo.rllib.policies.stand_ins import is_stand_in
+from zoo.training.environments import NamedEnv
+from zoo.training.folder import write_record
 from zoo_tests.cases import floats
 from zoo_tests.envs import Noise
 from zoo_tests.helpers import STACKS, base_config

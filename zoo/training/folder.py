@@ -3,7 +3,6 @@
 import json
 import platform
 import re
-from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -14,21 +13,35 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ...weights.folders import replacing_file, whole
-from ..errors import UsageError
+from ..weights.folders import replacing_file, whole
 from .curve import PICTURE, TABLE
+from .errors import UsageError
 
 CHECKPOINT, BEST, LOG, RECORD = "checkpoint", "best", "train.log", "run.json"
 
 _PACKAGES = "rllib-zoo", "ray", "torch", "gymnasium", "numpy"
 
 
-def make_folder(arguments: Namespace) -> Path:
+@contextmanager
+def new_run(out: Path | None, record: dict[str, Any], out_name: str = "--out") -> Iterator[Path]:
+    """Make and lock a new run's folder, and write its record. `out_name` is for error messages."""
+    folder = make_folder(out, record["env"], record["model"])
+    require_unused(
+        folder, out_name
+    )  # Before the lock too, so that an earlier run's stays as it is.
+    with claimed(folder, out_name):
+        require_unused(folder, out_name)
+        write_record(folder, record)
+        yield folder
+
+
+def make_folder(out: Path | None, env: str, model: str) -> Path:
+    """Make the folder that the user has named, or else a new one under "runs"."""
     try:
-        if arguments.out:
-            arguments.out.mkdir(parents=True, exist_ok=True)
-            return arguments.out
-        names = (re.sub(r"^/.*/", "", name) for name in (arguments.env, arguments.model))
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+            return out
+        names = (re.sub(r"^/.*/", "", name) for name in (env, model))
         label = re.sub(r"[^\w-]+", "-", f"{'-'.join(names)}-{datetime.now():%Y%m%d-%H%M%S}")
         Path("runs").mkdir(exist_ok=True)
         folders = (Path("runs", label + f"-{n}" * (n > 1)) for n in count(1))
@@ -38,19 +51,19 @@ def make_folder(arguments: Namespace) -> Path:
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def claimed(folder: Path, out_name: str = "--out") -> Iterator[None]:
     """Lock the folder against a second run. The lock goes however the process ends."""
     try:
         lock = FileLock(folder / ".zoo-lock").acquire(blocking=False)
     except Timeout:
-        raise UsageError(f"Another run is writing to {folder}. Give another --out.") from None
+        raise UsageError(f"Another run is writing to {folder}. Give another {out_name}.") from None
     except OSError as error:
         raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from error
     with lock:
         yield
 
 
-def require_unused(folder: Path) -> None:
+def require_unused(folder: Path, out_name: str = "--out") -> None:
     """Refuse a folder in which a new run would overwrite something."""
     for name, advice in [
         (CHECKPOINT, f", or go on with it by --resume {folder}"),
@@ -58,7 +71,7 @@ def require_unused(folder: Path) -> None:
     ]:
         if whole(folder / name).exists():
             raise UsageError(
-                f"{folder} holds an earlier run's checkpoint. Give another --out{advice}."
+                f"{folder} holds an earlier run's checkpoint. Give another {out_name}{advice}."
             )
     # A run that failed before its first save has only a record and a log, and may be tried again.
     try:
@@ -68,7 +81,8 @@ def require_unused(folder: Path) -> None:
     names = [TABLE, PICTURE] if was_tried else [RECORD, TABLE, PICTURE, LOG]
     if taken := [name for name in names if (folder / name).is_file()]:
         raise UsageError(
-            f"{folder} holds {', '.join(taken)}, which a run would write over. Give another --out."
+            f"{folder} holds {', '.join(taken)}, which a run would write over. "
+            f"Give another {out_name}."
         )
 
 

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .terminal import Terminal
+from .progress import Console
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
@@ -12,10 +12,11 @@ _STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 class Stop:
     """Notes the first signal to stop, so that the run can finish its update before it ends."""
 
-    def __init__(self, terminal: Terminal) -> None:
-        self._terminal = terminal
+    def __init__(self, console: Console) -> None:
+        self._console = console
         self.signal: int | None = None
         self._may_interrupt = True
+        self._heard: list[signal.Signals] = []
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -57,6 +58,6 @@ class Stop:
     def _note(self, number: int, _: object) -> None:
         if self.signal is None:
             self.signal = number
-            self._terminal.say("Stopping after this iteration. Press Ctrl-C to stop now.")
+            self._console.say("Stopping after this iteration. Press Ctrl-C to stop now.")
         elif number == signal.SIGINT and self._may_interrupt:
             raise KeyboardInterrupt

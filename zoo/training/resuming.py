@@ -6,12 +6,12 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 
-from ...rllib.common.made_classes import with_mixin
-from ...rllib.common.versions import count_restored_steps_once
-from ...rllib.default_stack.learner_state import COMPONENT, SavesWholeState
-from ...rllib.policies.copies import wait_for_learners
+from ..rllib.common.made_classes import with_mixin
+from ..rllib.common.versions import count_restored_steps_once
+from ..rllib.default_stack.learner_state import COMPONENT, SavesWholeState
+from ..rllib.policies.copies import wait_for_learners
 from .curve import TABLE, Curve
-from .terminal import Terminal
+from .progress import Console
 
 _STATE = "zoo_state.json"
 # A run of 0.1.0 stored neither.
@@ -32,16 +32,16 @@ def progress_in(checkpoint: Path) -> tuple[int, Curve]:
     return _state(checkpoint).get("steps", max(curve.training, default=0)), curve
 
 
-def restore(algorithm: Algorithm, checkpoint: Path, steps: int, terminal: Terminal) -> None:
+def restore(algorithm: Algorithm, checkpoint: Path, steps: int, console: Console) -> None:
     """Restore what RLlib's own restore, which has run already, leaves out."""
     if algorithm.learner_group is None:  # The old stack's policies store theirs.
         return
     count_restored_steps_once(algorithm)
     state = _state(checkpoint)
     if "coefficients" in state or not state:
-        _restore_earlier_release(algorithm, state, steps, terminal)
+        _restore_earlier_release(algorithm, state, steps, console)
     if getattr(algorithm, "local_replay_buffer", None) is not None:
-        _refill(algorithm, terminal)
+        _refill(algorithm, console)
 
 
 def _state(checkpoint: Path) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _damaged(file: Path, reason: str) -> ValueError:
 
 
 def _restore_earlier_release(
-    algorithm: Algorithm, state: dict[str, Any], steps: int, terminal: Terminal
+    algorithm: Algorithm, state: dict[str, Any], steps: int, console: Console
 ) -> None:
     """Give the learners what 0.2.0 kept in its own file, and have them save it from now on."""
     modules: dict[str, dict[str, Any]] = {}
@@ -83,18 +83,18 @@ def _restore_earlier_release(
 
     lacking = [result.get() for result in algorithm.learner_group.foreach_learner(upgrade)]
     for name in lacking[0]:
-        terminal.say(f"This checkpoint lacks the {_COEFFICIENTS[name]}, which starts anew.")
+        console.say(f"This checkpoint lacks the {_COEFFICIENTS[name]}, which starts anew.")
     config = algorithm.config
     vars(config)["_learner_class"] = with_mixin(config.learner_class, SavesWholeState)
 
 
-def _refill(algorithm: Algorithm, terminal: Terminal) -> None:
+def _refill(algorithm: Algorithm, console: Console) -> None:
     """Fill the replay buffer, since RLlib would otherwise learn from the first few steps."""
     buffer, config = algorithm.local_replay_buffer, algorithm.config
     wanted = min(config.num_steps_sampled_before_learning_starts, buffer.capacity)
     if buffer.get_num_timesteps() >= wanted:
         return
-    terminal.say(f"The replay buffer is not saved. Filling it with {wanted:,} new steps first.")
+    console.say(f"The replay buffer is not saved. Filling it with {wanted:,} new steps first.")
     while buffer.get_added_timesteps() < wanted:
         for episodes in algorithm.env_runner_group.foreach_env_runner(
             lambda runner: runner.sample(), local_env_runner=not config.num_env_runners

@@ -8,11 +8,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
+
+from tqdm import tqdm
+
+from ..training.progress import Console
 
 _STDOUT, _STDERR = 1, 2
 
 
-class Terminal:
+class Terminal(Console):
     """A text stream to the real stderr, while all else that the process prints is caught."""
 
     encoding = "utf-8"
@@ -36,6 +41,9 @@ class Terminal:
 
     def say(self, line: str) -> None:
         self.write(("\r\033[K" if self.isatty() else "") + f"{line}\n")
+
+    def bar(self, **settings: Any) -> Any:
+        return tqdm(file=self, disable=not self.isatty(), ncols=self.columns() - 1, **settings)
 
     def log_to(self, file: Path) -> None:
         """Send the output that has been caught so far to the file, and all that follows."""

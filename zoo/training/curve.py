@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from ...weights.folders import replacing_file
+from ..weights.folders import replacing_file
 
 PICTURE = "learning_curve.png"
 TABLE = "learning_curve.csv"

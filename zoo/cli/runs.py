@@ -7,39 +7,35 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from ...rllib.policies.checkpoints import read_config
-from ...rllib.policies.opening import open_policies
-from ...rllib.policies.pickles import unpickle
-from ...weights.folders import whole
-from .. import environments, importing, models
-from ..errors import UsageError, mistakes_as_usage_errors
-from ..parser import make_parser
-from ..recipes import apply_recipe
-from ..settings import make_config
-from ..sources import import_own_model, named_by_the_run
-from . import resuming
-from .folder import (
+from ..rllib.policies.checkpoints import read_config
+from ..rllib.policies.opening import open_policies
+from ..rllib.policies.pickles import unpickle
+from ..training import environments, importing, resuming
+from ..training.folder import (
     BEST,
     CHECKPOINT,
     LOG,
     claimed,
-    make_folder,
+    new_run,
     read_record,
     require_resumable,
-    require_unused,
     write_record,
 )
-from .loop import Run, ray_for
-from .signals import Stop
+from ..training.loop import SECONDS_BETWEEN_SAVES, Run, ray_for, title_of
+from ..training.signals import Stop
+from ..weights.folders import whole
+from . import models
+from .errors import UsageError, mistakes_as_usage_errors
+from .parser import make_parser
+from .settings import apply_recipe, make_config
+from .sources import import_own_model, named_by_the_run
 from .terminal import Terminal
 
 _OF_RESUMING = {"run", "resume", "steps", "save_every", "trust"}
-_SECONDS_BETWEEN_SAVES = 180
 
 
 def start(arguments: Namespace, terminal: Terminal) -> Run:
@@ -49,20 +45,16 @@ def start(arguments: Namespace, terminal: Terminal) -> Run:
         apply_recipe(arguments)
         arguments.env = importing.absolute(arguments.env)
     config = make_config(arguments)
-    folder = make_folder(arguments)
-    require_unused(folder)  # Before the lock too, so that an earlier run's folder stays as it is.
-    with claimed(folder):
-        require_unused(folder)
-        flags = {
-            key: dict(value) if isinstance(value, list) else value
-            for key, value in vars(arguments).items()
-            if key not in ("run", "resume", "out", "trust")
-        }
-        env_config = environments.of_config(vars(config))[1]
-        resolved = {"model": given_model or arguments.model, "env_config": env_config}
-        write_record(folder, flags | resolved)
-        run = Run(folder, _title(flags), terminal, Stop(terminal))
-        _train(run, config, config.build_algo, arguments)
+    record = {
+        key: dict(value) if isinstance(value, list) else value
+        for key, value in vars(arguments).items()
+        if key not in ("run", "resume", "out", "trust")
+    }
+    record["env_config"] = environments.of_config(vars(config))[1]
+    record["model"] = given_model or arguments.model
+    with new_run(arguments.out, record) as folder:
+        run = Run(folder, title_of(vars(arguments)), terminal, Stop(terminal))
+        _train(run, terminal, config, config.build_algo, arguments)
     return run
 
 
@@ -91,7 +83,7 @@ def resume(arguments: Namespace, terminal: Terminal) -> Run:
         write_record(
             folder, record | {key: vars(arguments)[key] for key in ("steps", "save_every")}
         )
-        title = _title(record) if "env" in record else folder.resolve().name
+        title = title_of(record) if "env" in record else folder.resolve().name
         run = Run(folder, title, terminal, Stop(terminal), steps, curve, steps, best)
 
         def restored() -> Algorithm:
@@ -100,7 +92,7 @@ def resume(arguments: Namespace, terminal: Terminal) -> Run:
             return algorithm
 
         terminal.say(f"Resuming {folder} from {steps:,} steps.")
-        _train(run, config, restored, arguments)
+        _train(run, terminal, config, restored, arguments)
     return run
 
 
@@ -149,19 +141,19 @@ def _best_score(best: Path) -> float:
 
 
 def _train(
-    run: Run, config: AlgorithmConfig, build: Callable[[], Algorithm], arguments: Namespace
+    run: Run,
+    terminal: Terminal,
+    config: AlgorithmConfig,
+    build: Callable[[], Algorithm],
+    arguments: Namespace,
 ) -> None:
-    run.terminal.log_to(run.folder / LOG)
-    run.terminal.say(f"Training into {run.folder}. RLlib's own messages go to {LOG} there.")
+    terminal.log_to(run.folder / LOG)
+    terminal.say(f"Training into {run.folder}. RLlib's own messages go to {LOG} there.")
     with run.stop.listening(), suppress(KeyboardInterrupt), ray_for(config, run.stop):
         algorithm = build()
         try:
-            run.train(algorithm, arguments.steps, arguments.save_every or _SECONDS_BETWEEN_SAVES)
+            run.train(algorithm, arguments.steps, arguments.save_every or SECONDS_BETWEEN_SAVES)
         except KeyboardInterrupt:
             run.stop.signal = signal.SIGINT
         finally:
             algorithm.stop()
-
-
-def _title(flags: dict[str, Any]) -> str:
-    return f"{Path(flags['model']).name} on {Path(flags['env']).name}, {flags['algo']}"

@@ -13,7 +13,8 @@ folders: set[str] = set()
 
 def names_code(text: str) -> bool:
     """Return whether an environment or a model is given by its file or its module."""
-    return ":" in text or text.endswith(".py")
+    is_dotted_path = "." in text and all(map(str.isidentifier, text.split(".")))
+    return ":" in text or text.endswith(".py") or is_dotted_path
 
 
 def import_location(location: str) -> ModuleType:

@@ -1,13 +1,17 @@
 """Settings that are known to learn a task. docs/performance.md has their curves."""
 
-from argparse import Namespace
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Any
 
-from ..registry import is_tensorflow, lookup
+from ..registry import lookup
 from ..suggestions import suggest
 from .errors import UsageError
+
+# What every recipe was measured with, unless it says otherwise.
+_PPO_BASE = {"lr": 3e-4, "num_epochs": 8, "lambda_": 0.95, "vf_loss_coeff": 0.5}
+_PPO_BASE |= {"train_batch_size": 2000, "minibatch_size": 128, "vf_clip_param": float("inf")}
+_BASE_OPTIONS = {"normalize_values": False, "largest_grid": 0}
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,22 @@ class Recipe:
     """Packages from the extra [examples]."""
     starts_from: str | None = None
     """The recipe that makes a checkpoint for `--weights`."""
+
+    def apply_to(self, config: Any) -> None:
+        """Give a config this recipe's settings."""
+        if "train_batch_size" in self.set:  # SAC has a default for this, which would win.
+            config.train_batch_size_per_learner = None
+        config.update_from_dict((_PPO_BASE if self.algo == "PPO" else {}) | self.set)
+        if self.normalize:
+            set_filter(config, True)
+        if self.reward_scale:
+            scale_rewards(config, self.reward_scale)
+
+    def options_for(self, model: str, given: dict[str, Any]) -> dict[str, Any]:
+        """Return those of the recipe's options that this model has."""
+        options, options_class = _BASE_OPTIONS | self.option, lookup(model).Options
+        names = options_class.types().keys() - options_class.unused(options | given)
+        return {name: value for name, value in options.items() if name in names}
 
 
 _PPO = {
@@ -148,40 +168,37 @@ RECIPES = {
 }
 
 
-def apply_recipe(arguments: Namespace) -> None:
-    """Fill in the flags that the command line left out, except for `--set`."""
-    if arguments.recipe is not None:
-        recipe = _usable_recipe(arguments)
-        for flag in ("env", "model", "steps", "normalize", "reward_scale", "algo"):
-            if getattr(arguments, flag) is None:
-                setattr(arguments, flag, getattr(recipe, flag))
-        # Another model takes those of the recipe's options that it has.
-        options_class = lookup(arguments.model).Options
-        unused = options_class.unused(recipe.option | dict(arguments.option))
-        known = options_class.types().keys() - unused
-        options = [(key, value) for key, value in recipe.option.items() if key in known]
-        arguments.option = [*options, *arguments.option]
-    arguments.algo = arguments.algo or "PPO"
-    if missing := [f"--{f}" for f in ("env", "model", "steps") if getattr(arguments, f) is None]:
-        raise UsageError(f"Give {', '.join(missing)}, or a --recipe from `zoo list`.")
-
-
-def _usable_recipe(arguments: Namespace) -> Recipe:
-    name = arguments.recipe
+def find_recipe(name: str, env: Any, algo: str | None, weights: Any) -> Recipe:
+    """Return the named recipe, or raise if it cannot run with these arguments."""
     if name not in RECIPES:
         raise UsageError(f"Unknown recipe {name!r}. {suggest(name, RECIPES)}")
     recipe = RECIPES[name]
-    is_other_algorithm = arguments.algo not in (None, recipe.algo)
-    if is_other_algorithm or arguments.stack == "old" or is_tensorflow(arguments.model):
+    if algo not in (None, recipe.algo):
+        raise UsageError(f"This recipe is for {recipe.algo}: leave out the algorithm.")
+    if recipe.starts_from and weights is None:
         raise UsageError(
-            f"This recipe is for {recipe.algo} on the default stack: drop --algo, --stack and _tf."
-        )
-    if recipe.starts_from and not arguments.weights:
-        raise UsageError(
-            f"{name} starts from a trained policy. Give --weights {recipe.starts_from}, or run "
-            "that recipe and give its checkpoint."
+            f"{name} starts from a trained policy. Give --weights {recipe.starts_from}, which is "
+            f"weights={recipe.starts_from!r} in Python, or run that recipe and give its checkpoint."
         )
     for package in recipe.needs:
-        if arguments.env is None and not find_spec(package):
+        if env is None and not find_spec(package):
             raise UsageError(f"{name} needs another package: pip install {package}")
     return recipe
+
+
+def set_filter(config: Any, is_on: bool) -> None:
+    """Put RLlib's MeanStdFilter into a config, or take a recipe's out."""
+    from ray.rllib.connectors.env_to_module import MeanStdFilter  # Too slow for `zoo list`.
+
+    if config.enable_rl_module_and_learner:
+        config.env_runners(env_to_module_connector=(lambda *_: MeanStdFilter()) if is_on else None)
+    else:
+        config.env_runners(observation_filter="MeanStdFilter" if is_on else "NoFilter")
+
+
+def scale_rewards(config: Any, scale: float) -> None:
+    """Multiply the rewards that a config's learner gets."""
+    from ..rllib.common.versions import set_learner
+    from .rewards import ScaleRewards
+
+    set_learner(config, learner_connector=lambda *_: ScaleRewards(scale))

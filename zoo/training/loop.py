@@ -16,19 +16,28 @@ import tree
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from tensorboardX import SummaryWriter
-from tqdm import tqdm
 
-from ...weights.folders import replacing
-from .. import importing
-from . import resuming
+from ..weights.folders import replacing
+from . import importing, resuming
 from .curve import PICTURE, TABLE, Curve
 from .folder import BEST, CHECKPOINT
+from .progress import Console
 from .signals import Stop
-from .terminal import Terminal
+
+SECONDS_BETWEEN_SAVES = 180
+
+
+def title_of(record: dict[str, Any]) -> str:
+    """Return the heading for a run's curve, from what its run.json holds."""
+    return f"{Path(record['model']).name} on {Path(record['env']).name}, {record['algo']}"
 
 
 @contextmanager
 def ray_for(config: AlgorithmConfig, stop: Stop) -> Iterator[None]:
+    """Run a Ray of our own, unless the user has started one."""
+    if ray.is_initialized():
+        yield
+        return
     # Workers find the working folder by themselves, but not that of a model's file.
     path = [*filter(None, [os.environ.get("PYTHONPATH")]), *sorted(importing.folders)]
     is_needed = importing.folders - {str(Path.cwd())}
@@ -57,7 +66,7 @@ def ray_for(config: AlgorithmConfig, stop: Stop) -> Iterator[None]:
 class Run:
     folder: Path
     title: str
-    terminal: Terminal
+    console: Console
     stop: Stop
     steps: int = 0
     curve: Curve = field(default_factory=Curve)
@@ -73,7 +82,7 @@ class Run:
             self._iterate(algorithm, total, seconds_between_saves)
         finally:
             if self.steps and self.steps != self.saved_steps:
-                self.terminal.say("Saving...")
+                self.console.say("Saving...")
                 self._save(algorithm)
 
     def _iterate(self, algorithm: Algorithm, total: int, seconds_between_saves: float) -> None:
@@ -85,7 +94,7 @@ class Run:
         last_save = time.monotonic()
         with closing(events), self._progress(total) as show:
             while self.steps < total and not self.stop.signal:
-                result = algorithm.train()
+                result = _train_once(algorithm)
                 self.steps = int(result.get("num_env_steps_sampled_lifetime", self.steps))
                 self._note(result, events)
                 score = self.curve.evaluation.get(self.steps, self.best)
@@ -111,15 +120,8 @@ class Run:
     @contextmanager
     def _progress(self, total: int) -> Iterator[Callable[[], None]]:
         """Show the progress as a bar on a terminal, and else as a line for each iteration."""
-        is_live, curve = self.terminal.isatty(), self.curve
-        bar = tqdm(
-            total=total,
-            initial=min(self.steps, total),
-            unit="step",
-            file=self.terminal,
-            disable=not is_live,
-            ncols=self.terminal.columns() - 1,
-        )
+        bar = self.console.bar(total=total, initial=min(self.steps, total), unit="step")
+        is_live, curve = not bar.disable, self.curve
 
         def show() -> None:
             curves = {"mean return": curve.training, "evaluation": curve.evaluation}
@@ -128,7 +130,7 @@ class Run:
                 bar.set_postfix_str(", ".join(scores), refresh=False)
                 bar.update(min(self.steps, total) - bar.n)
             else:
-                self.terminal.say(", ".join([f"{min(self.steps, total)}/{total} steps", *scores]))
+                self.console.say(", ".join([f"{min(self.steps, total)}/{total} steps", *scores]))
 
         with bar:
             yield show
@@ -158,7 +160,16 @@ class Run:
             with self.stop.uninterrupted():
                 yield
         except Exception as error:
-            self.terminal.say(f"Could not write {self.folder / name}: {error}")
+            self.console.say(f"Could not write {self.folder / name}: {error}")
+
+
+def _train_once(algorithm: Algorithm) -> dict[str, Any]:
+    try:
+        return algorithm.train()
+    except RuntimeError as error:
+        if error.args or not error.__cause__:
+            raise
+        raise error.__cause__ from None  # RLlib hides an environment's error behind an empty one.
 
 
 def _not_finite_in(algorithm: Algorithm) -> set[Any]:

@@ -1,1 +1,0 @@
-"""What `zoo train` does once it has a config."""

@@ -1,0 +1,1 @@
+"""What `zoo.make_config`, `zoo.train` and the command `zoo train` share."""

@@ -1,0 +1,148 @@
+"""The settings and the model options of `zoo.make_config`. docs/training.md explains them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium.spaces import Box
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
+from ..registry import is_tensorflow, lookup, torch_models
+from ..rllib.common.algorithms import ALGORITHMS
+from ..rllib.policies.opening import read_snapshots
+from ..rllib.policies.saved import architecture_of
+from ..spaces.parts import parts_of
+from ..wrappers.needed import has_mask
+from .environments import Task
+
+SHARED_POLICY = "shared"
+_FEWEST_STEPS = 8  # The advantages of a step or two cannot be standardised.
+_STEPS_AN_ITERATION = 2000
+
+# RLlib drops whatever a slow environment gives after these timeouts. Not all of them take None.
+_TWO_WEEKS = 14 * 24 * 3600.0
+_TIMEOUTS = (
+    "sample_timeout_s",
+    "evaluation_sample_timeout_s",
+    "metrics_episode_collection_timeout_s",
+    "sync_filters_on_rollout_workers_timeout_s",
+    "learner_queue_timeout",
+)
+
+
+def base_config(algorithm: str, task: Task, steps: int) -> AlgorithmConfig:
+    """Return a config that runs the task in one process, with RLlib's own settings for learning."""
+    config = (
+        ALGORITHMS[algorithm]()
+        # RLlib's check of an environment takes actions that a mask forbids.
+        .environment(disable_env_checking=has_mask(task.observation_space))
+        .env_runners(num_env_runners=0)
+        .resources(num_gpus=0)
+        # A fault in the environment should end the run with its message, not restart for ever.
+        .fault_tolerance(restart_failed_env_runners=False)
+    )
+    task.put_into(config)
+    config.update_from_dict({key: _TWO_WEEKS for key in _TIMEOUTS if key in vars(config)})
+    if task.is_game:
+        config.multi_agent(policies={SHARED_POLICY}, policy_mapping_fn=to_shared_policy)
+    if algorithm != "PPO":
+        at_once = min(max(steps, _FEWEST_STEPS), _STEPS_AN_ITERATION)
+        config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=at_once)
+    return config
+
+
+def to_shared_policy(*_: Any, **__: Any) -> str:
+    """Map every agent of a game to the one policy."""
+    return SHARED_POLICY
+
+
+def settings_for(algorithm: str, task: Task, steps: int, has_memory: bool) -> dict[str, Any]:
+    """Return the settings of RLlib's for this budget. APPO and IMPALA keep RLlib's own."""
+    if algorithm == "PPO":
+        batch = min(max(steps, _FEWEST_STEPS), 1024)
+        return schedules_for(algorithm, steps) | {
+            "num_envs_per_env_runner": math.gcd(batch, 8),
+            "train_batch_size": batch,
+            "minibatch_size": min(batch, 256),
+            "num_epochs": 8,
+            "gamma": 0.995,
+            "lambda_": 0.97,
+            "clip_param": 0.2,
+            "use_kl_loss": False,
+            "grad_clip": 0.5,
+            "vf_loss_coeff": 0.5,
+            "entropy_coeff": 0.0 if _is_continuous(task) else 0.005,
+        }
+    if algorithm not in ("DQN", "SAC"):
+        return {}
+    replay = schedules_for(algorithm, steps) | {
+        "replay_buffer_config": {
+            "type": "EpisodeReplayBuffer",
+            "capacity": 200_000,
+        },
+        "num_steps_sampled_before_learning_starts": min(steps // 10, 1000),
+        "rollout_fragment_length": 4 if algorithm == "DQN" else 2,
+        "train_batch_size_per_learner": 64,
+    }
+    if algorithm == "SAC":
+        return replay | {"actor_lr": 1e-3, "critic_lr": 1e-3, "alpha_lr": 3e-3, "tau": 0.02}
+    if has_memory:  # A row of the batch is then a whole sequence.
+        replay["train_batch_size_per_learner"] = 16
+    return replay | {
+        "n_step": 1 if has_memory else 3,
+        "target_network_update_freq": 250,
+        # Huber's loss takes the rare step that ends an episode for an outlier.
+        "td_error_loss_fn": "mse",
+    }
+
+
+def schedules_for(algorithm: str, steps: int) -> dict[str, Any]:
+    """Return the settings that change in the course of the budget."""
+    if algorithm == "PPO":
+        return {"lr": [[0, 2e-3], [steps, 2e-4]]}
+    if algorithm == "DQN":
+        return {"lr": [[0, 1e-3], [steps, 1e-4]], "epsilon": [[0, 1.0], [steps // 5 + 1, 0.05]]}
+    return {}
+
+
+def options_for(model: str, algorithm: str, task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the options for small budgets that this model has a use for."""
+    options: dict[str, Any] = {
+        "fcnet_hiddens": [64, 64] if algorithm == "PPO" else [256, 256],
+        "fcnet_activation": "tanh" if algorithm == "PPO" else "relu",
+        "lstm_cell_size": 64,
+    }
+    is_gaussian = given.get("action_distribution", "gaussian") == "gaussian"
+    if algorithm == "PPO" and isinstance(task.action_space, Box) and is_gaussian:
+        options["free_log_std"] = True
+    if not is_tensorflow(model):
+        options["normalize_observations"] = True
+    options_class = lookup(model).Options
+    unused = options_class.unused(options | dict(given))
+    return {
+        name: value
+        for name, value in options.items()
+        if options_class.has_zoos_default(name) and name not in unused
+    }
+
+
+def model_for(weights: Any, source_id: str | None = None, trust: bool = False) -> str:
+    """Name the model for a user who has chosen none: the source's own, or else zoo_auto."""
+    if weights is not None:
+        sources = read_snapshots(weights, source_id, trust, None).values()
+        theirs = {getattr(source, "architecture", None) for source in sources}
+        for name in torch_models():
+            if {architecture_of(lookup(name))} == theirs:
+                return name
+    return "zoo_auto"
+
+
+def _is_continuous(task: Task) -> bool:
+    return not any(part.is_categorical for part in parts_of(task.action_space))
+
+
+def move_to_old_stack(config: AlgorithmConfig) -> None:
+    """Switch a config to RLlib's old stack, which has a setting of its own for a schedule."""
+    config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
+    if isinstance(config.lr, list):
+        config.lr_schedule, config.lr = config.lr, config.lr[0][1]
