@@ -63,7 +63,7 @@ def small(name):
             key: x for key, x in options.items() if not key.startswith(("lstm", "attention"))
         }
     if "points_to" in known:  # An action may have as many values as some entry has rows.
-        options["points_to"] = None
+        options["points_to"] = options["action_per"] = None
     return options | ({"gate": always_open} if "gated" in name else {})
 
 

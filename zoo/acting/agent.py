@@ -52,8 +52,8 @@ class Agent:
         """Return the action for one observation, or the actions for a batch.
 
         Args:
-            observation: One observation, a list of them, or a stacked batch. A list or a graph in
-                it may come as `Pad` gives it, or as it was before.
+            observation: One observation, a list of them, or a stacked batch. A list, a graph or a
+                text in it may come as `Pad` gives it, or as it was before.
             reward: What the previous action earned. Only a model that reads it needs it.
             explore: Whether to sample the action, instead of taking the most probable.
         """
@@ -77,12 +77,13 @@ class Agent:
                 check.batch(nest(self.observation_space, arrays), actor.unread)
 
         action, decision = actor.forward(batch, previous, state, explore)
-        actions = [part.pick(action).numpy() for part in actor.actions.parts]
+        parts = actor.actions.given_parts
+        actions = [part.pick(action).numpy() for part in parts]
         _require_finite_outputs(actions, decision.logits if actor.runs_other_code else None)
         if self._remembers:
             self._memory = decision.state, decision.action if PREV_ACTIONS in previous else None
             self._is_running = np.ones(rows, bool)
-        typed = (x.astype(p.space.dtype) for p, x in zip(actor.actions.parts, actions, strict=True))
+        typed = (x.astype(p.space.dtype) for p, x in zip(parts, actions, strict=True))
         return nest(self.action_space, (array[0] if is_single else array for array in typed))
 
     def save(self, file: str | os.PathLike[str]) -> None:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from ..core.side_effects import errors_only
+from ..spaces.flat_actions import is_continuous
 from ..spaces.parts import nest
 from ..spaces.previous import PREV_ACTIONS
 from ..weights.folders import replacing_file
@@ -31,10 +32,11 @@ class _FlatActor(nn.Module):
     def __init__(self, actor: Actor) -> None:
         super().__init__()
         self.actor = actor
+        previous = {key: plain_batch(space, _ROWS) for key, space in actor.previous_columns.items()}
         self.examples = {
             "obs": plain_batch(actor.observation_space, _ROWS),
             "state_in": actor.initial_state(_ROWS),
-            **{key: plain_batch(space, _ROWS) for key, space in actor.previous_columns.items()},
+            **tree.map_structure(lambda x: x if x.is_floating_point() else x.long(), previous),
         }
 
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
@@ -47,7 +49,7 @@ class _FlatActor(nn.Module):
         actions = self.actor.actions
         outputs = {
             "action": nest(
-                actions.space, (_as_float32(p.pick(action), p.space) for p in actions.parts)
+                actions.space, (_typed(p.pick(action), p.space) for p in actions.given_parts)
             ),
             "logits": step.logits,
             "value": step.value,
@@ -102,8 +104,10 @@ def export_onnx(actor: Actor, file: Path) -> tuple[list[str], list[str]]:
     return list(inputs), output_names
 
 
-def _as_float32(action: Tensor, space: Any) -> Tensor:
-    """Round a float64 action to float32 within its bounds, if any float32 lies there."""
+def _typed(action: Tensor, space: Any) -> Tensor:
+    """Give whole numbers their space's dtype, and round float64 to a float32 within the bounds."""
+    if not is_continuous(space):
+        return action.to(torch.from_numpy(np.zeros(1, space.dtype)).dtype)
     if action.dtype != torch.float64:
         return action
     with np.errstate(over="ignore"):

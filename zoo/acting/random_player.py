@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from ..core.actions import Actions
-from ..core.options import Options
+from ..core.network import PointingOptions
 from ..spaces.actions import ActionLayout
+from ..spaces.flat_actions import flat_part, is_continuous
 from ..spaces.masks import DEFAULT_MASK_KEY, find_dependences, mask_entries
 from ..spaces.padding import needs_padding
 from ..spaces.parts import Space, nest, parts_of, walk
@@ -55,12 +56,14 @@ class RandomPlayer:
             even = policy.uniform_logits(batch)
         else:
             even = actions.constrained(torch.zeros(1, actions.num_outputs), batch, {}, lambda: None)
-        drawn = actions.distribution(even).sample()
+        drawn = actions.for_environment(
+            actions.distribution(even).sample(), actions.normalize, False
+        )
         values = (
-            part.pick(drawn).numpy().astype(part.space.dtype)[0]
-            if part.is_categorical
-            else part.pick(anything)
-            for part in actions.parts
+            part.pick(anything)
+            if is_continuous(part.space)
+            else part.pick(drawn).numpy().astype(part.space.dtype)[0]
+            for part in actions.given_parts
         )
         return nest(self.action_space, values)
 
@@ -70,17 +73,18 @@ class RandomPlayer:
         if mask is None or not sizes:
             return anything
         rows = np.split(self._read_mask(mask), np.cumsum(sizes)[:-1])
-        if not all(row.any() for row in rows):
+        if not (len(rows) > 1 or rows[0].any()):
             raise ValueError(
                 "The environment produced an empty mask: it allows no action, and the episode is "
                 "not over. Keep one action legal, such as a no-op, or end the episode on that step."
             )
-        choices = (self.action_space.np_random.choice(np.flatnonzero(row)) for row in rows)
+        # As in gymnasium, one of several choices takes its first value if its mask is empty.
+        random = self.action_space.np_random
+        choices = (random.choice(np.flatnonzero(row)) if row.any() else 0 for row in rows)
         values = []
         for part in parts_of(self.action_space):
             if count := len(choice_sizes(part)):
-                drawn = np.fromiter(choices, np.int64, count)
-                drawn += part.starts if part.is_categorical else 0
+                drawn = np.fromiter(choices, np.int64, count) + flat_part(part).starts
                 values.append(drawn.astype(part.space.dtype).reshape(part.raw_shape)[()])
             else:
                 values.append(part.pick(anything))
@@ -95,11 +99,15 @@ def _masked(observations: Space, actions: Space) -> Actions | None:
     if any(needs_padding(space) for _, space in walk(observations)):
         raise ValueError(
             "Random play reads a mask only in an observation of a fixed size, and this one has a "
-            "list or a graph. Wrap the environment in zoo.wrappers.Pad."
+            "list, a graph or a text. Wrap the environment in zoo.wrappers.Pad."
         )
     try:
         layout = ActionLayout(actions)
     except ValueError:  # No model could act in this space, but random play can.
         return None
     depends_on = find_dependences(masks[min(masks, key=len)], layout)
-    return Actions.of_model(actions, observations, Options(depends_on=depends_on))
+    # Any array may have an action for each unit, whose mask may then be empty.
+    arrays = [part for part in layout.parts if part.raw_shape and not depends_on]
+    action_per = {part.name if part.path else "action": "units" for part in arrays}
+    options = PointingOptions(depends_on=depends_on, action_per=action_per)  # type: ignore[arg-type]
+    return Actions.of_model(actions, observations, options)

@@ -7,6 +7,7 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
+from ..core.distribution import as_action
 from ..core.policy import Policy
 from ..spaces.actions import ILLEGAL_LOGIT
 from ..spaces.parts import Space
@@ -58,7 +59,7 @@ class ActionSelector(nn.Module):
     def _choose(self, logits: Tensor, explore: bool) -> Any:
         assert self.policy
         if not explore and isinstance(self.policy.actions.space, Discrete):
-            return logits.argmax(dim=-1)
+            return self.policy.actions.action_at(logits.argmax(dim=-1))
         distribution = self.policy.actions.distribution(logits)
         return distribution.sample() if explore else distribution.mode()
 
@@ -71,10 +72,11 @@ def epsilon_greedy(scores: Tensor, epsilon: float) -> Tensor:
 
 
 class _DQNSelector(ActionSelector):
-    def _choose(self, logits: Tensor, explore: bool) -> Tensor:
+    def _choose(self, logits: Tensor, explore: bool) -> Any:
         assert self.policy
         epsilon = self.policy.spec.final_epsilon
-        return epsilon_greedy(logits, epsilon) if explore else logits.argmax(dim=-1)
+        index = epsilon_greedy(logits, epsilon) if explore else logits.argmax(dim=-1)
+        return self.policy.actions.action_at(index)
 
 
 class _SACSelector(ActionSelector):
@@ -84,7 +86,8 @@ class _SACSelector(ActionSelector):
             return super()._choose(logits, explore)
         mean, log_std = logits.chunk(2, dim=-1)
         std = log_std.clamp(*_SAC_LOG_STDS).exp()
-        return (torch.normal(mean, std) if explore else mean).tanh()
+        squashed = (torch.normal(mean, std) if explore else mean).tanh()
+        return as_action(self.policy.actions, None, [squashed])
 
 
 SELECTORS = {"": ActionSelector, "DQN": _DQNSelector, "SAC": _SACSelector}

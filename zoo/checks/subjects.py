@@ -18,6 +18,7 @@ from torch import Tensor
 
 from ..rllib.common.adapter import zoo_policy_of
 from ..spaces.actions import ActionLayout
+from ..spaces.flat_actions import require_flat
 from ..spaces.masks import Mask, find_mask, mask_entries
 from ..spaces.parts import Space
 from .modes import evaluation_mode, seed_everything
@@ -75,8 +76,10 @@ class Subject(ABC):
 
     @cached_property
     def actions(self) -> ActionLayout:
-        policy = zoo_policy_of(self.model)
-        return policy.actions if policy else ActionLayout(self.model.action_space)
+        if policy := zoo_policy_of(self.model):
+            return policy.actions
+        require_flat(self.model.action_space)
+        return ActionLayout(self.model.action_space)
 
     @cached_property
     def mask(self) -> Mask | None:

@@ -1,6 +1,8 @@
 """All that lies between a policy head's outputs and an environment's action."""
 
+import math
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,17 +13,22 @@ from torch import Tensor
 from torch.compiler import is_exporting
 
 from ..spaces.actions import (
+    FIXED_LOGIT,
     ILLEGAL_LOGIT,
     ActionLayout,
     has_unscaled_bounds,
     is_scaled,
 )
+from ..spaces.flat_actions import flat_part
 from ..spaces.masks import Mask, find_mask
 from ..spaces.parts import Space, nest
-from .constants import constant
-from .distribution import ActionDistribution, distribution_of
-from .masks import above_illegal, illegal_outputs, is_in_range, read_mask
+from ..spaces.samples import nearest_to_zero
+from .constants import constant, take
+from .distribution import ActionDistribution, as_action, distribution_of, indices_in
+from .masks import Masking, above_illegal, is_in_range, read_mask
 from .options import Options
+
+MOST_COMBINATIONS = 4096
 
 
 class Actions(ActionLayout):
@@ -34,7 +41,7 @@ class Actions(ActionLayout):
     @classmethod
     def of_model(cls, space: Space, observation_space: Space, options: Options) -> Self:
         """Describe a model's actions, with the observation's mask if it has one."""
-        actions = cls(space, **options.action_settings())
+        actions = cls(space, **options.action_settings(), normalize=options.normalize_actions)
         actions.mask = find_mask(observation_space, options.mask_key, actions)
         bounds = {}
         for index, (factor, part) in enumerate(zip(actions.factors, actions.owners, strict=True)):
@@ -58,26 +65,95 @@ class Actions(ActionLayout):
         if not (self.mask or present):
             return logits
         flags = read_mask(self.mask, observation, logits.dim() - 1) if self.mask else None
-        illegal = illegal_outputs(flags, present, self)
+        return self._masked(logits, flags, present, if_huge)
+
+    def constrained_combinations(
+        self, scores: Tensor, observation: Any, if_huge: Callable[[], None]
+    ) -> Tensor:
+        """Take out each of DQN's combinations that has an illegal value for any choice."""
+        if not self.mask:
+            return scores
+        flags = take(read_mask(self.mask, observation, scores.dim() - 1), self._combined_flags)
+        return self.combined._masked(scores, flags.all(-2), {}, if_huge)
+
+    def _masked(
+        self,
+        logits: Tensor,
+        flags: Tensor | None,
+        present: Mapping[int, Tensor],
+        if_huge: Callable[[], None],
+    ) -> Tensor:
+        illegal, is_empty = self._masking(flags, present)
         if is_exporting():
             logits = above_illegal(logits, illegal, self)
         elif not is_in_range(logits):
             if_huge()
             logits = above_illegal(logits, illegal, self)
-        return logits.masked_fill(illegal, ILLEGAL_LOGIT)
+        logits = logits.masked_fill(illegal, ILLEGAL_LOGIT)
+        if is_empty is None:
+            return logits
+        return torch.where(is_empty, constant(self.fixed_logits, logits.device), logits)
+
+    @cached_property
+    def _masking(self) -> Masking:
+        return Masking(self)
+
+    @cached_property
+    def combined(self) -> "Actions":
+        """One choice among all the combinations of these choices' values, as DQN makes it."""
+        if (count := math.prod(self.choice_sizes)) > MOST_COMBINATIONS:
+            raise ValueError(
+                f"DQN needs a Q value for each combination in {self.space}, which has "
+                f"{count:,}, and the limit is {MOST_COMBINATIONS:,}. Use PPO, APPO or IMPALA."
+            )
+        return Actions(spaces.Discrete(count))
+
+    @cached_property
+    def _combined_flags(self) -> NDArray[np.int64]:
+        values = np.unravel_index(np.arange(self.combined.num_outputs), self.choice_sizes)
+        return np.array(values) + self.flag_starts[:-1, None]
+
+    @cached_property
+    def _radix(self) -> NDArray[np.int64]:
+        """Each choice's place value in a combination's index, and its number of values."""
+        sizes = self.choice_sizes
+        return np.array([[math.prod(sizes[i + 1 :]) for i in range(len(sizes))], sizes])
+
+    def action_at(self, index: Tensor) -> Any:
+        """Return the action that has this index among DQN's or SAC's Q values."""
+        if isinstance(self.space, spaces.Discrete) and not self.space.start:
+            return index
+        place_values, sizes = constant(self._radix, index.device)
+        return as_action(self, index[..., None] // place_values % sizes)
+
+    def index_of(self, action: Any) -> Tensor:
+        """Return an action's index among DQN's or SAC's Q values."""
+        indices = indices_in(self, action)
+        return (indices * constant(self._radix, indices.device)[0]).sum(-1)
 
     def distribution(self, logits: Tensor) -> ActionDistribution:
         return ActionDistribution(self, logits, self.bounds)
 
-    def logits_for(self, action: Any, normalize: bool) -> NDArray[np.float32]:
+    @cached_property
+    def fixed_logits(self) -> NDArray[np.float32]:
+        """The logits that give an idle token the action that is nearest to zero."""
+        logits = self.logits_for(nest(self.space, map(nearest_to_zero, self.given_parts)))
+        for part, outputs in zip(self.parts, self.outputs, strict=True):
+            if part.is_categorical:
+                logits[outputs][logits[outputs] == 0] = FIXED_LOGIT
+            else:
+                logits[outputs][part.size :] = ILLEGAL_LOGIT
+        return logits
+
+    def logits_for(self, action: Any) -> NDArray[np.float32]:
         """Return the logits of a policy that is sure to take this action of the environment's."""
         values: list[Any] = []
-        for part in self.parts:
-            value = np.ravel(part.pick(action))
-            values += [*value] if part.is_categorical else [value]
+        for given in self.given_parts:
+            value, part = np.ravel(given.pick(action)), flat_part(given)
+            values += [*(value.astype(np.int64) - part.starts)] if part.is_categorical else [value]
         pieces = []
         for factor, part, value in zip(self.factors, self.owners, values, strict=True):
-            if isinstance(box := part.space, spaces.Box) and normalize and is_scaled(box):
+            if isinstance(box := part.space, spaces.Box) and self.normalize and is_scaled(box):
                 width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
                 value = 2 * (value.astype(float) - box.low) / width - 1
             row = distribution_of(factor).outputs_for(value, factor.width)
@@ -96,7 +172,7 @@ class Actions(ActionLayout):
 
     def for_environment(self, drawn: Any, normalize: bool, clip: bool) -> Any:
         """Scale and clip a sampled action, as RLlib's settings of these names do."""
-        values = (_scaled(part.pick(drawn), part.space, normalize, clip) for part in self.parts)
+        values = (_scaled(x.pick(drawn), x.space, normalize, clip) for x in self.given_parts)
         return nest(self.space, values)
 
 

@@ -1,6 +1,6 @@
 """A Beta distribution between a Box's bounds."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, distributions, nn
 
 from ..spaces.actions import ILLEGAL_LOGIT, LOG_STD_LIMIT
 from .constants import constant
-from .factors import FactorDistribution, Gaussian
+from .factors import ByNumber, Gaussian
 
 # Any narrower, and float32 could no longer tell its log-probabilities apart.
 _LOWEST_SPREAD = -4.0
@@ -37,11 +37,10 @@ class Bounds:
         self.width = np.where(is_rescaled, 2, high - low).astype(np.float32)
 
 
-class Beta(FactorDistribution):
+class Beta(ByNumber):
     """A Beta for each number of a bounded Box. Its greedy action is its mean.
 
     The outputs are the logits of its peak's place, and then spreads, which act as log-stds do.
-    A spread of `ILLEGAL_LOGIT` forces the action that stands in place of the peak, for a gate.
     """
 
     requirement = "a Box whose bounds are all finite"
@@ -71,11 +70,9 @@ class Beta(FactorDistribution):
         self._low, self._width, self._margin = (
             constant(array, outputs.device) for array in (bounds.low, bounds.width, bounds.margin)
         )
-        self._peaks, spreads = outputs.chunk(2, dim=-1)
-        self._is_forced = spreads == ILLEGAL_LOGIT
-        weight = 2 * (-2 * spreads.clamp(min=_LOWEST_SPREAD)).exp()
+        weight = 2 * (-2 * self.spreads.clamp(min=_LOWEST_SPREAD)).exp()
         # Both are at least 1, so that the density is finite at the bounds.
-        self._shapes = 1 + weight * self._peaks.sigmoid(), 1 + weight * (-self._peaks).sigmoid()
+        self._shapes = 1 + weight * self.centres.sigmoid(), 1 + weight * (-self.centres).sigmoid()
 
     def as_torch(self) -> distributions.Distribution:
         """Build the Beta between 0 and 1, which the other methods stretch to the bounds."""
@@ -90,17 +87,14 @@ class Beta(FactorDistribution):
 
     def log_prob(self, action: Tensor) -> Tensor:
         shares = self._inside((action.float() - self._low) / self._width)
-        return (super().log_prob(shares) - self._width.log()).sum(-1)
+        return self.total(super().log_prob(shares) - self._width.log())
 
     def entropy(self) -> Tensor:
-        return (super().entropy() + self._width.log()).sum(-1)
-
-    def kl(self, other: Self) -> Tensor:
-        return super().kl(other).sum(-1)
+        return super().entropy() + self.total(self._width.log().expand_as(self.centres))
 
     def _inside(self, shares: Tensor) -> Tensor:
         return shares.maximum(self._margin).minimum(1 - self._margin)
 
     def _as_action(self, shares: Tensor) -> Tensor:
         drawn = self._low + self._width * self._inside(shares)
-        return torch.where(self._is_forced, self._peaks, drawn)
+        return torch.where(self.is_forced, self.centres, drawn)

@@ -7,7 +7,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..layers.inputs import Inputs
 from ..layers.pretrained import pretrained_in
-from ..spaces.actions import FEWER_OUTPUTS, ActionLayout, action_label
+from ..spaces.actions import ActionLayout
+from ..spaces.flat_actions import FEWER_OUTPUTS, action_label
 from ..spaces.parts import FEWER_INPUTS
 from ..spaces.tables import Table
 from .network import Network

@@ -21,3 +21,9 @@ def constant(array: NDArray[Any], device: torch.device) -> Tensor:
             _copies[key] = torch.tensor(array, device=device)
         weakref.finalize(array, _copies.pop, key, None)
     return _copies[key]
+
+
+def take(tensor: Tensor, places: NDArray[Any]) -> Tensor:
+    """Return the numbers at constant places along the last axis, in the shape of `places`."""
+    index = constant(places, tensor.device).flatten().expand(*tensor.shape[:-1], -1)
+    return torch.unflatten(tensor.gather(-1, index), -1, places.shape)

@@ -1,15 +1,16 @@
-"""The distribution of one factor of an action: the interface, a categorical and a Gaussian."""
+"""The distribution of one factor of an action: the interface, choices, and a Gaussian."""
 
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor, distributions, nn
 
 from ..layers.dense import Dense, FreeLogStdHead
-from ..spaces.actions import ILLEGAL_LOGIT, LOG_STD_LIMIT, BoxOutputs
+from ..spaces.actions import FIXED_LOGIT, ILLEGAL_LOGIT, LOG_STD_LIMIT, BoxOutputs
 
 
 class FactorDistribution(BoxOutputs):
@@ -87,7 +88,63 @@ class Categorical(FactorDistribution):
         return (self.probs * (self._torch.logits - other._torch.logits)).sum(-1)
 
 
-class Gaussian(FactorDistribution):
+class Choices:
+    """Many independent choices at once. The logits' last two axes are the value and the choice."""
+
+    def __init__(self, logits: Tensor) -> None:
+        self._logits = logits
+
+    def sample(self) -> Tensor:
+        noise = torch.empty_like(self._logits).exponential_()
+        return (self._probs.detach() / noise).max(-2).indices
+
+    def mode(self) -> Tensor:
+        return self._logits.argmax(-2)
+
+    def log_prob(self, indices: Tensor) -> Tensor:
+        terms = self._logps.gather(-2, indices[..., None, :]).squeeze(-2)
+        return terms.masked_fill(self._logits.detach().amax(-2) == FIXED_LOGIT, 0).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return -(self._probs * self._logps).sum((-2, -1))
+
+    def kl(self, other: Self) -> Tensor:
+        return (self._probs * (self._logps - other._logps)).sum((-2, -1))
+
+    @cached_property
+    def _logps(self) -> Tensor:
+        # A user's head may give -inf, and 0 times that is NaN.
+        return self._logits.log_softmax(-2).clamp(min=torch.finfo(self._logits.dtype).min)
+
+    @cached_property
+    def _probs(self) -> Tensor:
+        return self._logits.softmax(-2)
+
+
+class ByNumber(FactorDistribution):
+    """Independent numbers, whose outputs are all their centres, and then all their spreads.
+
+    A spread of `ILLEGAL_LOGIT` forces its number to the centre, and it then adds nothing to a loss.
+    """
+
+    def __init__(self, outputs: Tensor, bounds: Any = None) -> None:
+        super().__init__(outputs, bounds)
+        self.centres, spreads = outputs.chunk(2, dim=-1)
+        self.is_forced = spreads == ILLEGAL_LOGIT
+        self.spreads = spreads.masked_fill(self.is_forced, 0)
+
+    def entropy(self) -> Tensor:
+        return self.total(super().entropy())
+
+    def kl(self, other: Self) -> Tensor:
+        return self.total(super().kl(other))
+
+    def total(self, terms: Tensor) -> Tensor:
+        """Add up a term for each number that is not forced."""
+        return terms.masked_fill(self.is_forced, 0).sum(-1)
+
+
+class Gaussian(ByNumber):
     """A diagonal Gaussian, whose outputs are its means and then its log-stds."""
 
     @classmethod
@@ -99,9 +156,13 @@ class Gaussian(FactorDistribution):
         return np.concatenate([value, np.full(width // 2, -LOG_STD_LIMIT)])
 
     def as_torch(self) -> distributions.Distribution:
-        means, log_stds = self.outputs.chunk(2, dim=-1)
-        normal = distributions.Normal(means, log_stds.exp(), validate_args=False)
-        return distributions.Independent(normal, 1, validate_args=False)
+        return distributions.Normal(self.centres, self.spreads.exp(), validate_args=False)
 
     def mode(self) -> Tensor:
-        return self.outputs.chunk(2, dim=-1)[0]
+        return self.centres
+
+    def sample(self) -> Tensor:
+        return torch.where(self.is_forced, self.centres.detach(), super().sample())
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return self.total(super().log_prob(action))

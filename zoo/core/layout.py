@@ -1,7 +1,9 @@
 """What each part of a model's two spaces is for. It is worked out once, when the model is built."""
 
 from collections import Counter
+from collections.abc import Callable
 from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -21,6 +23,7 @@ from .actions import Actions
 from .network import Network
 from .pointers import PointerHead
 from .spec import ModelSpec
+from .token_actions import TokenActions
 
 # Beyond this, the values of an image that no encoder scales are too large for a network.
 LARGEST_RAW_PIXEL = 10.0
@@ -51,7 +54,7 @@ def network_inputs(spec: ModelSpec, observation_space: Space, actions: Actions) 
     parts = [x for x in observation_parts(observation_space) if not (mask and mask.holds(x.path))]
     _require_distinct(Inputs(parts), observation_space)
     parts = [IntegerPart(x.path, x.space) if reads_integers(x, spec.options) else x for x in parts]
-    previous = previous_parts(previous_columns(spec.options, actions.space))
+    previous = previous_parts(previous_columns(spec.options, actions.space), actions)
     return Inputs([*parts, *previous], actions.space)
 
 
@@ -89,16 +92,30 @@ class Layout:
         }
         """For those whose tokens may be absent: their flags, and the values for each token."""
 
+        self._token_actions = None
+        if actions.per_token:
+            self._token_actions = TokenActions(actions, network.token_grids, self.tables)
+            self._token_actions.require_mask_order(actions.mask.parts if actions.mask else [])
+
         self.gate = None
         if options.gate is not None:
             self.gate = self._checked(Gate(options.gate, observation_space, options.critic_keys))
             idle_action = idle_action_in(actions.space, options.idle_action)
-            self.idle_logits = actions.logits_for(idle_action, options.normalize_actions)
+            self.idle_logits = actions.logits_for(idle_action)
 
     def with_role(self, *roles: Role) -> list[Part]:
         return [part for part in self.inputs if self.roles[part.name] in roles]
 
-    def present_actions(self, x: dict[str, Tensor]) -> dict[int, Tensor]:
+    def constrained(
+        self, scores: Tensor, observation: Any, x: dict[str, Tensor], if_huge: Callable[[], None]
+    ) -> Tensor:
+        """Return a head's outputs as logits that follow the mask, and heed which tokens exist."""
+        logits = self.actions.constrained(scores, observation, self._present_actions(x), if_huge)
+        if self._token_actions is None:
+            return logits
+        return self._token_actions.fix_idle(logits, x, self.actions.fixed_logits)
+
+    def _present_actions(self, x: dict[str, Tensor]) -> dict[int, Tensor]:
         """Return, by action factor, which values do not point to an absent token."""
         found = {}
         for index, (flags, each) in self.flagged_pointers.items():

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..spaces.errors import ZooError
 from ..spaces.lists import Listed, Pointer, mask_lists
-from ..spaces.masks import legal_tables
+from ..spaces.masks import leaves_an_action
 from ..spaces.parts import Path
 from .gates import needs_decision, read_gate
 from .layout import Layout
@@ -71,7 +71,7 @@ class LiveCheck:
             present[index][: len(flags) * each] = flags.repeat(each)
             counts.append((rows.entry, flags))
         allowed = mask.flags(observation) if mask else np.ones(sum(actions.choice_sizes), bool)
-        if all(table.any() for table in legal_tables(allowed, actions, present).values()):
+        if leaves_an_action(allowed, actions, present).all():
             return
         rows_of = " and ".join(f"{entry!r} has {flags.sum()} present" for entry, flags in counts)
         cause = f"{mask.name!r} allows only absent rows" if mask else "all rows are absent"

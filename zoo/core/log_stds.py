@@ -18,8 +18,8 @@ def start_log_stds(head: nn.Module, layout: ActionLayout, log_std: float) -> Non
             "that option."
         )
     for factor in gaussians:
+        index = layout.factors.index(factor)
         if isinstance(head, PointerHead):
-            index = layout.factors.index(factor)
             pieces = [(score, slice(None)) for score in head.score_heads(index)]
         else:
             pieces = [(head, factor.outputs)]
@@ -32,4 +32,5 @@ def start_log_stds(head: nn.Module, layout: ActionLayout, log_std: float) -> Non
             if isinstance(layer, FreeLogStdHead):
                 layer.log_std.fill_(log_std)
             else:
-                layer.bias[outputs].view(-1, factor.width)[:, factor.width // 2 :] = log_std
+                width = len(layer.bias) if layout.is_per_token[index] else factor.width
+                layer.bias[outputs].view(-1, width)[:, width // 2 :] = log_std

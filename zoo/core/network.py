@@ -7,20 +7,22 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
 from ..layers.dense import Dense
 from ..layers.inputs import Inputs
 from ..layers.tower import Features, Tower, WrappedTower, has_memory, vector_of
-from ..spaces.actions import ActionLayout
+from ..spaces.actions import ActionLayout, ActionPer
+from ..spaces.flat_actions import is_continuous
 from ..spaces.images import GuessedImage, unusual_images
 from ..spaces.parts import Part
+from ..spaces.tables import tables_in
 from .log_stds import start_log_stds
 from .options import Options as CommonOptions
 from .options import PerToken, PointsTo, as_entries
-from .pointers import MakeHead, PointerHead, RowChoice, find_spans, row_choices
+from .pointers import MakeHead, PointerHead, find_spans
 from .repeatable import try_layer
+from .token_actions import Grids, require_token_fit
 
 logger = logging.getLogger(__name__)
 
@@ -64,8 +66,8 @@ class Network(nn.Module):
 
     _critic_inputs: Inputs | None = None
     """The critics' inputs, if they are not `inputs`: SAC's critics read the action too."""
-    _row_choices: Sequence[RowChoice] = ()
-    """The choices that do not point, though they have a value for each token of an entry."""
+    token_grids: Grids = {}  # noqa: RUF012
+    """The entries for which the actor gives tokens."""
 
     def __init__(self, inputs: Inputs, num_outputs: int, options: CommonOptions) -> None:
         super().__init__()
@@ -86,6 +88,9 @@ class Network(nn.Module):
         else:
             actor = self._try_tower("actor", self.actor, self.actor_inputs)
             critic = self._try_tower("critic", self.critic, inputs)
+        if isinstance(actor, Features):
+            grids = {table.entry: table.grid for table in tables_in(self.modules())}
+            self.token_grids = {k: grids.get(k, (x.shape[-2],)) for k, x in actor.tokens.items()}
         self.policy_head = self._make_scores(self.make_policy_head, actor)
         if log_std := options.acted_on("log_std_init"):
             assert inputs.action_space is not None
@@ -106,7 +111,7 @@ class Network(nn.Module):
 
     def make_policy_head(self, in_features: int, num_outputs: int) -> nn.Module:
         """Make the layer from the actor's features to the logits, before any mask."""
-        if not isinstance(self.inputs.action_space, spaces.Box):
+        if not is_continuous(self.inputs.action_space):
             return Dense(in_features, num_outputs, _HEAD_GAIN)
         distribution = self.options.box_distribution()
         return distribution.make_head(in_features, num_outputs, _HEAD_GAIN, self.options)
@@ -187,14 +192,14 @@ class Network(nn.Module):
     def _make_scores(self, make: MakeHead, trial: Tensor | Features) -> nn.Module:
         """Build a head with an output for each of the action's logits."""
         pointing, space = self.options.pointing(), self.inputs.action_space
+        settings = self.options.action_settings()
+        if space is None or not (pointing or settings.get("action_per")):
+            return self._make_head(make, _size(trial), self.num_outputs)
         trial = trial if isinstance(trial, Features) else Features(trial, {})
         counts = {entry: tokens.shape[-2] for entry, tokens in trial.tokens.items()}
-        layout = ActionLayout(space, **self.options.action_settings()) if space else None
-        if not (pointing and layout):
-            self._row_choices = row_choices(layout, counts) if layout else []
-            return self._make_head(make, _size(trial), self.num_outputs)
-        points_to, per_token = pointing
-        spans = find_spans(layout, points_to, per_token, counts)
+        layout = ActionLayout(space, **settings)
+        require_token_fit(layout, self.token_grids)
+        spans = find_spans(layout, *(pointing or ({}, 1)), counts)
         return PointerHead(layout, spans, trial, partial(self._make_head, make))
 
     def _make_head(self, make: MakeHead, size: int, outputs: int) -> nn.Module:
@@ -246,10 +251,11 @@ class NormalizedOptions(Network.Options):
 
 @dataclass(kw_only=True)
 class PointingOptions(NormalizedOptions):
-    """The options of a network whose towers give `Features`, so that its actions can point."""
+    """The options of a network whose towers give `Features`, for actions among or by tokens."""
 
     points_to: PointsTo | None = None
     actions_per_token: PerToken = 1
+    action_per: ActionPer | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -258,6 +264,23 @@ class PointingOptions(NormalizedOptions):
 
     def pointing(self) -> tuple[PointsTo, PerToken] | None:
         return (self.points_to, self.actions_per_token) if self.points_to else None
+
+    def action_settings(self) -> dict[str, Any]:
+        return super().action_settings() | {"action_per": self.acted_on("action_per")}
+
+    def numbers_for(self, entry: str, action_space: Any) -> list[int]:
+        """Return the size of each part of the action that has numbers for this entry's tokens."""
+        layout = ActionLayout(action_space, **self.action_settings())
+        return [layout.parts[i].raw_size for i, name in layout.per_token.items() if name == entry]
+
+    def token_entries(self) -> dict[str, str]:
+        """Return the entries whose tokens the policy's head reads, with the option that says so."""
+        given = {"points_to": self.points_to, "action_per": self.acted_on("action_per")}
+        return {
+            entry: option
+            for option, named in given.items()
+            for entry in ([named] if isinstance(named, str) else (named or {}).values())
+        }
 
     def names_entries(self) -> bool:
         return bool(self.points_to) or super().names_entries()

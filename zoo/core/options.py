@@ -18,6 +18,7 @@ _STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
 
 _OF_OTHER_MODELS = {
     "points_to": "The models that point are zoo_set, zoo_graph, zoo_board and zoo_auto.",
+    "action_per": "It is for zoo_set, zoo_graph, zoo_board and zoo_auto, which have tokens.",
     "present": "It is zoo_set's and zoo_graph's. Under zoo_auto, it goes into `encoders`.",
     "memory": "It is for the models that have no memory of their own. To give it to a network "
     "of yours, derive its Options from zoo.MemoryOptions.",
@@ -33,6 +34,7 @@ _ONCE_REDECLARABLE = {
     "memory": None,
     "normalize_values": False,
     "log_std_init": 0.0,
+    "action_per": None,
 }
 
 PointsTo = str | Mapping[str | int, str]

@@ -1,4 +1,4 @@
-"""Takes a choice's logits from the tokens that it chooses among."""
+"""Takes an action's logits from tokens: those that it chooses among, or that each have one."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -13,12 +13,13 @@ from ..layers.tower import ByEntry, Features
 from ..spaces.actions import ActionLayout
 from ..suggestions import suggest
 from .options import PerToken, PointsTo
+from .token_actions import IN_ENCODERS
 
 logger = logging.getLogger(__name__)
 
 MakeHead = Callable[[int, int], nn.Module]
 
-_MANY = 4  # Smaller numbers agree by chance.
+MANY = 4  # Smaller numbers agree by chance.
 _RECOUNT = "mend actions_per_token, Pad's rows, or a board's layout"
 
 
@@ -44,18 +45,19 @@ def find_spans(
         name, width = layout.names[index], layout.factors[index].width
         if (entry := entries.get(index)) is None:
             raise ValueError(f"actions_per_token names {name!r}: name it in points_to too.")
+        if layout.is_per_token[index]:
+            raise ValueError(f"{name!r} is in both action_per and points_to: take it out of one.")
         if entry not in counts:
-            advice = "Under zoo_auto, make it a set, a graph or a board in `encoders`."
             raise ValueError(
                 f"points_to names {entry!r}, for which the network has no tokens. "
-                f"{suggest(entry, counts) if counts else 'It has none at all.'} {advice}"
+                f"{suggest(entry, counts) if counts else 'It has none at all.'} {IN_ENCODERS}"
             )
         if (rest := width - k * counts[entry]) < 0:
             raise ValueError(
                 f"{name!r} has {width} values, too few for {k} for each of the {counts[entry]} "
                 f"tokens of {entry!r}. Give it at least {k * counts[entry]}, or {_RECOUNT}."
             )
-        if rest >= max(counts[entry], _MANY):
+        if rest >= max(counts[entry], MANY):
             logger.warning(
                 "Of the %d values of %r, %d stand for none of the %d tokens of %r, and may always "
                 "be chosen. If you did not mean that, %s.",
@@ -67,32 +69,10 @@ def find_spans(
     return spans
 
 
-class RowChoice(NamedTuple):
-    """A choice that has a value for each token of an entry, and so may be meant to pick one."""
-
-    action: str
-    entry: str
-    tokens: int
-
-
-def row_choices(layout: ActionLayout, counts: Mapping[str, int]) -> list[RowChoice]:
-    """List the choices that have a value for each token of an entry, and so may pick one.
-
-    `counts` has the number of tokens, by entry. Among many, one more value may be a pass.
-    """
-    return [
-        RowChoice(name, entry, count)
-        for name, factor in zip(layout.names, layout.factors, strict=True)
-        for entry, count in counts.items()
-        if factor.is_choice
-        and (factor.width == count > 1 or (factor.width == count + 1 and count >= _MANY))
-    ]
-
-
 def _by_factor(layout: ActionLayout, given: PointsTo | PerToken, option: str) -> dict[int, Any]:
     if isinstance(given, Mapping):
         return {layout.one_choice(name, option): value for name, value in given.items()}
-    choices = [index for index, factor in enumerate(layout.factors) if factor.is_choice]
+    choices = [index for index in layout.choice_places if not layout.is_per_token[index]]
     if len(choices) != 1:
         names = [layout.names[index] for index in choices]
         fix = f"Give a dict by action part, with keys from {names}." if names else "Remove it."
@@ -116,29 +96,41 @@ class PointerHead(ByEntry):
     ) -> None:
         super().__init__()
         self.spans = spans
-        self._tables: list[list[list[str]]] = []
-        notes = []
-        for name, factor, factor_spans in zip(layout.names, layout.factors, spans, strict=True):
-            table = []
-            for row in [None] if factor.parent is None else spans[factor.parent]:
-                after = f"_after_{_label(row)}" if row else ""
-                table.append(
-                    [
-                        self.add(
-                            f"{name}_{_label(column)}{after}",
-                            Block(row or Span(None, 1), column, trial, make),
-                        )
-                        for column in factor_spans
-                    ]
+        self._tables: dict[int, list[list[str]]] = {}
+        """The keys of the blocks, by factor. A part's first stands for all, if it is per token."""
+        notes, first = [], 0
+        for index, part in enumerate(layout.parts):
+            factors = range(first, first := first + max(len(part.counts), 1))
+            if entry := layout.per_token.get(index):
+                name, tokens = part.name if part.path else "action", trial.tokens[entry].shape[-2]
+                # A Box has a row of means and one of spreads.
+                rows = 1 if part.is_categorical else layout.factors[factors[0]].size // part.size
+                block = Block(
+                    Span(None, rows), Span(entry, part.size // tokens, tokens), trial, make
                 )
-            self._tables.append(table)
-            first, *rest = factor_spans
-            if first.entry:
+                self._tables[factors[0]] = [[self.add(f"{name}_per_token", block)]]
+                each = part.raw_size // tokens
+                notes.append(f"{name!r} has {each} for each of the {tokens} tokens of {entry!r}")
+            else:
+                for factor in factors:
+                    self._tables[factor] = self._add_table(layout, factor, trial, make)
+        for name, (pointing, *rest) in zip(layout.names, spans, strict=True):
+            if pointing.entry:
                 notes.append(
-                    f"{name!r} points to {first.entry!r}: {first.tokens} tokens with "
-                    f"actions_per_token={first.each}; other actions: {sum(x.each for x in rest)}"
+                    f"{name!r} points to {pointing.entry!r}: {pointing.tokens} tokens with "
+                    f"actions_per_token={pointing.each}; other actions: {sum(x.each for x in rest)}"
                 )
         self.summary_note = "\n".join(notes)
+
+    def _add_table(
+        self, layout: ActionLayout, factor: int, trial: Features, make: MakeHead
+    ) -> list[list[str]]:
+        name, parent, table = layout.names[factor], layout.factors[factor].parent, []
+        for row in [None] if parent is None else self.spans[parent]:
+            after = f"_after_{_label(row)}" if row else ""
+            blocks = {x: Block(row or Span(None, 1), x, trial, make) for x in self.spans[factor]}
+            table.append([self.add(f"{name}_{_label(x)}{after}", blocks[x]) for x in blocks])
+        return table
 
     def score_heads(self, factor: int) -> list[nn.Module]:
         """List the heads that give the outputs of the action's factor with this index."""
@@ -147,7 +139,7 @@ class PointerHead(ByEntry):
     def forward(self, features: Features) -> Tensor:
         tables = [
             torch.cat([join([self[key](features) for key in row]) for row in table], dim=-2)
-            for table in self._tables
+            for table in self._tables.values()
         ]
         return join([table.flatten(-2) for table in tables])
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 import tree
-from gymnasium import spaces
 from torch import Tensor, nn
 from torch.compiler import is_exporting
 
 from ..layers.tower import Features
 from ..spaces.actions import ILLEGAL_LOGIT
 from ..spaces.errors import ZooError
+from ..spaces.flat_actions import is_continuous
 from ..spaces.parts import Part, Space
 from .actions import Actions
 from .build_warnings import (
@@ -56,13 +56,21 @@ class Policy:
         self.spec, options = spec, spec.options
         actions = self.actions = Actions.of_model(action_space, observation_space, options)
         inputs = network_inputs(spec, observation_space, actions)
-        if options.free_log_std and not isinstance(action_space, spaces.Box):
+        if options.free_log_std and not is_continuous(action_space):
             raise ZooError(
-                f"free_log_std needs a Box action space, not {action_space}: remove that option."
+                f"free_log_std needs a Box of floats, not {action_space}: remove that option."
             )
+        self.combines_choices = spec.algorithm == "DQN" and len(actions.factors) > 1
+        """Whether the head has an output for each combination of the choices' values."""
+        if self.combines_choices and (options.pointing() or actions.has_tables):
+            raise ZooError(
+                f"DQN values each combination in {action_space} as one action, and so has no use "
+                "for points_to or depends_on. Remove that option, or use PPO."
+            )
+        num_outputs = (actions.combined if self.combines_choices else actions).num_outputs
         warn_of_wide_parts(inputs, actions)
         warn_of_unused_methods(spec.network_class)
-        network = self.network = spec.network_class(inputs, actions.num_outputs, options)
+        network = self.network = spec.network_class(inputs, num_outputs, options)
         extend(network)
         _require_layers_in_towers(network)
 
@@ -168,10 +176,9 @@ class Policy:
 
     def uniform_logits(self, observations: Any) -> Tensor:
         """Return logits that make every legal action equally likely, whatever the gate says."""
-        present = self.layout.present_actions(self.encode([], observations, {}, 1))
-        rows = len(tree.flatten(observations)[0])
-        zeros = torch.zeros(rows, self.actions.num_outputs)
-        return self.actions.constrained(zeros, observations, present, lambda: None)
+        zeros = torch.zeros(len(tree.flatten(observations)[0]), self.actions.num_outputs)
+        flags = self.encode([], observations, {}, 1)
+        return self.layout.constrained(zeros, observations, flags, lambda: None)
 
     def require_legal_action(self, observation: Any) -> None:
         """Raise if one observation from the environment is faulty, or leaves no action."""
@@ -301,15 +308,18 @@ class Step:
 
     def _constrain(self, scores: Tensor) -> Tensor:
         layout, check, observation = self._policy.layout, self._policy.nan_check, self._observation
-        present, exports = layout.present_actions(self.raw), is_exporting()
+        exports = is_exporting()
 
         def report() -> None:
             check.report_logits(scores, observation)
 
         # With a mask or absent rows, `constrained` looks at the logits, and one look is enough.
-        if not (layout.actions.mask or present or exports or all_finite([scores])):
+        if not (layout.actions.mask or layout.flagged_pointers or exports or all_finite([scores])):
             report()
-        logits = layout.actions.constrained(scores, observation, present, report)
+        if self._policy.combines_choices:
+            logits = layout.actions.constrained_combinations(scores, observation, report)
+        else:
+            logits = layout.constrained(scores, observation, self.raw, report)
         if self.decides is not None:
             idle_logits = constant(layout.idle_logits, logits.device)
             logits = torch.where(self.decides[..., None], logits, idle_logits)

@@ -9,6 +9,7 @@ from .inputs import as_frames, join
 from .pretrained import Pretrained
 from .recurrent import GRU, LSTM
 from .slots import Slot
+from .text import Text
 from .tokens import TokenEncoder, TokenTower, gather
 from .tower import ByEntry, Tower
 
@@ -29,6 +30,7 @@ __all__ = [
     "Pretrained",
     "Series",
     "Slot",
+    "Text",
     "TokenEncoder",
     "TokenTower",
     "Tower",

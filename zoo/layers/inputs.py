@@ -23,7 +23,6 @@ class Inputs:
     action_space: Space | None = None
     """What the network acts in, for a head to go by."""
     _whole: tuple[Part, ...] = ()
-    """All the parts that these were split from."""
 
     def __init__(self, parts: Iterable[Part], action_space: Space | None = None) -> None:
         self._parts, self.action_space = tuple(parts), action_space
@@ -35,11 +34,16 @@ class Inputs:
     def __len__(self) -> int:
         return len(self._parts)
 
+    @property
+    def whole(self) -> tuple[Part, ...]:
+        """All the parts that these were split from."""
+        return self._whole or self._parts
+
     def split(self, test: Callable[[Part], bool]) -> tuple["Inputs", "Inputs"]:
         """Return the parts that pass the test, and the others."""
         passing = Inputs(filter(test, self), self.action_space)
         failing = Inputs(filterfalse(test, self), self.action_space)
-        passing._whole = failing._whole = self._whole or self._parts
+        passing._whole = failing._whole = self.whole
         return passing, failing
 
     def entry(self, key: str, option: str) -> "Inputs":
@@ -64,12 +68,12 @@ class Inputs:
 
     def images(self, layout: Layouts = None) -> list[Image]:
         """Return these parts, each of two or more axes, as images."""
-        require_known_images(layout, self._whole or self._parts)
+        require_known_images(layout, self.whole)
         return as_images(self, layout)
 
     def boards(self, layout: Layouts = None) -> list[Image]:
         """Return these parts, each of two or more axes, as boards."""
-        require_known_images(layout, self._whole or self._parts)
+        require_known_images(layout, self.whole)
         return as_images(self, layout, are_boards=True)
 
     def has(self, key: str) -> bool:

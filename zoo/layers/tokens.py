@@ -50,6 +50,9 @@ def presence(flags: Part, x: dict[str, Tensor]) -> Tensor:
 class TokenEncoder(nn.Module):
     """The base of a table's encoder. Its `forward(x, context)` goes from `embed` to `finish`."""
 
+    _previous: Sequence[Part] = ()
+    """The parts of the previous action that have numbers for each token."""
+
     def __init__(self, table: Table, width: int) -> None:
         super().__init__()
         self.table, self.size = table, 2 * width + 1
@@ -59,13 +62,19 @@ class TokenEncoder(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def reads(self, part: Part) -> bool:
-        return any(part in table.reads for table in tables_in(self.modules()))
+        is_own_action = part.action_per == self.table.entry
+        return is_own_action or any(part in table.reads for table in tables_in(self.modules()))
 
     def inform(self, others: Inputs, size: int) -> None:
         """Make room for a context: `size` numbers, which stand for the other inputs."""
         if size:
             self.context = nn.Linear(size, self.own.out_features, bias=False)
-        if self.table.count < _TELLING_COUNT:
+        entry, count = self.table.entry, self.table.count
+        self._previous = [x for x in others.whole if x.action_per == entry and not x.size % count]
+        if self._previous:
+            each = sum(part.size for part in self._previous) // count
+            self.previous_action = nn.Linear(each, self.own.out_features, bias=False)
+        if count < _TELLING_COUNT:
             return
         for part in others:
             is_index = part.counts.tolist() == [self.table.count]
@@ -83,6 +92,9 @@ class TokenEncoder(nn.Module):
         """Embed each token from its own numbers and the context, and return which are present."""
         values, present = as_tokens(self.table, x)
         hidden = self.own(values)
+        if self._previous:
+            rows = [torch.unflatten(x[p.name], -1, (self.table.count, -1)) for p in self._previous]
+            hidden = hidden + self.previous_action(join(rows))
         if self.context is not None:
             hidden = hidden + self.context(context)[..., None, :]
         return self.mix(hidden.relu()), present

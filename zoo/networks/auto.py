@@ -34,6 +34,7 @@ from zoo.layers import (
     Pretrained,
     Series,
     Slot,
+    Text,
     TokenEncoder,
     Tower,
     gather,
@@ -48,6 +49,7 @@ ENCODERS = Slot(
         "flat": Flat,
         "embedding": Embedding,
         "series": Series,
+        "text": Text,
         "grid": Grid,
         "cnn": ConvEncoder,
         "impala": ImpalaEncoder,
@@ -126,9 +128,10 @@ class EntryEncoders(Tower):
 
     def __init__(self, inputs: Inputs, options: AutoNet.Options) -> None:
         super().__init__(inputs)
-        self.previous, observation = inputs.split(lambda part: part.is_previous)
+        _, observation = inputs.split(lambda part: part.is_previous)
         tables = [*token_encoders(observation, options)]
-        _, others = observation.split(lambda part: any(table.reads(part) for table in tables))
+        _, unread = inputs.split(lambda part: any(table.reads(part) for table in tables))
+        self.previous, others = unread.split(lambda part: part.is_previous)
         self.encoders, size, kinds = ByEntry(), self.previous.size, {}
         for entry, kind, settings, parts in entries_of(others, options):
             encoder = make_encoder(entry, kind, parts, defaults_for(kind, options) | settings)
@@ -156,6 +159,7 @@ class EntryEncoders(Tower):
 _NEEDS = {
     Embedding: f"a Discrete, a MultiDiscrete or a Box of at most {_LARGEST_TABLE:,} integers",
     Series: "a Box of [time] or [time, features]",
+    Text: "a text from zoo.wrappers.Pad",
     Grid: "a Box of two or more axes",
     ConvEncoder: "a Box of two or more axes",
     ImpalaEncoder: "a Box of two or more axes",
@@ -172,8 +176,8 @@ def fits(kind: type, part: Part) -> bool:
         return part.is_categorical
     if kind is Series:
         return not part.is_categorical and len(part.shape) in (1, 2)
-    if kind is Pretrained:
-        return Pretrained.reads(part)
+    if kind in (Pretrained, Text):
+        return kind.reads(part)  # type: ignore[attr-defined]
     return len(part.shape) >= 2
 
 
@@ -182,15 +186,32 @@ def token_encoders(inputs: Inputs, options: AutoNet.Options) -> Iterator[TokenEn
     named = options.encoders or {}
     guessed = {
         entry: kind
-        for entry, kind in inputs.padded().items()
+        for entry, kind in (acting_tables(inputs, options) | inputs.padded()).items()
         if not any(part.is_in(key) for part in inputs.entry(entry, "encoders") for key in named)
     }
     for entry, choice in sorted({**guessed, **named}.items()):
         kind, settings = ENCODERS.read(choice)
         if issubclass(kind, TokenEncoder) and inputs.has(entry):
-            if kind is SetEncoder and is_flagged_as_usual(inputs, entry, named):
+            if kind is SetEncoder and is_flagged_as_usual(inputs, entry, {**guessed, **named}):
                 settings = {"present": "present"} | settings
             yield kind(inputs, entry, **defaults_for(kind, options) | settings)
+
+
+def acting_tables(inputs: Inputs, options: AutoNet.Options) -> dict[str, str]:
+    """Return the kind of each array that `action_per` names: a set of rows, or a board of cells."""
+    kinds = {}
+    for part in inputs.split(lambda part: part.name in options.token_entries())[0]:
+        shape, sizes = part.raw_shape, options.numbers_for(part.name, inputs.action_space)
+        if not (shape and sizes) or any(map(part.is_in, options.encoders or {})):
+            continue
+        if len(shape) == 2 and shape[1] > 1 and not any(size % part.raw_size for size in sizes):
+            raise ValueError(
+                f"It is ambiguous whether the action is for each of the {shape[0]} rows of "
+                f"{part.name!r}, or for each of its {part.raw_size} cells. Give "
+                f"encoders={ {part.name: 'set'} } or encoders={ {part.name: 'board'} }."
+            )
+        kinds[part.name] = "board" if len(shape) > 2 else "set"
+    return kinds
 
 
 def is_flagged_as_usual(inputs: Inputs, entry: str, named: Mapping[str, Any]) -> bool:
@@ -223,6 +244,8 @@ def choice_for(part: Part, options: AutoNet.Options) -> tuple[str, type, dict[st
         kind, settings = ENCODERS.read((options.encoders or {})[entry])
         if not issubclass(kind, TokenEncoder):  # A graph's Dict may hold other things too.
             return entry, kind, settings
+    if Text.reads(part):
+        return part.name.rpartition("/")[0], Text, {}
     if part.is_categorical and part.counts.mean() > _MANY_VALUES:
         return part.name, Embedding, {}
     whole = Part(part.path, part.space)  # A grid's part may be read as integers by now.
@@ -240,7 +263,7 @@ def choice_for(part: Part, options: AutoNet.Options) -> tuple[str, type, dict[st
 def defaults_for(kind: type, options: AutoNet.Options) -> dict[str, Any]:
     """Return the settings that an encoder of this kind takes from the network's options."""
     if kind is BoardEncoder:
-        return {"layout": options.layout, "flatten": not options.points_to}
+        return {"layout": options.layout, "flatten": not options.token_entries()}
     shared = ["channels", "pooling"] if kind is ImpalaEncoder else []
     shared += ["layout"] if kind in (Grid, ImpalaEncoder, ConvEncoder, Pretrained) else []
     return {name: getattr(options, name) for name in shared}

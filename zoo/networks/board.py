@@ -30,7 +30,7 @@ class BoardNet(Network):
         options = self.options
         boards, _ = self.inputs.split(lambda part: part.is_table(axes=2))
         boards.boards(options.layout)  # Refuses a layout for an unknown entry.
-        settings = options.layout, options.width, options.depth, not options.points_to
+        settings = options.layout, options.width, options.depth, not options.token_entries()
         encoders = [BoardEncoder(inputs, part.name, *settings) for part in boards if part in inputs]
         if not encoders:
             logger.warning(

@@ -50,10 +50,11 @@ def find_sets(inputs: Inputs, options: SetNet.Options) -> dict[str, str | None]:
     """Return the entries that are tables, each with the entry of its flags."""
     if "graph" in inputs.padded().values():
         raise ValueError("The observation has a graph: use zoo_graph, or zoo_auto for both.")
-    points_to, present = options.points_to or {}, options.present or {}
-    named = [points_to] if isinstance(points_to, str) else [*points_to.values()]
-    for entry in named:
-        inputs.entry(entry, "points_to")
+    named, present = [], options.present or {}
+    for entry, option in options.token_entries().items():
+        if option == "points_to" or inputs.has(entry):  # Else the head's error has both shapes.
+            inputs.entry(entry, option)
+            named.append(entry)
     for entry in () if isinstance(present, str) else present:
         inputs.entry(entry, "present")
         named.append(entry)

@@ -16,6 +16,7 @@ from .common.versions import GivesModelConfig, env_runners_get_model_config
 from .default_stack.env_runner import EnvRunnerFixes
 from .default_stack.learner import (
     BootstrapsCutEpisodes,
+    IndexesActions,
     RunsBackwardInOrder,
     RunsModulesInOrder,
     ZooPPOLearner,
@@ -27,7 +28,8 @@ from .fast.learner import QuickPPOLearner
 _ALGORITHM_MIXINS: dict[str, list[type]] = {
     "APPO": [BootstrapsCutEpisodes],
     "IMPALA": [BootstrapsCutEpisodes],
-    "SAC": [RunsBackwardInOrder],
+    "DQN": [IndexesActions],
+    "SAC": [RunsBackwardInOrder, IndexesActions],
 }
 
 

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from ..suggestions import suggest
-from .parts import MOST_VALUES, Part, Space, parts_of, path_name, walk
+from .flat_actions import flat_part, is_flat, require_few_logits
+from .parts import Part, Space, parts_of, path_name, walk
 
 LOG_STD_LIMIT = 20.0
 
@@ -21,16 +24,14 @@ ILLEGAL_LOGIT = -1e9
 LOWEST_LOGIT = -9.5e8
 SUNKEN_LOGIT = -9e8
 HIGHEST_LOGIT = 1e38
+# The logit of an idle token's fixed value. It marks the choice as one that adds nothing to a loss.
+FIXED_LOGIT = -9.6e8
 
 # RLlib stores every output of every step: at this size, a batch of 4,000 holds 1 GiB of them.
 LARGEST_TABLE = 2**16
 
-FEWER_OUTPUTS = (
-    "With gymnasium.wrappers.TransformAction, offer a MultiDiscrete of a few smaller choices."
-)
-
-
 DependsOn = Mapping[str | int, str | int]
+ActionPer = str | Mapping[str | int, str]
 
 
 class BoxOutputs:
@@ -80,11 +81,22 @@ class Factor:
         return self.size // self.rows
 
 
+class ChoiceGroup(NamedTuple):
+    """Independent choices with equally many values, which are worked on all at once."""
+
+    choices: NDArray[np.int64]
+    """Their places among all the choices."""
+    outputs: NDArray[np.int64]
+    """The places of their logits, with a row for each value and a column for each choice."""
+
+
 class ActionLayout:
     """The factors of an action space, and where each one's outputs lie.
 
-    With no `depends_on` and no `distribution` it is the layout that RLlib expects, on both stacks.
+    With no further arguments, a flat space has the layout that RLlib expects, on both stacks.
     """
+
+    mask: Any = None
 
     def __init__(
         self,
@@ -92,13 +104,17 @@ class ActionLayout:
         check: bool = True,
         depends_on: DependsOn | None = None,
         distribution: type[BoxOutputs] | None = None,
+        action_per: ActionPer | None = None,
+        normalize: bool = False,
     ) -> None:
-        self.space = space
-        self.parts = parts_of(space)
+        """Lay out a space. Without `check`, it may be any space, and its parts stay as they are."""
+        self.space, self.normalize = space, normalize
+        self.parts = self.given_parts = parts_of(space)
+        """`parts` are flat, and `given_parts` as the environment has them."""
         if check:
-            for part in self.parts:
-                _require_samplable(part)
-                _require_buildable(part)
+            self.parts = [flat_part(part, normalize) for part in self.parts]
+            for part, given in zip(self.parts, self.given_parts, strict=True):
+                require_few_logits(given, part.counts.sum(dtype=float))
         kinds = [_distribution_for(part, distribution) for part in self.owners]
         widths = [width for part in self.parts for width in _widths(part, distribution)]
         parents = self._parents(depends_on or {})
@@ -111,6 +127,8 @@ class ActionLayout:
                 Factor(self.num_outputs, rows * width, *kind, parents.get(index), rows)
             )
             self.num_outputs += rows * width
+        self.per_token = self._per_token(action_per or {})
+        """By the index of each part that has an action for each token: the tokens' entry."""
         self._require_usable(distribution)
         self.choices = [factor for factor in self.factors if factor.is_choice]
         self.choice_sizes = [choice.size for choice in self.choices]
@@ -139,12 +157,66 @@ class ActionLayout:
         return [path_name(path) if path else "action" for path in paths]
 
     @cached_property
-    def order(self) -> list[int]:
-        """The factors' indices, each after the one that it depends on."""
-        if not self.has_tables:
-            return [*range(len(self.factors))]
-        earlier = {index: {f.parent} - {None} for index, f in enumerate(self.factors)}
-        return [*TopologicalSorter[Any](earlier).static_order()]
+    def outputs(self) -> list[slice]:
+        """Each part's."""
+        firsts = [*accumulate((len(_widths(part)) for part in self.parts), initial=0)]
+        starts = [*(factor.start for factor in self.factors), self.num_outputs]
+        return [slice(starts[first], starts[end]) for first, end in pairwise(firsts)]
+
+    @cached_property
+    def is_per_token(self) -> list[bool]:
+        """For each factor, whether it belongs to a token."""
+        return [i in self.per_token for i, part in enumerate(self.parts) for _ in _widths(part)]
+
+    @cached_property
+    def singles(self) -> dict[int, Factor]:
+        """The factors that are in no group, by index, each after the one that it depends on."""
+        parents = {factor.parent for factor in self.factors}
+        earlier = {
+            index: {factor.parent} - {None}
+            for index, factor in enumerate(self.factors)
+            if not factor.is_choice or factor.parent is not None or index in parents
+        }
+        return {i: self.factors[i] for i in TopologicalSorter[Any](earlier).static_order()}
+
+    @cached_property
+    def choice_places(self) -> dict[int, int]:
+        """By the index of each factor that is a choice: its place among the choices."""
+        indices = (index for index, factor in enumerate(self.factors) if factor.is_choice)
+        return {index: place for place, index in enumerate(indices)}
+
+    @cached_property
+    def linked(self) -> dict[int, int]:
+        """Those of `choice_places` that are among the `singles`, in the order of these."""
+        return {i: self.choice_places[i] for i in self.singles if i in self.choice_places}
+
+    @cached_property
+    def groups(self) -> list[ChoiceGroup]:
+        by_width: dict[int, list[int]] = {}
+        for index, place in self.choice_places.items():
+            if index not in self.linked:
+                by_width.setdefault(self.factors[index].width, []).append(place)
+        starts = np.array([choice.start for choice in self.choices])
+        return [
+            ChoiceGroup(np.array(places), starts[places] + np.arange(width)[:, None])
+            for width, places in by_width.items()
+        ]
+
+    @cached_property
+    def choice_order(self) -> NDArray[np.int64]:
+        """Where each choice lies among those of the `groups` and then the `linked`."""
+        places = [place for group in self.groups for place in group.choices]
+        return np.argsort([*places, *self.linked.values()])
+
+    @cached_property
+    def flag_starts(self) -> NDArray[np.int64]:
+        """Where each choice starts among one flag for each logit, and where the last one ends."""
+        return np.cumsum([0, *self.choice_sizes])
+
+    @cached_property
+    def may_be_empty(self) -> NDArray[np.bool_]:
+        """For each choice, whether its mask may allow nothing, as a token's may."""
+        return np.array([self.is_per_token[index] for index in self.choice_places], bool)
 
     @cached_property
     def has_tables(self) -> bool:
@@ -152,8 +224,9 @@ class ActionLayout:
 
     @cached_property
     def is_rllibs(self) -> bool:
-        """Whether RLlib's own distributions read its outputs rightly."""
-        return not (self.has_tables or any(factor.distribution for factor in self.factors))
+        """Whether RLlib's own distributions read its outputs rightly, and give its actions."""
+        has_own = any(factor.distribution for factor in self.factors)
+        return is_flat(self.space) and not (self.has_tables or has_own or self.per_token)
 
     def named(self, name: str | int, option: str) -> list[int]:
         """Return the factors' indices in the part of the action that an option has named."""
@@ -190,6 +263,27 @@ class ActionLayout:
             for index in self.named(later, "depends_on")
         }
 
+    def _per_token(self, action_per: ActionPer) -> dict[int, str]:
+        names = [part.name if part.path else "action" for part in self.parts]
+        if isinstance(action_per, str):
+            arrays = [name for name, part in zip(names, self.parts, strict=True) if part.raw_shape]
+            if len(names) > 1 and len(arrays) != 1:
+                raise ValueError(
+                    f"action_per={action_per!r} does not say which part of the action "
+                    f"{self.space} is meant. Give a dict by action part, with keys from {names}."
+                )
+            action_per = {(arrays or names)[0]: action_per}
+        found = {}
+        for key, entry in action_per.items():
+            inside = [i for i, name in enumerate(names) if f"{name}/".startswith(f"{key}/")]
+            if not inside:
+                raise ValueError(
+                    f"action_per names {key!r}, which is no array of the action {self.space}. "
+                    f"{suggest(str(key), names)}"
+                )
+            found |= dict.fromkeys(inside, entry)
+        return found
+
     def _require_usable(self, distribution: type[BoxOutputs] | None) -> None:
         if distribution and not any(factor.distribution for factor in self.factors):
             raise ValueError(
@@ -198,13 +292,18 @@ class ActionLayout:
                 "bounds, or remove that option."
             )
         try:
-            tables = [index for index in self.order if self.factors[index].parent is not None]
+            tables = [index for index, factor in self.singles.items() if factor.parent is not None]
         except CycleError as error:
             circle = " -> ".join(self.names[index] for index in error.args[1])
             raise ValueError(
                 f"depends_on goes in a circle, {circle}: let one of them be drawn first."
             ) from None
         for index in tables:
+            if self.is_per_token[index] or self.is_per_token[self.factors[index].parent or 0]:
+                raise ValueError(
+                    f"depends_on links {self.names[index]!r} with an action for each token, whose "
+                    "numbers are all drawn at once. Take it out of depends_on, or of action_per."
+                )
             if (factor := self.factors[index]).size > LARGEST_TABLE:
                 raise ValueError(
                     f"depends_on would give {self.names[index]!r} a table of {factor.rows:,} by "
@@ -239,41 +338,3 @@ def _widths(part: Part, chosen: type[BoxOutputs] | None = None) -> list[int]:
     if part.is_categorical:
         return part.counts.tolist()
     return [(_distribution_for(part, chosen) or BoxOutputs).num_outputs(part.size)]
-
-
-def _require_buildable(part: Part) -> None:
-    if part.is_categorical and part.size > MOST_VALUES:
-        raise ValueError(
-            f"{action_label(part)} would need {part.size:,} logits, and the limit is "
-            f"{MOST_VALUES:,}. {FEWER_OUTPUTS}"
-        )
-
-
-def action_label(part: Part) -> str:
-    return f"The action entry {part.name!r}" if part.path else f"The action space {part.space}"
-
-
-def _require_samplable(part: Part) -> None:
-    space = part.space
-    if part.is_categorical:
-        if part.starts.any():
-            fix = "start it at 0, and add the offset in the wrapper"
-        elif len(part.raw_shape) > 1:
-            fix = "offer a 1-D MultiDiscrete, and reshape the action in the wrapper"
-        else:
-            return
-    elif isinstance(space, spaces.MultiBinary):
-        fix = f"offer MultiDiscrete([2] * {part.size})"
-    elif not isinstance(space, spaces.Box):
-        fix = "offer a Discrete, a MultiDiscrete or a 1-D Box"
-    elif space.dtype is None or space.dtype.kind != "f":
-        fix = "offer a MultiDiscrete in place of a Box of integers"
-    elif len(part.raw_shape) != 1:
-        fix = f"offer a Box of shape ({part.size},), and reshape the action in the wrapper"
-    else:
-        return
-    where = f" at {part.name!r}" if part.path else ""
-    raise ValueError(
-        f"RLlib cannot sample the action space {space}{where} rightly. Convert it with the "
-        f"wrapper gymnasium.wrappers.TransformAction(env, convert, new_space): {fix}."
-    )

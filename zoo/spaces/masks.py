@@ -1,7 +1,7 @@
 """Where the action mask lies in an observation, and whether it fits the actions."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,11 +37,11 @@ class Mask:
         padded = padded_entries(parts := parts_of(space, path))
         self.parts = [part for part in parts if part.name.removesuffix(f"/{PRESENT}") not in padded]
         self.choice_sizes = actions.choice_sizes
-        self._choice_starts = np.cumsum([0, *actions.choice_sizes[:-1]])
+        self._actions = actions
         self._is_one_choice = len(self.parts) == len(self.choice_sizes) == 1
         self._require_flags()
         if actions.has_tables:
-            self._actions, self.places = actions, self._find_places(actions)
+            self.places = self._find_places(actions)
         else:
             self._require_fit(actions)
 
@@ -58,14 +58,10 @@ class Mask:
         """Raise unless one observation, on which the agent must act, leaves it an action."""
         if self._is_one_choice and np.count_nonzero(self.parts[0].pick(observation)):
             return
-        flags = self.flags(observation)
-        if self.places is None:
-            has_action = np.logical_or.reduceat(flags, self._choice_starts)
-        else:
-            tables = legal_tables(flags, self._actions).values()
-            has_action = np.array([all(table.any() for table in tables)])
+        has_action = leaves_an_action(self.flags(observation), self._actions)
         if not has_action.all():
-            where = f" for action component {has_action.argmin()}" if len(has_action) > 1 else ""
+            is_one = len(has_action) == 1 or self.places is not None
+            where = "" if is_one else f" for action component {has_action.argmin()}"
             pairs = " Under depends_on, a choice also needs a legal value in its row of the table."
             raise ZooError(
                 f"The environment produced an empty mask: {self.name!r} allows no action{where}, "
@@ -98,6 +94,11 @@ class Mask:
             path_name(part.path[len(self.path) :]).removesuffix(f"/{ROWS}"): part_flags
             for part, part_flags in zip(self.parts, flags, strict=True)
         }
+        for part in actions.parts:  # One entry may serve all the choices of an array.
+            name = part.name if part.path else "action"
+            if part.raw_shape and name in by_name and by_name[name].size == part.size:
+                pieces = np.split(by_name.pop(name).ravel(), part.offsets[1:])
+                by_name |= {f"{name}/{index}": piece for index, piece in enumerate(pieces)}
         places, wanted = [], {}
         for name, factor in zip(actions.names, actions.factors, strict=True):
             if factor.is_choice:
@@ -164,25 +165,42 @@ class Mask:
                 )
 
 
-def legal_tables(
-    flags: Any, actions: ActionLayout, present: Mapping[int, Any] | None = None
-) -> dict[int, Any]:
-    """Split a flag for each logit, in an array or a tensor, into a table for each choice.
+def legal_flags(
+    flags: Any,
+    actions: ActionLayout,
+    present: Mapping[int, Any],
+    concatenate: Callable[[list[Any], int], Any] = np.concatenate,
+) -> Any:
+    """Clear the flag of each value that `present` rules out, or that leaves a later choice none.
 
-    A value is no longer legal if `present` rules it out, or if it leaves a later choice none.
+    `flags` is an array or a tensor, with one for each logit of the choices.
     """
-    tables, start = {}, 0
-    for index, factor in enumerate(actions.factors):
-        if factor.is_choice:
-            factor_flags = flags[..., start : start + factor.size]
-            tables[index] = factor_flags.reshape(*flags.shape[:-1], factor.rows, factor.width)
-            start += factor.size
-    for index, factor_flags in (present or {}).items():
+    tables, spans = {}, {}
+    for index in sorted({*actions.linked, *present}):
+        factor, start = actions.factors[index], actions.flag_starts[actions.choice_places[index]]
+        spans[index] = slice(int(start), int(start) + factor.size)
+        tables[index] = flags[..., spans[index]].reshape(
+            *flags.shape[:-1], factor.rows, factor.width
+        )
+    for index, factor_flags in present.items():
         tables[index] = tables[index] & factor_flags[..., None, :]
-    for index in reversed(actions.order):
-        if index in tables and (parent := actions.factors[index].parent) is not None:
+    for index in reversed(actions.linked):
+        if (parent := actions.factors[index].parent) is not None:
             tables[parent] = tables[parent] & tables[index].any(-1)[..., None, :]
-    return tables
+    pieces, end = [], 0
+    for index, span in spans.items():
+        table = tables[index].reshape(*flags.shape[:-1], span.stop - span.start)
+        pieces += [flags[..., end : span.start], table]
+        end = span.stop
+    return concatenate([*pieces, flags[..., end:]], -1) if pieces else flags
+
+
+def leaves_an_action(
+    flags: NDArray[np.bool_], actions: ActionLayout, present: Mapping[int, Any] | None = None
+) -> NDArray[np.bool_]:
+    """Return, for each choice, whether one observation leaves it a value, or it needs none."""
+    legal = legal_flags(flags, actions, present or {})
+    return np.logical_or.reduceat(legal, actions.flag_starts[:-1]) | actions.may_be_empty
 
 
 def find_dependences(mask: Space, actions: ActionLayout) -> dict[str | int, str | int]:

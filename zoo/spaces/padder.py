@@ -1,4 +1,4 @@
-"""Writes lists and graphs into the arrays of a padded space."""
+"""Writes lists, graphs and texts into the arrays of a padded space."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,6 +19,7 @@ from .padding import (
     is_padded_list,
 )
 from .parts import Part, Path, Space, nest, parts_of, path_name, walk
+from .text import WORD_BITS, WORD_HASHES, is_padded_text, word_hashes
 
 Arrays = dict[Path, NDArray[Any]]
 # The row of each list or graph that an entry lies in, from the outermost.
@@ -69,7 +70,9 @@ class Padder:
         return nest(self._spaces[path], arrays.values())
 
     def _write_entry(self, arrays: Arrays, path: Path, place: Place, value: Any) -> None:
-        if NODES in self._spaces[path].spaces:
+        if WORD_HASHES in self._spaces[path].spaces:
+            _write_text(arrays[*path, WORD_HASHES][place], path_name(path), value)
+        elif NODES in self._spaces[path].spaces:
             self._write_graph(arrays, path, place, value)
         else:
             stacked = self._stacked[path]
@@ -190,11 +193,25 @@ class Padder:
         return bool(fixed) and all(self._looks_stacked((*path, i), value[i]) for i in fixed)
 
 
+def _write_text(target: NDArray[Any], name: str, text: Any) -> None:
+    if not isinstance(text, str):
+        raise ZooError(f"The entry {name!r} is a text, and takes a string, not {text!r:.80}.")
+    flags = word_hashes(text)
+    if len(flags) > len(target):
+        count = len(flags) // WORD_BITS
+        raise ZooError(
+            f"The entry {name!r} has {count} words, and its limit is {len(target) // WORD_BITS}. "
+            f"Raise the limit, with Pad(env, words={ {name: count} }) or more, and build the model "
+            "for that space."
+        )
+    target[: len(flags)] = flags
+
+
 def _is_padded(space: Space) -> bool:
     if not isinstance(space, spaces.Dict):
         return False
     has_keys = is_padded_list(set(space)) or is_padded_graph(set(space))
-    return has_keys and isinstance(space[PRESENT], spaces.MultiBinary)
+    return is_padded_text(space) or (has_keys and isinstance(space[PRESENT], spaces.MultiBinary))
 
 
 def _blank(part: Part) -> NDArray[Any]:

@@ -2,6 +2,8 @@
 
 from gymnasium import spaces
 
+from .text import is_text
+
 # Checkpoints store these keys in their spaces, and models know a padded entry by them.
 ROWS, PRESENT = "rows", "present"
 NODES, EDGES, EDGE_LINKS, EDGE_PRESENT = "nodes", "edges", "edge_links", "edge_present"
@@ -16,7 +18,7 @@ def is_padded_graph(keys: set[object]) -> bool:
 
 
 def needs_padding(space: object) -> bool:
-    return isinstance(space, spaces.Sequence | spaces.Graph) or is_repeated(space)
+    return isinstance(space, spaces.Sequence | spaces.Graph) or is_repeated(space) or is_text(space)
 
 
 def is_repeated(space: object) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -32,6 +32,9 @@ class Part:
     space: Space
     is_previous: bool = False
     """Whether it is of the previous action or reward, and not of the observation."""
+
+    action_per = cast(str | None, None)
+    """Of a previous action with numbers for each token: the tokens' entry."""
 
     @cached_property
     def name(self) -> str:

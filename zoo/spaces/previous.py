@@ -1,11 +1,11 @@
 """The previous action and reward, as inputs of a network."""
 
-from dataclasses import replace
-
 import numpy as np
 from gymnasium import spaces
 
-from .parts import Part, Space, parts_of
+from .actions import ActionLayout
+from .flat_actions import FlatPart
+from .parts import Part, Space
 
 # RLlib's names for these columns of a batch.
 PREV_ACTIONS = "prev_actions"
@@ -25,5 +25,16 @@ def previous_columns(options: object, action_space: Space) -> dict[str, Space]:
     return {column: space for column, space in columns if getattr(options, asked[column], False)}
 
 
-def previous_parts(columns: dict[str, Space]) -> list[Part]:
-    return [replace(part, is_previous=True) for part in parts_of(spaces.Dict(columns))]
+def previous_parts(columns: dict[str, Space], actions: ActionLayout) -> list[Part]:
+    """Return the columns' parts. An action's are flat, so that none is taken for an image."""
+    parts = []
+    if PREV_ACTIONS in columns:
+        for index, (part, given) in enumerate(zip(actions.parts, actions.given_parts, strict=True)):
+            path, entry = (PREV_ACTIONS, *part.path), actions.per_token.get(index)
+            if part is given and entry is None:
+                parts.append(Part(path, part.space, is_previous=True))
+            else:
+                parts.append(FlatPart(path, part.space, True, given.raw_shape, entry))
+    if PREV_REWARDS in columns:
+        parts.append(Part((PREV_REWARDS,), columns[PREV_REWARDS], is_previous=True))
+    return parts

@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from gymnasium.spaces import Box
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from ..registry import is_tensorflow, lookup, torch_models
 from ..rllib.common.algorithms import ALGORITHMS
 from ..rllib.policies.opening import read_snapshots
 from ..rllib.policies.saved import architecture_of
+from ..spaces.flat_actions import is_continuous
 from ..spaces.parts import parts_of
 from ..wrappers.needed import has_mask
 from .environments import Task
@@ -113,7 +113,7 @@ def options_for(model: str, algorithm: str, task: Task, given: Mapping[str, Any]
         "lstm_cell_size": 64,
     }
     is_gaussian = given.get("action_distribution", "gaussian") == "gaussian"
-    if algorithm == "PPO" and isinstance(task.action_space, Box) and is_gaussian:
+    if algorithm == "PPO" and is_continuous(task.action_space) and is_gaussian:
         options["free_log_std"] = True
     if not is_tensorflow(model):
         options["normalize_observations"] = True
@@ -138,7 +138,7 @@ def model_for(weights: Any, source_id: str | None = None, trust: bool = False) -
 
 
 def _is_continuous(task: Task) -> bool:
-    return not any(part.is_categorical for part in parts_of(task.action_space))
+    return all(is_continuous(part.space) for part in parts_of(task.action_space))
 
 
 def move_to_old_stack(config: AlgorithmConfig) -> None:

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import logging
 import sys
 from collections.abc import Mapping
 from contextlib import closing
@@ -14,11 +13,9 @@ from ..core.side_effects import random_state_kept
 from ..spaces.parts import Space
 from ..suggestions import suggest
 from ..wrappers.games import IN_TURNS, PARALLEL, action_space_of, kind_of, spaces_by_agent
-from ..wrappers.needed import text_entries, wrapped, wrappers_needed
+from ..wrappers.needed import wrapped, wrappers_needed
 from .errors import UsageError
 from .importing import import_location, names_code
-
-logger = logging.getLogger(__name__)
 
 # Checkpoints store these keys. The first is an attribute of the config.
 _NAME = "_zoo_env"
@@ -63,9 +60,6 @@ def task_of(env: Any, settings: Mapping[str, Any]) -> Task:
                 f"{env} is no gymnasium environment, and no game of PettingZoo's or RLlib's."
             )
         wrappers = wrappers_needed(made)
-        if "without_text" in wrappers:
-            unread = ", ".join(map(repr, text_entries(made.observation_space)))
-            logger.warning("No model reads text, so the policy does not see %s.", unread)
         ready = wrapped(made, wrappers)
         observations, actions = (
             _shared_spaces(ready) if is_game else (ready.observation_space, ready.action_space)

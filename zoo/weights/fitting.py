@@ -160,8 +160,10 @@ def _other_meaning(name: str, source: Snapshot, target: Snapshot) -> str | None:
         theirs, ours = (x.options.get(option) or default for x in (source, target))
         if theirs != ours:
             return f"the source has {option}={theirs!r}, and the target {ours!r}"
-    # The layers of a head that points are each for one part of the action, at any size.
-    points = source.options.get("points_to") and target.options.get("points_to")
+    # The layers of a head that reads tokens are each for one part of the action, at any size.
+    points = all(
+        x.options.get("points_to") or x.options.get("action_per") for x in (source, target)
+    )
     if source.action_space != target.action_space and not points:
         with suppress(ValueError):  # The source's may be a space that no zoo model has.
             theirs, ours = (ActionLayout(x.action_space).factors for x in (source, target))

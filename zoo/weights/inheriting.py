@@ -12,10 +12,11 @@ from .snapshot import Snapshot, Unknown
 # These say how to train, or repeat a setting of RLlib's.
 _NEVER = {"freeze", "max_seq_len", "normalize_actions", "normalize_values", "log_std_init"}
 _OF_ACTIONS = {"free_log_std", "action_distribution", "depends_on", "points_to", "gate"}
+_OF_ACTIONS |= {"action_per"}
 # What an algorithm has no place for.
 _NOT_UNDER = {
-    "DQN": {"gate", "critic_keys"},
-    "SAC": {"gate", "action_distribution", "vf_share_layers"},
+    "DQN": {"gate", "critic_keys", "action_per"},
+    "SAC": {"gate", "action_distribution", "vf_share_layers", "action_per"},
 }
 # An option that starts with one of these is of use only beside the other.
 _NEEDS = {
@@ -52,11 +53,11 @@ def inherited_options(
     unknown = [value for value in options.values() if isinstance(value, Unknown)]
     if unknown:
         raise ValueError(unknown[0].advice)
-    # A stored points_to=None stays, since it is an answer.
+    # A stored None stays for these two, since it is an answer.
     return {
         name: value
         for name, value in options.items()
-        if name == "points_to"
+        if name in ("points_to", "action_per")
         or not hasattr(options_class, name)
         or not mean_the_same(name, value, getattr(options_class, name))
     }
@@ -69,10 +70,13 @@ def not_inherited(
     names = set(_NOT_UNDER.get(algorithm, ()))
     if architecture != source.architecture:
         names.add("vf_share_layers")
-    if action_space is not None and _kinds(action_space) != _kinds(source.action_space):
+    any_size = bool(source.options.get("action_per"))
+    if action_space is not None and _kinds(action_space, any_size) != _kinds(
+        source.action_space, any_size
+    ):
         names |= _OF_ACTIONS
     return names
 
 
-def _kinds(space: Space) -> list[tuple[Any, ...]]:
-    return [(part.path, type(part.space), len(part.counts)) for part in parts_of(space)]
+def _kinds(space: Space, any_size: bool) -> list[tuple[Any, ...]]:
+    return [(x.path, type(x.space), None if any_size else len(x.counts)) for x in parts_of(space)]

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from ..spaces.errors import ZooError
+from ..spaces.flat_actions import flat_part
 from ..spaces.parts import Part, Space, parts_of, unsorted_keys
 
 Flags = NDArray[np.int8]
@@ -16,10 +17,10 @@ Flags = NDArray[np.int8]
 def choice_sizes(part: Part) -> list[int]:
     """Return the number of values of each choice in a part of an action.
 
-    Each bit is a choice of two.
+    A bit is a choice of two, and a whole number in a Box is one among its values.
     """
-    is_binary = isinstance(part.space, spaces.MultiBinary)
-    return [2] * part.raw_size if is_binary else part.counts.tolist()
+    is_array = isinstance(part.space, spaces.MultiBinary | spaces.Box)
+    return (flat_part(part) if is_array else part).counts.tolist()
 
 
 class MaskReader:

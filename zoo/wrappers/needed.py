@@ -3,9 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gymnasium import spaces
-from gymnasium.wrappers import FilterObservation
-
 from ..spaces.masks import DEFAULT_MASK_KEY
 from ..spaces.padding import needs_padding
 from ..spaces.parts import Space, parts_of, walk
@@ -13,21 +10,8 @@ from .games import IN_TURNS, infos_of, kind_of, spaces_by_agent
 from .mask_from_env import MaskFromEnv
 from .pad import Pad
 
-
-def text_entries(space: Space) -> list[str]:
-    """List a Dict's entries that hold strings, such as MiniGrid's mission."""
-    entries = space.items() if isinstance(space, spaces.Dict) else ()
-    return [key for key, entry in entries if getattr(entry.dtype, "kind", "") == "U"]
-
-
-def _without_text(env: Any) -> Any:
-    space = env.observation_space
-    return FilterObservation(env, [key for key in space if key not in text_entries(space)])
-
-
 # Checkpoints store these names.
 _WRAPPERS: dict[str, Callable[[Any], Any]] = {
-    "without_text": _without_text,
     "mask": MaskFromEnv,
     "pad": Pad,
 }
@@ -37,7 +21,6 @@ def wrappers_needed(env: Any) -> list[str]:
     """Name the wrappers that this environment or game needs, in order. It may be reset for that."""
     observed = [*spaces_by_agent(env).values()] if kind_of(env) else [env.observation_space]
     is_needed = {
-        "without_text": not kind_of(env) and text_entries(env.observation_space),
         "mask": not any(map(has_mask, observed)) and offers_mask(env),
         "pad": any(needs_padding(part.space) for x in observed for part in parts_of(x)),
     }

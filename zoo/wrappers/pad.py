@@ -1,4 +1,4 @@
-"""Gives the lists and graphs of an observation a fixed size."""
+"""Gives the lists, graphs and texts of an observation a fixed size."""
 
 import logging
 from collections.abc import Mapping
@@ -22,6 +22,7 @@ from ..spaces.padding import (
     needs_padding,
 )
 from ..spaces.parts import Path, Space, path_name
+from ..spaces.text import WORD_BITS, WORD_HASHES, is_text
 from ..suggestions import suggest
 from .games import ByAgent, kind_of, spaces_by_agent, with_view
 
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 Limit = int | Mapping[str, int]
 
-_ROWS, _EDGES = 32, 128
+_ROWS, _EDGES, _WORDS = 32, 128, 64
 
 
 class _AlsoForGames:
@@ -42,23 +43,26 @@ class _AlsoForGames:
 
 
 class Pad(_AlsoForGames, gymnasium.ObservationWrapper[Any, Any, Any], RecordConstructorArgs):
-    """Gives each Sequence, Repeated and Graph entry a fixed size, with flags for what is present.
+    """Gives each Sequence, Repeated, Graph and Text entry a fixed size.
 
-    To exceed a limit is an error. An observation that is itself a list or a graph goes under the
-    key "observation".
+    Flags say which rows are present, and a text becomes a hash of each word. To exceed a limit is
+    an error. An observation that is itself such a space goes under the key "observation".
 
     Args:
         env: An environment, or a game of several agents, which keeps its kind.
         rows: The most items of a list or nodes of a graph, as a number or a dict by entry.
         edges: The most edges of a graph, as a number or a dict by entry.
+        words: The most words and punctuation marks of a text, as a number or a dict by entry.
     """
 
-    def __init__(self, env: Any, rows: Limit = _ROWS, edges: Limit = _EDGES) -> None:
+    def __init__(
+        self, env: Any, rows: Limit = _ROWS, edges: Limit = _EDGES, words: Limit = _WORDS
+    ) -> None:
         if kind_of(env):
             raise TypeError("A subclass of Pad serves one agent. For a game, call Pad(game).")
-        RecordConstructorArgs.__init__(self, rows=rows, edges=edges)
+        RecordConstructorArgs.__init__(self, rows=rows, edges=edges, words=words)
         gymnasium.ObservationWrapper.__init__(self, env)
-        self._padding = _Padding({None: env.observation_space}, rows, edges)
+        self._padding = _Padding({None: env.observation_space}, rows, edges, words)
         self.observation_space = self._padding.spaces[None]
 
     def observation(self, observation: Any) -> Any:
@@ -69,9 +73,17 @@ class _Padding:
     """Pads the observations of each agent of a game, or of the one agent `None`."""
 
     def __init__(
-        self, own_spaces: dict[Any, Space], rows: Limit = _ROWS, edges: Limit = _EDGES
+        self,
+        own_spaces: dict[Any, Space],
+        rows: Limit = _ROWS,
+        edges: Limit = _EDGES,
+        words: Limit = _WORDS,
     ) -> None:
-        limits = _Limits("rows", rows, _ROWS), _Limits("edges", edges, _EDGES)
+        limits = (
+            _Limits("rows", rows, _ROWS),
+            _Limits("edges", edges, _EDGES),
+            _Limits("words", words, _WORDS),
+        )
         self._is_bare = {agent: needs_padding(space) for agent, space in own_spaces.items()}
         self._padders: dict[Any, Padder] = {}
         self.spaces: dict[Any, Space] = {}
@@ -83,7 +95,9 @@ class _Padding:
         for limit in limits:
             limit.require_known_names()
         if not any(padder.outermost for padder in self._padders.values()):
-            logger.warning("The observation has no Sequence, Repeated or Graph: leave out Pad.")
+            logger.warning(
+                "The observation has no Sequence, Repeated, Graph or Text: leave out Pad."
+            )
 
     def __call__(self, observations: ByAgent) -> ByAgent:
         return {agent: self.pad(agent, observation) for agent, observation in observations.items()}
@@ -123,8 +137,8 @@ class _Limits:
 class _Layout:
     """Makes a padded space, and notes which of its entries `Padder` has to fill."""
 
-    def __init__(self, rows: _Limits, edges: _Limits) -> None:
-        self._rows, self._edges = rows, edges
+    def __init__(self, rows: _Limits, edges: _Limits, words: _Limits) -> None:
+        self._rows, self._edges, self._words = rows, edges, words
         self.stacked: dict[Path, bool] = {}
 
     def padded(self, space: Any, path: Path, axes: tuple[int, ...]) -> Space:
@@ -139,6 +153,9 @@ class _Layout:
             return spaces.Tuple(inner(index, child) for index, child in enumerate(space))
         if not needs_padding(space):
             return _stack(space, path, axes) if axes else space
+        if is_text(space):
+            self.stacked[path], flags = False, self._words.of(path, space) * WORD_BITS
+            return spaces.Dict({WORD_HASHES: inner(WORD_HASHES, spaces.MultiBinary(flags))})
         rows, self.stacked[path] = self._rows.of(path, space), getattr(space, "stack", False)
         entries = {PRESENT: inner(PRESENT, spaces.MultiBinary(rows))}
         if isinstance(space, spaces.Graph):

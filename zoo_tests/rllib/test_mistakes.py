@@ -101,8 +101,7 @@ def test_what_the_preprocessor_would_spoil(build_algo, space, message):
 @pytest.mark.parametrize(
     ("spaces", "message"),
     [
-        ((floats(2), MultiBinary(3)), "TransformAction"),
-        ((floats(2), floats(2, 2)), "TransformAction"),
+        ((floats(2), Text(3)), "TransformAction"),
         ((Dict({"mission": Text(5), "x": floats(2)}), Discrete(2)), "'mission' is a Text"),
     ],
 )

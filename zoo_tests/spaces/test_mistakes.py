@@ -71,9 +71,9 @@ def test_mask_key_may_be_a_path(api):
     ],
     ids=str,
 )
-def test_action_space_that_rllib_cannot_sample(api, action_space):
+def test_action_space_that_the_old_stack_cannot_sample(action_space):
     with pytest.raises(ValueError, match=r"gymnasium\.wrappers\.TransformAction"):
-        zoo.build("zoo_fc", floats(3), action_space, api=api)
+        zoo.build("zoo_fc", floats(3), action_space, api="modelv2")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from ...core.distribution import table_of
+from ...spaces.actions import FIXED_LOGIT
 from ..report import NotCheckedError
 from ..samples import read_flags, write_flags
 from ..subjects import Choices, Outputs, Subject, has_logits
@@ -74,7 +75,9 @@ def _probs(subject: Subject, outputs: Outputs) -> Iterator[Tensor]:
         require_usable_logits(subject, outputs)
         if not subject.has_own_distribution:
             for choice in choices:
-                yield table_of(choice, logits.detach()).softmax(-1).flatten(-2)
+                table = table_of(choice, logits.detach())
+                # An idle token takes a fixed action, whatever its mask says.
+                yield (table.softmax(-1) * (table != FIXED_LOGIT)).flatten(-2)
         elif isinstance(subject.model.action_space, spaces.Discrete) and not subject.is_stateful:
             rows = logits.detach().flatten(0, 1).clone()
             distribution = subject.distribution(subject.native(rows))

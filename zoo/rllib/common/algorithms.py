@@ -93,6 +93,18 @@ REFUSALS = [
         ["DQN", "SAC"],
     ),
     Refusal(
+        {"action_per"},
+        "action_per is for PPO, APPO, IMPALA, BC and MARWIL: {algorithm} has no value for so many "
+        "actions at once.",
+        ["DQN", "SAC"],
+    ),
+    Refusal(
+        {"action_per"},
+        "action_per needs torch and the default stack. Leave out config.api_stack(...), and set "
+        "the model with zoo.configure.",
+        stacks=STACKS[1:],
+    ),
+    Refusal(
         {"critic_keys"},
         "DQN acts on its critic, so it cannot have critic_keys. PPO and SAC can.",
         ["DQN"],
@@ -164,6 +176,7 @@ def features_of(
         "normalize_observations": options.entries_to_normalize(),
         "action_distribution": actions["distribution"],
         "depends_on": actions["depends_on"],
+        "action_per": actions.get("action_per"),
         "normalize_values": options.acted_on("normalize_values"),
         "log_std_init": options.acted_on("log_std_init"),
         "points_to": options.pointing(),

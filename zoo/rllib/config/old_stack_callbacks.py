@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from ...spaces.actions import ActionLayout
 from ...spaces.errors import ZooError
+from ...spaces.flat_actions import require_flat
 from ...spaces.parts import observation_parts
 from ...wrappers.turns import hide_waiting_agents
 from ..old_stack.adapter import OldStackAdapter
@@ -66,7 +66,7 @@ class Callbacks:
         # RLlib would trip over these spaces before it builds the model, and name no fix.
         if has_one_agent(sub_environment):
             observation_parts(sub_environment.observation_space)
-            ActionLayout(sub_environment.action_space)
+            require_flat(sub_environment.action_space)
         else:
             hide_waiting_agents(sub_environment)
 

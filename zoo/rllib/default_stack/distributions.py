@@ -15,7 +15,7 @@ from ..fast.module import categorical_class
 
 def distribution_class(actions: Actions) -> type:
     """Return the class from which RLlib builds the distribution over these actions."""
-    if isinstance(actions.space, spaces.Discrete):
+    if isinstance(actions.space, spaces.Discrete) and actions.is_rllibs:
         return categorical_class()
     if isinstance(actions.space, spaces.Box) and actions.is_rllibs:
         return TorchDiagGaussian
@@ -28,7 +28,7 @@ def _joint_for(actions: Actions) -> type:
 
 
 class Joint(Distribution):
-    """The zoo's own distribution in RLlib's terms, for a Beta or an action of several parts.
+    """The zoo's own distribution in RLlib's terms, for all but a plain choice or Gaussian.
 
     RLlib's class for Tuples and Dicts cannot act greedily on parts of different sizes, and
     takes a time axis of length 1 for part of the action.

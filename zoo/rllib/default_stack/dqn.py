@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from gymnasium import spaces
 from ray.rllib.algorithms.dqn import dqn_learner as dqn
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.schedules.scheduler import Scheduler
@@ -12,7 +11,7 @@ from torch import Tensor
 from ...acting.selectors import epsilon_greedy
 from ...core.distributed import with_zero_gradients
 from ...core.policy import Step
-from ...spaces.actions import LOWEST_LOGIT
+from ...spaces.actions import LOWEST_LOGIT, ActionLayout
 from ...spaces.previous import NEXT_PREV_REWARDS, PREV_ACTIONS, PREV_REWARDS
 from .off_policy import Batch, OffPolicy
 
@@ -21,8 +20,12 @@ class ForDQN(OffPolicy):
     """DQN's part of a module. The policy head gives Q values, or with `dueling` advantages."""
 
     algorithm = "DQN"
-    action_kinds = (spaces.Discrete,)
+    action_kinds = "discrete actions"
     transfer_note = "The source is DQN's: its policy head gives Q values, and not logits."
+
+    @staticmethod
+    def serves(actions: ActionLayout) -> bool:
+        return not actions.gaussians
 
     def setup(self) -> None:
         super().setup()
@@ -41,8 +44,10 @@ class ForDQN(OffPolicy):
         outputs = super()._forward(batch, t)
         scores = outputs[Columns.ACTION_DIST_INPUTS]
         if t is None:
-            return outputs | {Columns.ACTIONS: scores.argmax(dim=-1)}
-        return outputs | {Columns.ACTIONS: epsilon_greedy(scores, float(self._epsilon.update(t)))}
+            index = scores.argmax(dim=-1)
+        else:
+            index = epsilon_greedy(scores, float(self._epsilon.update(t)))
+        return outputs | {Columns.ACTIONS: self.zoo_policy.actions.action_at(index)}
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         self._require_trainable(batch)

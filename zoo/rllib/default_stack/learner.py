@@ -21,6 +21,7 @@ from .connectors import AddPreviousSteps
 from .folding import FoldIdleSteps
 from .learner_state import SavesWholeState
 from .module import EXTRA_LOSS, EXTRA_MEANS
+from .off_policy import needs_indices
 from .values import ValueScaling, standardised_advantages
 
 
@@ -51,6 +52,18 @@ class RunsBackwardInOrder:
             one_loss = {module_id: loss_per_module[module_id]}
             gradients |= super().compute_gradients(one_loss, **kwargs)  # type: ignore[misc]
         return gradients
+
+
+class IndexesActions:
+    """A mixin for DQN's and SAC's learners, whose losses take an action for a Q value's index."""
+
+    module: Any
+
+    def compute_loss_for_module(self, *, module_id: str, batch: Any, **arguments: Any) -> Tensor:
+        policy = zoo_policy_of(self.module[module_id].unwrapped())
+        if policy and needs_indices(policy.actions):
+            batch = {**batch, Columns.ACTIONS: policy.actions.index_of(batch[Columns.ACTIONS])}
+        return super().compute_loss_for_module(module_id=module_id, batch=batch, **arguments)  # type: ignore[misc]
 
 
 class BootstrapsCutEpisodes:

@@ -159,8 +159,10 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
         # The whole critic runs here: with several learners, DDP must see every parameter used.
         values = step.values()
         outputs = _outputs(step) | {Columns.EMBEDDINGS: values.unsqueeze(-1)}
-        if self._spec.imitates and self.zoo_policy.restricts_actions:
-            self._require_allowed_actions(batch, step)
+        if self._spec.imitates:
+            self._require_known_values(batch)
+            if self.zoo_policy.restricts_actions:
+                self._require_allowed_actions(batch, step)
         if is_distributed():  # BC's loss has no use for the values.
             outputs[Columns.ACTION_DIST_INPUTS] = with_zero_gradients(step.logits(), [values])
         return outputs | self._learn_from(step, batch)
@@ -224,6 +226,20 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
         if FROZEN in batch:
             step.reuse(batch[FROZEN])
         return step
+
+    def _require_known_values(self, batch: Batch) -> None:
+        """Refuse a recorded choice that is not among its space's values."""
+        for part in self.zoo_policy.actions.parts:
+            if part.is_categorical and Columns.ACTIONS in batch:
+                values = part.pick(batch[Columns.ACTIONS])
+                values = values if part.raw_shape else values[..., None]
+                starts, lasts = (constant(x, values.device) for x in (part.starts, part.lasts))
+                is_outside = (values.clamp(starts, lasts) != values).any(-1)
+                if (is_outside & batch.get(Columns.LOSS_MASK, True)).any():
+                    raise ZooError(
+                        f"A recorded action is not in the action space {self.action_space}. Record "
+                        "the actions as the environment takes them."
+                    )
 
     @torch.no_grad()
     def _require_allowed_actions(self, batch: Batch, step: Step) -> None:

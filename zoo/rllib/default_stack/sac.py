@@ -1,7 +1,8 @@
 """What SAC needs of a module."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import torch
 from gymnasium import spaces
@@ -13,8 +14,10 @@ from torch.func import functional_call
 
 from ...core.network import Network, read_by
 from ...layers.inputs import Inputs
-from ...spaces.actions import ILLEGAL_LOGIT
+from ...spaces.actions import ILLEGAL_LOGIT, ActionLayout
+from ...spaces.flat_actions import flat_part, is_continuous
 from ...spaces.parts import Part
+from ..common.made_classes import class_factory
 from ..common.versions import TorchDeterministic, TorchSquashedGaussian, require_discrete_sac
 from .off_policy import Batch, OffPolicy
 
@@ -39,11 +42,34 @@ class SquashedGaussian(TorchSquashedGaussian):
         return action, (self._dist.log_prob(raw) - stretch).sum(-1)
 
 
+class ShapedGaussian(SquashedGaussian):
+    """Gives actions in the `shape` of a Box that has no axis, or several."""
+
+    shape: ClassVar[tuple[int, ...]]
+
+    def sample(self, **kwargs: Any) -> Tensor:
+        return self._shaped(super().sample(**kwargs))
+
+    def to_deterministic(self) -> Any:
+        return TorchDeterministic(loc=self._shaped(self.loc.tanh()))
+
+    def logp(self, value: Tensor, **kwargs: Any) -> Tensor:
+        return super().logp(value.reshape(self.loc.shape), **kwargs)
+
+    def _shaped(self, actions: Tensor) -> Tensor:
+        return actions.reshape((*actions.shape[:-1], *self.shape))
+
+
+@class_factory
+def _in_shape(shape: tuple[int, ...]) -> type:
+    return type("ShapedGaussian", (ShapedGaussian,), {"shape": shape})
+
+
 class ForSAC(OffPolicy):
     """SAC's part of a module. The critic becomes a Q network, and with `twin_q` there are two."""
 
     algorithm = "SAC"
-    action_kinds = (spaces.Discrete, spaces.Box)
+    action_kinds = "a Discrete or a Box of floats"
     transfer_note = "The source is SAC's: its critic gives Q values, and tanh squashes its means."
 
     # The learner has an optimizer for each pair of these.
@@ -54,12 +80,18 @@ class ForSAC(OffPolicy):
     qf_twin_encoder = property(lambda self: self.twin_critic)
     qf_twin = property(lambda self: self.twin_value_head)
 
+    @staticmethod
+    def serves(actions: ActionLayout) -> bool:
+        return isinstance(actions.space, spaces.Discrete) or is_continuous(actions.space)
+
     def setup(self) -> None:
         super().setup()
         if self._is_discrete:
             require_discrete_sac()
-        else:
+        elif len(shape := self.action_space.shape) == 1:
             self.action_dist_cls = SquashedGaussian
+        else:
+            self.action_dist_cls = _in_shape(shape)
 
     def compute_q_values(self, batch: Batch) -> Tensor:
         x = self._step(batch).x
@@ -72,7 +104,9 @@ class ForSAC(OffPolicy):
             self.get_inference_action_dist_cls().from_logits(logits).to_deterministic().sample()
         )
         q_values = self.compute_q_values({**batch, Columns.ACTIONS: actions})
-        return q_values.gather(1, actions[:, None])[:, 0] if self._is_discrete else q_values
+        if not self._is_discrete:
+            return q_values
+        return q_values.gather(1, self.zoo_policy.actions.index_of(actions)[:, None])[:, 0]
 
     def forward_target(self, batch: Batch) -> Tensor:
         x = self._step(batch).x
@@ -110,9 +144,9 @@ class ForSAC(OffPolicy):
     def _is_discrete(self) -> bool:
         return isinstance(self.action_space, spaces.Discrete)
 
-    @property
+    @cached_property
     def _action_part(self) -> Part:
-        return Part((Columns.ACTIONS,), self.action_space, is_previous=True)
+        return Part((Columns.ACTIONS,), flat_part(Part((), self.action_space)).space, True)
 
     def _policy_heads(self) -> list[nn.Module]:
         return [layer for name, layer in self.named_children() if name in _POLICY_HEADS]
@@ -148,7 +182,8 @@ class ForSAC(OffPolicy):
             )
 
         if not self._is_discrete:
-            x = x | {self._action_part.name: self.zoo_policy.in_own_precision(actions.float())}
+            flat = actions.float().reshape(-1, self._action_part.size)
+            x = x | {self._action_part.name: self.zoo_policy.in_own_precision(flat)}
         found = []
         for prefix in self._prefixes():
             head, features = f"{prefix}value_head", call(f"{prefix}critic", x)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 from ray.rllib.connectors import module_to_env
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
@@ -17,13 +18,14 @@ from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
 
 from ...spaces.actions import has_unscaled_bounds
+from ...spaces.parts import parts_of
 from ..default_stack.connectors import (
     DEFAULT_TO_MODULE,
     PrepareLiveStep,
     live_observation,
     previous_step,
 )
-from ..default_stack.env_runner import ClipActions
+from ..default_stack.env_runner import CastActions, ClipActions, in_own_dtype
 from ..default_stack.filters import MeanStdFilter
 from ..default_stack.module import ZooModule
 
@@ -33,6 +35,7 @@ _DEFAULT_TO_ENV = [
     module_to_env.UnBatchToIndividualItems,
     module_to_env.RemoveSingleTsTimeRankFromBatch,
     module_to_env.NormalizeAndClipActions,
+    CastActions,
     module_to_env.ListifyDataForVectorEnv,
 ]
 
@@ -108,15 +111,19 @@ class ActionsForEnv(module_to_env.GetActions):
             if column != Columns.ACTIONS and not isinstance(values, np.ndarray):
                 batch[column] = rows_of(values, len(episodes))
 
-        # A copy, since an environment may change its action in place.
-        actions = _map(np.copy, batch[Columns.ACTIONS])
-        if rl_module.zoo_policy.actions.gaussians:
+        actions = batch[Columns.ACTIONS]
+        if self._has_boxes:
             spaces = space_utils.get_base_struct_from_space(self.input_action_space)
             if self._normalize:
                 actions = space_utils.unsquash_action(actions, spaces)
             if self._needs_clipping:
                 actions = space_utils.clip_action(actions, spaces)
-        return batch | {Columns.ACTIONS_FOR_ENV: actions}
+        # It is a copy, since an environment may change its action in place.
+        return batch | {Columns.ACTIONS_FOR_ENV: in_own_dtype(actions, self.input_action_space)}
+
+    @cached_property
+    def _has_boxes(self) -> bool:
+        return any(isinstance(part.space, Box) for part in parts_of(self.input_action_space))
 
     @cached_property
     def _needs_clipping(self) -> bool:

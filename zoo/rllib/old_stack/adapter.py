@@ -13,9 +13,11 @@ from ray.rllib.policy.view_requirement import ViewRequirement
 from ...core.policy import Policy
 from ...core.spec import ModelSpec
 from ...spaces.errors import ZooError
+from ...spaces.flat_actions import require_flat
 from ...spaces.parts import Space
 from ...spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from ..common.adapter import Adapter
+from ..common.algorithms import require_supported
 from ..common.model_config import ZOO_OPTIONS, modelv2_spec, stored_spec
 from .catalog import DISTRIBUTION
 from .offsets import record_offsets, with_offsets
@@ -59,6 +61,9 @@ class OldStackAdapter(Adapter):
         self.time_major = False
 
         spec = modelv2_spec(self.network_class, model_config, keywords)
+        require_flat(action_space)
+        if spec.options.action_settings().get("action_per"):
+            require_supported("PPO", "old", {"action_per"})
         self.flattening = Flattening(obs_space)
         self.zoo_policy = Policy(spec, self.flattening.original_space, action_space)
         if not self.zoo_policy.actions.is_rllibs:

@@ -12,6 +12,8 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ...acting.actor import Actor
 from ...acting.files import find_file, read_actor
 from ...acting.selectors import ActionSelector, Decision
+from ...core.policy import Policy
+from ...spaces.flat_actions import is_flat
 from ..default_stack.module import ZooModule
 from .opening import open_policies, pick_source
 from .pipelines import without_stacking
@@ -63,8 +65,7 @@ def _actor_of(stored: Saved, agent_id: Any) -> Actor:
             "do that work in an environment wrapper."
         )
     selector = selector_for(saved.build())
-    if not preprocessing.is_known and selector.policy and selector.policy.actions.bounds:
-        # A Beta's draws are right under one setting only.
+    if not preprocessing.is_known and selector.policy and _depends_on_scaling(selector.policy):
         normalize = selector.policy.spec.options.normalize_actions
         preprocessing = replace(preprocessing, normalize_actions=normalize)
     actor = Actor(selector, preprocessing, saved.action_space, agent_id)
@@ -75,6 +76,11 @@ def _actor_of(stored: Saved, agent_id: Any) -> Actor:
             preprocessing.normalize_actions,
         )
     return actor
+
+
+def _depends_on_scaling(policy: Policy) -> bool:
+    """Return whether its draws are right under one `normalize_actions` only, as a Beta's are."""
+    return bool(policy.actions.bounds) or not is_flat(policy.actions.space)
 
 
 def selector_for(module: Any) -> ActionSelector:
