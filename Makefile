@@ -6,7 +6,7 @@ RUN := $(BIN)/python scripts/loopback.py
 INSTALL_BENCH := $(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 IN_PARALLEL := --numprocesses 2 --dist worksteal
 
-.PHONY: demo test full quick oldest package notebooks policies bench untuned learning lint format
+.PHONY: demo test full quick oldest package notebooks policies bench untuned abilities learning lint format
 
 demo: $(INSTALLED)
 	$(RUN) $(BIN)/zoo train --env CartPole-v1 --steps 30000 --seed 0
@@ -42,7 +42,10 @@ untuned: $(INSTALLED)
 	$(INSTALL_BENCH)
 	$(RUN) $(BIN)/python -m benchmarks.learning.untuned $(ONLY)
 
-learning: $(INSTALLED) $(if $(ONLY),,untuned)
+abilities: $(INSTALLED)
+	$(RUN) $(BIN)/python -m benchmarks.learning.abilities $(ONLY)
+
+learning: $(INSTALLED) $(if $(ONLY),,untuned abilities)
 	$(INSTALL_BENCH)
 	$(RUN) $(BIN)/python -m benchmarks.learning $(ONLY)
 

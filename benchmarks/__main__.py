@@ -2,13 +2,14 @@
 
 import os
 
-from . import acting, fast_paths, images, importing, loops, scaling, training
+from . import acting, fast_paths, images, importing, loops, many_parts, scaling, training
 from .starting import start, start_ray
 
 BENCHMARKS = {
     "importing": importing.run,
     "acting": acting.run,
     "act": acting.agent,
+    "many-parts": many_parts.run,
     "images": images.run,
     "scaling": scaling.run,
 }

@@ -7,12 +7,10 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from ..registry import is_tensorflow, lookup
 from ..suggestions import suggest
-from ..training import budget, defaults
+from ..training import ALGORITHMS, budget, defaults
 from ..training.environments import task_of
 from ..training.recipes import find_recipe
 from .configure import configure
-
-_ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
 
 
 def make_config(
@@ -27,8 +25,8 @@ def make_config(
 ) -> AlgorithmConfig:
     """Return an ordinary RLlib config, with a model and settings that suit the spaces and budget.
 
-    It makes the environment once. If that has lists or graphs, they are padded, and a mask in its
-    info joins the observation. The agents of a game share one policy.
+    It makes the environment, to see what that needs. Lists, graphs and texts are padded, and a mask
+    in the info joins the observation. The agents of a game share one policy.
 
     Args:
         env: A gymnasium ID, "MODULE:ID", a name from `tune.register_env`, or a class or a function
@@ -49,13 +47,13 @@ def make_config(
         algo, steps = chosen.algo, chosen.steps if steps is None else steps
     if env is None:
         raise TypeError("Give zoo.make_config an environment, such as 'CartPole-v1', or a recipe.")
-    if isinstance(model, str) and model.upper() in _ALGORITHMS:
+    if isinstance(model, str) and model.upper() in ALGORITHMS:
         raise ValueError(f"{model!r} is no model. Give it as algo={model!r}.")
     source = options.get("weights"), options.get("source_id"), options.get("trust", False)
     model, algo = model or defaults.model_for(*source), algo or "PPO"
     steps = budget.whole_steps(budget.DEFAULT_STEPS if steps is None else steps)
-    if algo not in _ALGORITHMS:
-        raise ValueError(f"Unknown algo {algo!r}. {suggest(algo, _ALGORITHMS)}")
+    if algo not in ALGORITHMS:
+        raise ValueError(f"Unknown algo {algo!r}. {suggest(algo, ALGORITHMS)}")
     network_class = lookup(model)
     task = task_of(env, env_config or {})
     config = defaults.base_config(algo, task, steps)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..training import ALGORITHMS
 from .arguments import assignment, positive_number, whole_number
 
 _MODEL = "a name from `zoo list`, FILE.py, FILE.py:CLASS or MODULE:CLASS"
@@ -17,7 +18,6 @@ _SOURCE = "a run, a checkpoint, a policy file, or a trained policy from `zoo lis
 _OWN_MODEL: Any = {"metavar": "FILE", "help": "your own network's file, if the policy has one"}
 _TRUST: Any = {"action": "store_true", "help": "let the source run its own code and files"}
 _COUNT: Any = {"default": 0, "type": whole_number(0), "metavar": "N"}
-_ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
 
 
 def make_parser() -> ArgumentParser:
@@ -78,7 +78,7 @@ def make_parser() -> ArgumentParser:
     add("--weights", metavar="CHECKPOINT", help="start from these weights")
     add("--source-id", metavar="ID", help="which of that checkpoint's policies")
     add("--trust", **_TRUST)
-    add("--algo", "--algorithm", type=str.upper, choices=_ALGORITHMS, help="default: PPO")
+    add("--algo", "--algorithm", type=str.upper, choices=ALGORITHMS, help="default: PPO")
     add("--stack", choices=["new", "old"], help="RLlib's API stack (default: new; old for _tf)")
     add("--seed", **_SEED, help="for the environments and the weights")
     add("--env-runners", **_COUNT, help="sampling processes (default: 0, sample in this one)")

@@ -1,7 +1,15 @@
 """The pieces that several models share, for your own networks too. No Ray."""
 
 from ..spaces.images import Layouts
-from .dense import MLP, Activation, Dense, DenseLayers, FreeLogStdHead, activation_class
+from .dense import (
+    MLP,
+    Activation,
+    Dense,
+    DenseLayers,
+    FreeLogStdHead,
+    NormedLayers,
+    activation_class,
+)
 from .encoders import Embedding, Flat, Series
 from .graphs import Edges, find_graphs, read_graph
 from .grid import Grid
@@ -27,6 +35,7 @@ __all__ = [
     "FreeLogStdHead",
     "Grid",
     "Layouts",
+    "NormedLayers",
     "Pretrained",
     "Series",
     "Slot",

@@ -107,6 +107,24 @@ class DenseLayers(nn.ModuleList):
         return features
 
 
+class NormedLayers(nn.Sequential):
+    """A trunk of dense layers, each with a layer norm before its activation."""
+
+    is_repeatable = True
+
+    def __init__(
+        self,
+        in_features: int,
+        hiddens: Sequence[PositiveInt] = (128, 128),
+        activation: Activation = "relu",
+    ) -> None:
+        super().__init__()
+        sizes = [in_features, *hiddens]
+        self.size = sizes[-1]
+        for before, size in pairwise(sizes):
+            self.extend([Dense(before, size), nn.LayerNorm(size), activation_class(activation)()])
+
+
 class MLP(Tower):
     """A tower that flattens its inputs, and passes them through dense layers."""
 

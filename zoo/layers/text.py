@@ -1,9 +1,10 @@
 """An encoder for a text from `Pad`, which needs no vocabulary."""
 
+import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
-from torch.compiler import is_exporting
+from torch.compiler import is_compiling
 
 from ..spaces.parts import Part
 from ..spaces.text import WORD_BITS, WORD_HASHES
@@ -40,11 +41,29 @@ class Text(nn.Module):
 
     def forward(self, x: dict[str, Tensor]) -> Tensor:
         flags = x[self.name]
-        bits = flags.reshape(-1, self.limit, WORD_BITS) > 0.5
-        lengths = bits.any(-1).sum(-1)
-        if not is_exporting() and len(bits):  # Most texts are far shorter than the limit.
-            bits = bits[:, : max(int(lengths.max()), 1)]
-        hashes = (torch.unflatten(bits, -1, (_BYTES, 8)) * self.place_values).sum(-1)
+        bits = flags.reshape(-1, self.limit, _BYTES, 8)
+        if flags.is_cpu and len(bits) and not is_compiling():
+            texts, places = _distinct(bits)
+            features = self._read(texts)[places]
+        else:
+            features = self._read(((bits > 0.5) * self.place_values).sum(-1))
+        return features.reshape(*flags.shape[:-1], features.shape[-1])
+
+    def _read(self, hashes: Tensor) -> Tensor:
+        """Return the GRU's state after the last word of each text."""
         states, _ = self.gru(self.words(hashes + self.offsets).sum(-2))
-        last = (lengths - 1).clamp(min=0)[:, None, None].expand(-1, 1, states.shape[-1])
-        return self.norm(states.gather(1, last)).reshape(*flags.shape[:-1], states.shape[-1])
+        last = ((hashes.sum(-1) > 0).sum(-1) - 1).clamp(min=0)
+        return self.norm(states.gather(1, last[:, None, None].expand_as(states[:, :1]))[:, 0])
+
+
+def _distinct(bits: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the distinct texts as bytes, cut after the longest, and each row's place among them.
+
+    Most texts are far shorter than the limit, and stay the same for many steps.
+    """
+    hashes = np.packbits((bits > 0.5).numpy()).reshape(bits.shape[:-1])
+    texts: dict[bytes, int] = {}
+    places = [texts.setdefault(row.tobytes(), len(texts)) for row in hashes]
+    distinct = np.frombuffer(b"".join(texts), np.uint8).reshape(-1, *hashes.shape[1:])
+    longest = max(distinct.any(axis=(0, 2)).sum(), 1)
+    return torch.from_numpy(distinct[:, :longest].astype(np.int64)), torch.tensor(places)

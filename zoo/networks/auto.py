@@ -31,6 +31,7 @@ from zoo.layers import (
     Embedding,
     Flat,
     Grid,
+    NormedLayers,
     Pretrained,
     Series,
     Slot,
@@ -59,7 +60,7 @@ ENCODERS = Slot(
         "board": BoardEncoder,
     }
 )
-TRUNKS = Slot({"mlp": DenseLayers, "simba": SimBaTrunk})
+TRUNKS = Slot({"mlp": DenseLayers, "normed": NormedLayers, "simba": SimBaTrunk})
 
 
 class AutoNet(Network):
@@ -70,20 +71,28 @@ class AutoNet(Network):
         vf_share_layers: bool = False
         encoders: Mapping[str, Any] | None = None
         trunk: str | type | Mapping[str, Any] = "mlp"
+        critic_trunk: str | type | Mapping[str, Any] | None = None
         largest_grid: NonNegativeInt = field(default=20, metadata={"was": 0})
 
         def __post_init__(self) -> None:
             super().__post_init__()
             TRUNKS.check(self.trunk_choice(), "The trunk", ["in_features"])
+            if self.critic_trunk:
+                choice = self.trunk_choice(self.critic_trunk)
+                TRUNKS.check(choice, "The critic's trunk", ["in_features"])
+                if self.vf_share_layers:
+                    raise ValueError(
+                        "critic_trunk needs a separate critic: remove vf_share_layers."
+                    )
             for entry, choice in (self.encoders or {}).items():
                 kind, _ = ENCODERS.read(choice)
                 has_tokens = isinstance(kind, type) and issubclass(kind, TokenEncoder)
                 arguments = ["inputs", "entry"] if has_tokens else ["inputs"]
                 ENCODERS.check(choice, f"The encoder of {entry!r}", arguments)
 
-        def trunk_choice(self) -> dict[str, Any]:
-            """Return the trunk as a dict. Dense layers take their sizes from zoo_fc's options."""
-            kind, settings = TRUNKS.read(self.trunk)
+        def trunk_choice(self, choice: Any = None) -> dict[str, Any]:
+            """Return a trunk as a dict. Dense layers take their sizes from zoo_fc's options."""
+            kind, settings = TRUNKS.read(choice or self.trunk)
             dense = {"hiddens": self.fcnet_hiddens, "activation": self.fcnet_activation}
             return {"kind": kind} | (dense if kind is DenseLayers else {}) | settings
 
@@ -108,11 +117,18 @@ class AutoNet(Network):
         return options
 
     def make_actor(self, inputs: Inputs) -> nn.Module:
+        return self.make_tower(inputs, self.options.trunk)
+
+    def make_critic(self, inputs: Inputs) -> nn.Module:
+        trunk = self.options.critic_trunk
+        return self.make_tower(inputs, trunk) if trunk else self.make_actor(inputs)
+
+    def make_tower(self, inputs: Inputs, trunk: Any) -> nn.Module:
         for entry in self.options.encoders or {}:
             self.inputs.entry(entry, "encoders")
         self.inputs.images(self.options.layout)  # Refuses a layout for an unknown entry.
         tower = EntryEncoders(inputs, self.options)
-        kind, settings = TRUNKS.read(self.options.trunk_choice())
+        kind, settings = TRUNKS.read(self.options.trunk_choice(trunk))
         name = "layers" if kind is DenseLayers else "trunk"
         tower.add_trunk(name, kind(tower.step_size, **settings))
         return tower

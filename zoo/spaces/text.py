@@ -6,6 +6,7 @@ Checkpoints hold what was learned from these numbers, so they never change.
 import re
 import unicodedata
 import zlib
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ def is_padded_text(space: Any) -> bool:
     return isinstance(space, spaces.Dict) and [*space] == [WORD_HASHES]
 
 
+@lru_cache(maxsize=1024)  # An instruction lasts a whole episode.
 def word_hashes(text: str) -> NDArray[np.uint8]:
     """Return WORD_BITS flags for each word and punctuation mark. No word's are all zero."""
     words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())

@@ -8,6 +8,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from ..registry import is_tensorflow, lookup, torch_models
 from ..rllib.common.algorithms import ALGORITHMS
+from ..rllib.default_stack.advantages import ADVANTAGES_EVERY
 from ..rllib.policies.opening import read_snapshots
 from ..rllib.policies.saved import architecture_of
 from ..spaces.flat_actions import is_continuous
@@ -18,6 +19,8 @@ from .environments import Task
 SHARED_POLICY = "shared"
 _FEWEST_STEPS = 8  # The advantages of a step or two cannot be standardised.
 _STEPS_AN_ITERATION = 2000
+# A user who gives one of these means both towers.
+_OF_LAYERS = ("fcnet_hiddens", "fcnet_activation", "trunk", "vf_share_layers")
 
 # RLlib drops whatever a slow environment gives after these timeouts. Not all of them take None.
 _TWO_WEEKS = 14 * 24 * 3600.0
@@ -65,6 +68,7 @@ def settings_for(algorithm: str, task: Task, steps: int, has_memory: bool) -> di
             "train_batch_size": batch,
             "minibatch_size": min(batch, 256),
             "num_epochs": 8,
+            "learner_config_dict": {ADVANTAGES_EVERY: 2},
             "gamma": 0.995,
             "lambda_": 0.97,
             "clip_param": 0.2,
@@ -115,6 +119,8 @@ def options_for(model: str, algorithm: str, task: Task, given: Mapping[str, Any]
     is_gaussian = given.get("action_distribution", "gaussian") == "gaussian"
     if algorithm == "PPO" and is_continuous(task.action_space) and is_gaussian:
         options["free_log_std"] = True
+    if algorithm == "PPO" and not any(given.get(name) is not None for name in _OF_LAYERS):
+        options["critic_trunk"] = "normed"
     if not is_tensorflow(model):
         options["normalize_observations"] = True
     options_class = lookup(model).Options

@@ -44,6 +44,8 @@ def inherited_options(
     if chosen.get("critic_keys") and chosen.get("vf_share_layers"):
         options.pop("critic_keys", None)
         options.pop("vf_share_layers", None)
+    if given.get("vf_share_layers"):
+        options.pop("critic_trunk", None)
     for start, needed in _NEEDS.items():
         if needed in names and not chosen.get(needed):
             options = {name: x for name, x in options.items() if not name.startswith(start)}

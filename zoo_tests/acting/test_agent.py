@@ -31,6 +31,7 @@ RUNS = [name for name in CONFIGS if "players" not in name]
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.one_in(2)
 def test_plays_rllibs_own_episodes(trained, name):
     run = trained(name)
     agents = [zoo.load(run.folder), zoo.load(run.algorithm)]

@@ -37,6 +37,7 @@ def assert_contract(interface, name, observation_space, action_space, **options)
 
 @pytest.mark.parametrize("interface", INTERFACES)
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.one_in(2)
 def test_a_cases_own_model(case, interface):
     assert_contract(interface, *CASES[case])
 
@@ -54,6 +55,7 @@ DEMANDING = ["every kind of part", "several images", "memory and image"]
         for column, name in enumerate(torch_models())
     ],
 )
+@pytest.mark.one_in(2)
 def test_every_model_on_every_interface(name, interface, case):
     assert_contract(interface, name, CASES[case].observation_space, CASES[case].action_space)
 

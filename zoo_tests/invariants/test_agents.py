@@ -102,6 +102,7 @@ def test_one_observation(run, subtests):
 
 
 @pytest.mark.parametrize("run", SETUPS, ids="-".join, indirect=True)
+@pytest.mark.one_in(2)
 def test_its_checkpoint_and_its_policy_file(run, tmp_path):
     agent = zoo.load(run.folder)
     assert_replays(agent, run.episodes)

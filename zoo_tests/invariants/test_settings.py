@@ -68,7 +68,17 @@ VALUES = {
     "actions_per_token": [1, 1],
     "log_std_init": [0.0, 0.0],
     "normalize_values": [False, False],
-    **{key: [None, None] for key in ("depends_on", "points_to", "present", "edge_present")},
+    **{
+        key: [None, None]
+        for key in (
+            "depends_on",
+            "points_to",
+            "action_per",
+            "critic_trunk",
+            "present",
+            "edge_present",
+        )
+    },
     **{key: [None, None] for key in ("nodes", "edge_links", "adjacency", "edges")},
 }
 

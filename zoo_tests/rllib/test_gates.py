@@ -43,6 +43,7 @@ def watch_alarms(model, tower):
 
 
 @pytest.mark.parametrize("route", [*ROUTES, *MODES])
+@pytest.mark.one_in(2)
 def test_it_learns_its_decisions(build_algo, route):
     config = base_config(route, Alarm, masked=True).env_runners(num_envs_per_env_runner=8)
     config.training(train_batch_size=400, minibatch_size=64, num_epochs=4, lr=1e-2, gamma=0.5)

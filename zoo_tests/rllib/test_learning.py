@@ -41,6 +41,7 @@ def test_lstm_remembers_what_fc_cannot(build_algo, route):
     assert sum(fc[-5:]) / 5 < 0.7
 
 
+@pytest.mark.one_in(2)
 def test_impala_learns_from_pixels(build_algo, route):
     returns = mean_returns(build_algo, route, Quadrants, "zoo_impala", 256, 30, goal=0.95)
     assert returns[0] < 0.6

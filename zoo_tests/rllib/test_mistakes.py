@@ -1,7 +1,7 @@
 """Mistakes that only show inside an algorithm."""
 
 import pytest
-from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete, Text
+from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Text
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module import RLModuleSpec

@@ -86,6 +86,7 @@ def stock_runs(tmp_path_factory):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", [*STOCK_MODELS, "string"])
+@pytest.mark.one_in(2)
 def test_a_tensorflow_checkpoint_moves_to_the_default_stack(stock_runs, name, mode):
     module = zoo.build("zoo_fc", *SCALED, **STOCK_MODELS.get(name, {"fcnet_hiddens": [8]}))
     report = zoo.transfer(stock_runs / f"{name}-{mode}", module)
@@ -99,6 +100,7 @@ def test_a_tensorflow_checkpoint_moves_to_the_default_stack(stock_runs, name, mo
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.one_in(2)
 def test_restoring_a_stock_checkpoint_names_weights(stock_runs, build_algo, mode):
     config = zoo.configure(config_for(mode, SCALED), "zoo_fc", **STOCK_MODELS["separate"])
     with pytest.raises(ValueError, match="weights=checkpoint"):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,13 +15,23 @@ from torch import Tensor
 
 from ..common.versions import FlagCutEpisodes, as_one_step_episodes, bootstraps_cut_episodes
 
-AfterEstimation = Callable[[dict[str, Any]], None]
+Batches = dict[str, Any]
+"""Each module's columns, by its ID."""
+Estimate = Callable[[Batches], Batches]
+AfterEstimation = Callable[[Batches, Estimate], None]
+
+ADVANTAGES_EVERY = "advantages_every"
+"""In `learner_config_dict`: the number of PPO's epochs after which it runs GAE again."""
+_PLACES = "zoo_places"
 
 
 def wrap_advantage_estimation(
-    pipeline: Any, minibatch_size: int | None, after: AfterEstimation = lambda batch: None
+    pipeline: Any, minibatch_size: int | None, after: AfterEstimation = lambda *_: None
 ) -> None:
-    """Wrap the GAE of a learner's connector pipeline, if it has one. `after` gets its result."""
+    """Wrap the GAE of a learner's connector pipeline, if it has one.
+
+    `after` gets each result, and a function that runs GAE on the same episodes again.
+    """
     for index, connector in enumerate(pipeline.connectors):
         if isinstance(connector, GeneralAdvantageEstimation):
             pipeline.connectors[index] = _Estimation(connector, minibatch_size, after)
@@ -50,6 +61,29 @@ def in_minibatches(
     return tree.map_structure(lambda *pieces: torch.cat(pieces), *results)
 
 
+class FreshAdvantages:
+    """Estimates a module's advantages again as its critic improves (Andrychowicz et al., 2020)."""
+
+    def __init__(
+        self, columns: dict[str, Any], epochs: int, estimate: Callable[[dict[str, Any]], Any]
+    ) -> None:
+        """Mark each step of a new batch with its place, by which a minibatch finds its figures."""
+        advantages = columns[Columns.ADVANTAGES]
+        self._columns, self._estimate = dict(columns), estimate
+        self._period = self._steps_left = epochs * advantages.numel()
+        places = torch.arange(advantages.numel(), device=advantages.device)
+        columns[_PLACES] = places.view_as(advantages)
+
+    def update(self, minibatch: Any) -> None:
+        """Give a minibatch the latest advantages and value targets."""
+        if self._steps_left <= 0:
+            self._columns, self._steps_left = self._estimate(self._columns), self._period
+        places = minibatch[_PLACES]
+        self._steps_left -= places.numel()
+        for column in (Columns.ADVANTAGES, Columns.VALUE_TARGETS):
+            minibatch[column] = self._columns[column].take(places)
+
+
 class _Estimation(wrapt.ObjectProxy):  # type: ignore[type-arg]
     """Computes the values for a GAE connector, which would do so in one pass, with gradients.
 
@@ -60,8 +94,14 @@ class _Estimation(wrapt.ObjectProxy):  # type: ignore[type-arg]
         super().__init__(connector)
         self._self_minibatch_size, self._self_after = minibatch_size, after
 
+    def __call__(self, *, batch: Batches, **kwargs: Any) -> Batches:
+        estimate = partial(self._estimate, **kwargs)
+        batch = estimate(batch)
+        self._self_after(batch, estimate)
+        return batch
+
     @torch.no_grad()
-    def __call__(self, *, rl_module: Any, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+    def _estimate(self, batch: Batches, *, rl_module: Any, **kwargs: Any) -> Batches:
         values = {
             key: in_minibatches(module.compute_values, columns, self._self_minibatch_size)
             for key, columns in batch.items()
@@ -77,7 +117,6 @@ class _Estimation(wrapt.ObjectProxy):  # type: ignore[type-arg]
         batch = self.__wrapped__(rl_module=_WithValues(rl_module, values), batch=batch, **kwargs)
         for key, columns in originals.items():
             batch[key].update(columns)
-        self._self_after(batch)
         return batch
 
 

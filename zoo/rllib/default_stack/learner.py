@@ -1,6 +1,7 @@
 """The mixins and the PPO learner that a zoo model needs for a right result."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,13 @@ from torch import Tensor
 
 from ..common import private
 from ..common.adapter import zoo_policy_of
-from .advantages import wrap_advantage_estimation
+from .advantages import (
+    ADVANTAGES_EVERY,
+    Batches,
+    Estimate,
+    FreshAdvantages,
+    wrap_advantage_estimation,
+)
 from .base import BaseModule, holds_modelv2
 from .connectors import AddPreviousSteps
 from .folding import FoldIdleSteps
@@ -95,13 +102,23 @@ class ZooPPOLearner(SavesWholeState, RunsModulesInOrder, PPOTorchLearner):
 
     def build(self) -> None:
         self._value_scalings: dict[str, ValueScaling] = {}
+        self._fresh_advantages: dict[str, FreshAdvantages] = {}
         super().build()
         pipeline = private.learner_pipeline.of(self)
         # Only here is gamma final: Tune may have searched over it, or the user's GAE have its own.
         estimators = pipeline[GeneralAdvantageEstimation]
         gamma = estimators[0].gamma if estimators else self.config.gamma
         pipeline.insert_after(AddPreviousSteps, FoldIdleSteps(gamma))
-        wrap_advantage_estimation(pipeline, self.config.minibatch_size, self._normalize_values)
+        wrap_advantage_estimation(pipeline, self.config.minibatch_size, self._start_batch)
+
+    def compute_losses(self, *, fwd_out: dict[str, Any], batch: Any) -> dict[str, Any]:
+        for key in self._fresh_advantages.keys() & fwd_out.keys():
+            self._fresh_advantages[key].update(batch[key])
+        return super().compute_losses(fwd_out=fwd_out, batch=batch)
+
+    def after_gradient_based_update(self, **kwargs: Any) -> None:
+        self._fresh_advantages = {}  # They hold the whole batch.
+        super().after_gradient_based_update(**kwargs)
 
     def compute_loss_for_module(self, *, module_id: str, config: Any, **arguments: Any) -> Tensor:
         config = self._config_for_loss(module_id, config)
@@ -126,16 +143,25 @@ class ZooPPOLearner(SavesWholeState, RunsModulesInOrder, PPOTorchLearner):
         scaling = self._value_scalings.get(module_id)
         return scaling.config if scaling else config
 
-    def _normalize_values(self, batch: dict[str, Any]) -> None:
-        """Fit the scale of each critic that has `normalize_values` to a new batch."""
-        self._value_scalings = {}
+    def _start_batch(self, batch: Batches, estimate: Estimate) -> None:
+        """Fit the scale of each critic that has `normalize_values`, and plan any further GAE."""
+        self._value_scalings, self._fresh_advantages = {}, {}
         for key in sorted(batch, key=str):  # Several learners pool their statistics in order.
             if key in self.module and self.should_module_be_updated(key, batch):
                 policy = zoo_policy_of(self.module[key].unwrapped())
+                config = self.config.get_config_for_module(key)
                 if policy and policy.value_normalizer is not None:
-                    config = self.config.get_config_for_module(key)
                     self._value_scalings[key] = ValueScaling(policy, config, batch[key])
                     batch[key][Columns.ADVANTAGES] = standardised_advantages(batch[key])
+                if epochs := config.learner_config_dict.get(ADVANTAGES_EVERY):
+                    again = partial(self._estimate_again, estimate, key)
+                    self._fresh_advantages[key] = FreshAdvantages(batch[key], epochs, again)
+
+    def _estimate_again(self, estimate: Estimate, key: str, columns: dict[str, Any]) -> Any:
+        columns = estimate({key: columns})[key]
+        if key in self._value_scalings:
+            columns[Columns.ADVANTAGES] = standardised_advantages(columns)
+        return columns
 
 
 class AddsExtraLosses:

@@ -69,5 +69,6 @@ def standardised_advantages(columns: Mapping[str, Any]) -> Tensor:
 
 
 def _real_steps(columns: Mapping[str, Any]) -> Tensor:
-    every = torch.ones_like(columns[Columns.VALUE_TARGETS])
-    return columns.get(Columns.LOSS_MASK, every).bool()
+    if Columns.LOSS_MASK in columns:
+        return columns[Columns.LOSS_MASK].bool()
+    return torch.ones_like(columns[Columns.VALUE_TARGETS], dtype=torch.bool)

@@ -1,0 +1,1 @@
+"""An action for each unit, and text, each on a task that needs it."""
