@@ -9,6 +9,7 @@ from torch.compiler import is_compiling
 from ..spaces.parts import Part
 from ..spaces.text import WORD_BITS, WORD_HASHES
 from .inputs import Inputs
+from .recurrent import GRU
 
 _BYTES = WORD_BITS // 8
 
@@ -26,8 +27,8 @@ class Text(nn.Module):
         super().__init__()
         [part] = inputs
         self.name, self.limit = part.name, part.size // WORD_BITS
-        self.words = nn.Embedding(_BYTES * 256, size)
-        self.gru = nn.GRU(size, size, batch_first=True)
+        self.words = nn.Parameter(torch.randn(_BYTES * 256, size))
+        self.gru = GRU(size, size)
         self.norm = nn.LayerNorm(size)
         self.place_values: Tensor
         self.offsets: Tensor
@@ -51,7 +52,8 @@ class Text(nn.Module):
 
     def _read(self, hashes: Tensor) -> Tensor:
         """Return the GRU's state after the last word of each text."""
-        states, _ = self.gru(self.words(hashes + self.offsets).sum(-2))
+        words = nn.functional.embedding(hashes + self.offsets, self.words).sum(-2)
+        states, _ = self.gru(words, {"h": torch.zeros_like(words[:, 0])})
         last = ((hashes.sum(-1) > 0).sum(-1) - 1).clamp(min=0)
         return self.norm(states.gather(1, last[:, None, None].expand_as(states[:, :1]))[:, 0])
 

@@ -58,6 +58,7 @@ def test_a_bare_text_and_a_text_in_each_row():
     bare = padded(Text(20), words=4)
     model = zoo.build("zoo_auto", bare.observation_space, floats(2))
     assert "Encoder of 'observation': text" in str(zoo.summary(model))
+    assert model.is_repeatable
     agent = zoo.load(model)
     together = agent.act(["", "left", "go far left now"])
     assert len(np.unique(together[:, 0])) == 3
