@@ -43,7 +43,7 @@ class Text(nn.Module):
     def forward(self, x: dict[str, Tensor]) -> Tensor:
         flags = x[self.name]
         bits = flags.reshape(-1, self.limit, _BYTES, 8)
-        if flags.is_cpu and len(bits) and not is_compiling():
+        if flags.is_cpu and not is_compiling() and len(bits):
             texts, places = _distinct(bits)
             features = self._read(texts)[places]
         else:
