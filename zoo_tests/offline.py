@@ -34,7 +34,7 @@ def record_episodes(env, choose, folder):
         episode = SingleAgentEpisode()
         episode.add_env_reset(env.reset(seed=index)[0])
         while not episode.is_done:
-            action = int(choose(env))
+            action = choose(env)
             observation, reward, terminated, truncated, _ = env.step(action)
             episode.add_env_step(
                 observation, action, reward, terminated=terminated, truncated=truncated

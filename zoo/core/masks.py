@@ -41,7 +41,7 @@ class Masking:
         widths = np.array([x.width for x in actions.choices for _ in range(x.rows)], np.int64)
         self._row_ends, self._row_starts = widths.cumsum(), widths.cumsum() - widths
         self._row_of_flag = np.repeat(np.arange(len(widths)), widths)
-        is_choice = np.repeat(*zip(*((x.is_choice, x.size) for x in actions.factors), strict=True))
+        is_choice = np.concatenate([np.full(x.size, x.is_choice) for x in actions.factors])
         self._flag_of_output = np.where(is_choice, is_choice.cumsum(), 0)
         """Counted from 1, with 0 for a Box's outputs."""
         self._may_be_empty = actions.may_be_empty.repeat(actions.choice_sizes)

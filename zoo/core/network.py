@@ -199,7 +199,8 @@ class Network(nn.Module):
         counts = {entry: tokens.shape[-2] for entry, tokens in trial.tokens.items()}
         layout = ActionLayout(space, **settings)
         require_token_fit(layout, self.token_grids)
-        spans = find_spans(layout, *(pointing or ({}, 1)), counts)
+        points_to, per_token = pointing or ({}, 1)
+        spans = find_spans(layout, points_to, per_token, counts)
         return PointerHead(layout, spans, trial, partial(self._make_head, make))
 
     def _make_head(self, make: MakeHead, size: int, outputs: int) -> nn.Module:

@@ -193,7 +193,7 @@ def fits(kind: type, part: Part) -> bool:
     if kind is Series:
         return not part.is_categorical and len(part.shape) in (1, 2)
     if kind in (Pretrained, Text):
-        return kind.reads(part)  # type: ignore[attr-defined]
+        return kind.reads(part)
     return len(part.shape) >= 2
 
 

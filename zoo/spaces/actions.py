@@ -273,7 +273,7 @@ class ActionLayout:
                     f"{self.space} is meant. Give a dict by action part, with keys from {names}."
                 )
             action_per = {(arrays or names)[0]: action_per}
-        found = {}
+        found: dict[int, str] = {}
         for key, entry in action_per.items():
             inside = [i for i, name in enumerate(names) if f"{name}/".startswith(f"{key}/")]
             if not inside:

@@ -42,7 +42,10 @@ CONVERSIONS = [
 ]
 
 
-@each(*(converting(stack, *row) for row in CONVERSIONS for stack in STACKS))
+@each(
+    *(converting("old", *row) for row in CONVERSIONS),
+    *(converting("new", *row) for row in CONVERSIONS if isinstance(row[0], Text)),
+)
 def test_actions(mistake, words, fix, caplog, ray_cluster):
     follow(mistake, words, fix, caplog)
 

@@ -121,7 +121,7 @@ def test_three_lines_learn(ray_cluster):
     [
         ("Taxi-v3", {}, {"action_mask", "observation"}),
         ("Taxi-v3", {"algo": "DQN", "memory": "gru"}, {"action_mask", "observation"}),
-        ("minigrid:MiniGrid-Empty-5x5-v0", {}, {"direction", "image"}),
+        ("minigrid:MiniGrid-Empty-5x5-v0", {}, {"direction", "image", "mission"}),
         (Queue, {"env_config": {"width": 3}}, {"jobs"}),
         ("Pendulum-v1", {"algo": "SAC"}, None),
         (tictactoe_v3.env, {}, {"action_mask", "observation"}),

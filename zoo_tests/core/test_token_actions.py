@@ -14,6 +14,8 @@ from zoo.wrappers import Pad
 from zoo_tests.acting.test_onnx import assert_matches_torch
 from zoo_tests.cases import floats
 from zoo_tests.helpers import base_config
+from zoo_tests.offline import imitating, record_episodes
+from zoo_tests.older_ray.installed import is_before
 
 SMALL = {"width": 16, "depth": 1, "fcnet_hiddens": [16]}
 EACH = {"move": "units", "fire": "units", "push": "units"}
@@ -231,3 +233,31 @@ def test_it_learns_and_plays_as_well_with_more_units(build_algo, name):
     config = base_config("new", PaddedSorting, most=20)
     inherited = build_algo(zoo.configure(config, "zoo_set", weights=algorithm))
     assert zoo.evaluate(inherited, larger) == zoo.evaluate(model, larger)
+
+
+class Offset(gymnasium.ActionWrapper):
+    """Takes `Sorting`'s actions as a column of whole numbers from 1 up."""
+
+    def __init__(self):
+        super().__init__(PaddedSorting({}))
+        self.action_space = Box(1, 3, (5, 1), np.int64)
+
+    def action(self, action):
+        return (action[:, 0] - 1) * (np.arange(5) < len(self.unwrapped.units))
+
+
+@pytest.mark.one_in(2)
+@pytest.mark.skipif(is_before("2.50"), reason="It reads recorded episodes.")
+def test_bc_ignores_what_was_recorded_for_absent_units(build_algo, tmp_path):
+    def expert(env):
+        action = np.full((5, 1), 3)
+        action[: len(env.unwrapped.units), 0] = env.unwrapped.units.argmax(1) + 1
+        return action
+
+    config = imitating("BC", record_episodes(Offset(), expert, tmp_path), Offset())
+    config.offline_data(input_read_episodes=True)
+    algorithm = build_algo(zoo.configure(config, "zoo_set", **SMALL, action_per="units"))
+    assert zoo.evaluate(algorithm, Offset()).mean < 0.8
+    for _ in range(3):
+        algorithm.train()
+    assert zoo.evaluate(algorithm, Offset()).mean == 1

@@ -95,7 +95,7 @@ class _Estimation(wrapt.ObjectProxy):  # type: ignore[type-arg]
         self._self_minibatch_size, self._self_after = minibatch_size, after
 
     def __call__(self, *, batch: Batches, **kwargs: Any) -> Batches:
-        estimate = partial(self._estimate, **kwargs)
+        estimate: Estimate = partial(self._estimate, **kwargs)
         batch = estimate(batch)
         self._self_after(batch, estimate)
         return batch

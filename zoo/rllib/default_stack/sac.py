@@ -61,7 +61,7 @@ class ShapedGaussian(SquashedGaussian):
 
 
 @class_factory
-def _in_shape(shape: tuple[int, ...]) -> type:
+def _in_shape(shape: tuple[int, ...]) -> Any:
     return type("ShapedGaussian", (ShapedGaussian,), {"shape": shape})
 
 
