@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 from gymnasium import wrappers
-from gymnasium.spaces import Dict, Text
+from gymnasium.spaces import Dict, Discrete, OneOf
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 
@@ -22,14 +22,14 @@ from .test_models import InInfo, from_info
 
 UNSORTED = partial(noise, Dict(b=floats(2), a=floats(3)))
 RAM = partial(noise, Dict(a=floats(128), b=floats(3)))
-NESTED = partial(noise, Dict(o=Dict(t=Text(3), x=floats(2))))
+NESTED = partial(noise, Dict(o=Dict(t=OneOf([Discrete(2), Discrete(3)]), x=floats(2))))
 
 
 def flat_and_normalised():
     return wrappers.NormalizeObservation(wrappers.FlattenObservation(RAM()))
 
 
-def without_text():
+def without_either():
     return wrappers.TransformObservation(NESTED(), lambda obs: obs["o"]["x"], floats(2))
 
 
@@ -97,7 +97,7 @@ def old_tf2(config):
         env=partial(InInfo, "legal"),
         mask_key="legal",
     ),
-    advice(play, {"or drop it, with": {"env": without_text}}, env=NESTED),
+    advice(play, {"or drop it, with": {"env": without_either}}, env=NESTED),
 )
 def test_tables(mistake, words, fix, caplog, ray_cluster):
     follow(mistake, words, fix, caplog)

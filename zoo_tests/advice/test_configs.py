@@ -44,7 +44,7 @@ def framework(name):
         train,
         {"PPO": {"algorithm": PPOConfig}},
         algorithm=DQNConfig,
-        env=partial(noise, actions=MultiDiscrete([2, 3])),
+        env=partial(noise, actions=MultiDiscrete([100, 100])),
     ),
     advice(
         train,

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from gymnasium import wrappers
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, OneOf, Sequence, Text
 
 from zoo.rllib.common.versions import FlattenObservations
 from zoo.wrappers import Pad
@@ -58,11 +58,15 @@ def with_text():
     return noise(Dict({"text": Text(3), "x": floats(2)}))
 
 
+def with_either():
+    return noise(Dict({"either": OneOf([Discrete(2), Discrete(3)]), "x": floats(2)}))
+
+
 def encoded():
     def encode(observation):
-        return observation | {"text": np.float32([len(observation["text"]) / 3])}
+        return observation | {"either": np.float32(observation["either"]) / 2}
 
-    return wrappers.TransformObservation(with_text(), encode, Dict(text=floats(1), x=floats(2)))
+    return wrappers.TransformObservation(with_either(), encode, Dict(either=floats(2), x=floats(2)))
 
 
 def keyed(mask, **actions):
@@ -79,7 +83,10 @@ def entries(stack):
         route=stack,
         env=with_list,
     )
-    yield advice(train, {"TransformObservation": {"env": encoded}}, route=stack, env=with_text)
+    yield advice(train, {"TransformObservation": {"env": encoded}}, route=stack, env=with_either)
+    yield advice(
+        train, {"zoo.wrappers.Pad": {"env": lambda: Pad(with_text())}}, route=stack, env=with_text
+    )
     yield advice(
         train,
         {

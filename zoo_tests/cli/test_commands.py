@@ -92,7 +92,7 @@ def test_values(text, value):
         (["--recipe", "pendulum-tuning"], "Give --weights pendulum"),
         (["--recipe", "pendulum"], "free_log_std needs a Box"),
         (["--out", "earlier"], "earlier run's checkpoint"),
-        (["--env", "Pendulum-v1", "--algo", "DQN"], "DQN needs a Discrete action space"),
+        (["--env", "Pendulum-v1", "--algo", "DQN"], "DQN needs discrete actions"),
         (["--weights", "earlier"], "not an RLlib checkpoint"),
         (["-o", "weights=earlier"], "use --weights"),
     ],

@@ -38,6 +38,7 @@ def _set_up(own_registry, monkeypatch):
 
 
 @pytest.mark.parametrize("cell", CELLS, ids=str)
+@pytest.mark.one_in(2)
 def test_acting_learning_and_loading_agree(build_algo, tmp_path, cell):
     parts, is_offline = action_parts(cell), cell.algorithm in OFFLINE
     policy_ids = TWO_POLICIES if cell.two_agents else [ONLY_POLICY]

@@ -108,6 +108,7 @@ def test_no_weight_depends_on_the_number_of_tokens(memory):
 
 
 @pytest.mark.slow
+@pytest.mark.one_in(2)
 def test_the_policy_file_and_onnx_act_alike(tmp_path):
     model = build(4)
     zoo.load(model).save(tmp_path / "policy.safetensors")

@@ -39,5 +39,6 @@ def test_every_model_has_a_row_and_the_first_five_lead():
 @pytest.mark.parametrize(("name", "line"), ROWS)
 def test_a_line(name, line):
     spaces = PAIRS if "depends_on" in line else SPACES.get(name, VECTOR)
+    spaces = (Dict(units=floats(5, 3)), floats(5)) if "action_per" in line else spaces
     given = {"config": config_for("new", spaces), "checkpoint": zoo.build("zoo_fc", *VECTOR)}
     assert module_of(eval(line, {"zoo": zoo, **given}), spaces).network_class is lookup(name)

@@ -179,7 +179,7 @@ def faulty(**methods):
         ("zoo_fc_tf", {"memory": "lstm"}, "for torch models only"),
         ("zoo_lstm", {"memory": "gru"}, "no memory of their own"),
         ("remembers", {"memory": "gru"}, "has a memory of its own"),
-        ("zoo_auto", {"trunk": "resnet"}, "Give one of mlp, simba"),
+        ("zoo_auto", {"trunk": "resnet"}, "Give one of mlp, normed, simba"),
         ("zoo_auto", {"trunk": {"kind": "simba", "depth": 1}}, "these options: width, blocks"),
     ],
 )

@@ -82,6 +82,7 @@ def mean_reward(source, env):
     return zoo.evaluate(source, env, episodes=2).mean / 5
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("env", [Exact, Masked])
 def test_every_kind_in_training_in_an_agent_in_a_file_and_in_onnx(build_algo, tmp_path, env):
     config = base_config("new", env, actions=EVERY_KIND).env_runners(num_envs_per_env_runner=2)

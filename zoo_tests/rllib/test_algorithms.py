@@ -259,7 +259,7 @@ def test_what_cannot_work_is_refused(config, name, options, message):
 )
 def test_an_action_space_that_the_algorithm_lacks(kind, actions):
     spec = RLModuleSpec(zoo.FreezableFCModule, floats(2), actions, model_config=kind().model_config)
-    with pytest.raises(ValueError, match=r"needs a Discrete.*PPO"):
+    with pytest.raises(ValueError, match=r"needs (a Discrete|discrete actions).*PPO"):
         spec.build()
 
 

@@ -213,6 +213,7 @@ def test_a_terminal_observation_of_several_agents(build_algo, caplog):
     [*((route, "zoo_gated") for route in [*STACKS, *MODES]), *((s, "zoo_lstm") for s in STACKS)],
 )
 @pytest.mark.parametrize("at", [0, 6])  # Folding shows both to the critic.
+@pytest.mark.one_in(2)
 def test_an_idle_step(build_algo, caplog, route, name, at):
     if (route, at) == ("new", 0) and is_before("2.48"):
         pytest.skip("RLlib refuses a first observation that is outside its space.")

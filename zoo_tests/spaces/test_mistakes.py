@@ -71,9 +71,13 @@ def test_mask_key_may_be_a_path(api):
     ],
     ids=str,
 )
-def test_action_space_that_the_old_stack_cannot_sample(action_space):
+def test_action_space_that_the_old_stack_cannot_sample(api, action_space):
+    if api == "rlmodule" and action_space != spaces.Text(4):
+        model = zoo.build("zoo_fc", floats(3), action_space)
+        assert zoo.load(model).act([0, 0, 0]) in action_space
+        return
     with pytest.raises(ValueError, match=r"gymnasium\.wrappers\.TransformAction"):
-        zoo.build("zoo_fc", floats(3), action_space, api="modelv2")
+        zoo.build("zoo_fc", floats(3), action_space, api=api)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from gymnasium.spaces import (
     GraphInstance,
     MultiBinary,
     MultiDiscrete,
+    OneOf,
     Sequence,
-    Text,
     Tuple,
 )
 from ray.rllib.utils.spaces.repeated import Repeated
@@ -188,7 +188,7 @@ def test_bad_observations(space, value, words):
         (NET, {"edges": {"net": 2.5}}, "edges must be a whole number"),
         (NET, {"rows": {"nett": 2}}, "Did you mean 'net'"),
         (Sequence(floats(1)), {"edges": {"observation": 2}}, "no entry with edges"),
-        (Sequence(Text(2)), {}, "'observation/rows' is a Text space"),
+        (Sequence(OneOf([Discrete(2)])), {}, "'observation/rows' is a OneOf space"),
     ],
 )
 def test_bad_arguments(space, limits, words):
@@ -210,7 +210,7 @@ def test_it_is_an_ordinary_wrapper(caplog):
     env = Pad(Drawn(NET), rows=3)
     for other in (pickle.loads(pickle.dumps(env)), Own(config={"env": Drawn(NET)})):
         np.testing.assert_equal(other.reset(seed=0), env.reset(seed=0))
-    assert [*inspect.signature(Pad).parameters] == ["env", "rows", "edges"]
+    assert [*inspect.signature(Pad).parameters] == ["env", "rows", "edges", "words"]
     with pytest.raises(TypeError, match=r"call Pad\(game\)"):
         Own({"env": Relay()})
     gymnasium.make(Pad(gymnasium.make("CartPole-v1")).spec)

@@ -12,7 +12,9 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 
 import zoo
+from zoo.rllib.common.made_classes import with_mixin
 from zoo.rllib.config.configured import applied
+from zoo.rllib.default_stack.env_runner import EnvRunnerFixes
 from zoo.rllib.fast.connectors import ActionsForEnv, BatchForModule
 from zoo.rllib.fast.env_runner import ZooEnvRunner, ZooMultiAgentEnvRunner
 from zoo_tests.cases import CASES, Case
@@ -53,7 +55,8 @@ def assert_same_episodes(config, explore=True):
     def same(ours, theirs):
         np.testing.assert_allclose(np.asarray(ours), np.asarray(theirs), atol=1e-5, strict=True)
 
-    runs = [record(cls, config, explore) for cls in (ZooEnvRunner, SingleAgentEnvRunner)]
+    plain = with_mixin(SingleAgentEnvRunner, EnvRunnerFixes)
+    runs = [record(cls, config, explore) for cls in (ZooEnvRunner, plain)]
     tree.map_structure(same, *runs)
 
 
