@@ -27,6 +27,7 @@ from zoo import (
 )
 from zoo.layers import (
     ByEntry,
+    Dense,
     DenseLayers,
     Embedding,
     Flat,
@@ -39,6 +40,7 @@ from zoo.layers import (
     TokenEncoder,
     Tower,
     gather,
+    join,
 )
 
 # One-hot, such a component would be twice as wide as its embedding.
@@ -60,6 +62,7 @@ ENCODERS = Slot(
         "board": BoardEncoder,
     }
 )
+_FOR_IMAGES = Grid, ImpalaEncoder, ConvEncoder, Pretrained
 TRUNKS = Slot({"mlp": DenseLayers, "normed": NormedLayers, "simba": SimBaTrunk})
 
 
@@ -148,11 +151,20 @@ class EntryEncoders(Tower):
         tables = [*token_encoders(observation, options)]
         _, unread = inputs.split(lambda part: any(table.reads(part) for table in tables))
         self.previous, others = unread.split(lambda part: part.is_previous)
-        self.encoders, size, kinds = ByEntry(), self.previous.size, {}
+        self.encoders, kinds, texts, images = ByEntry(), {}, {}, {}
+        size = self.previous.size
         for entry, kind, settings, parts in entries_of(others, options):
             encoder = make_encoder(entry, kind, parts, defaults_for(kind, options) | settings)
-            self.encoders.add(entry, encoder)
-            size, kinds[entry] = size + measure(entry, encoder, parts), kind
+            name, features = self.encoders.add(entry, encoder), measure(entry, encoder, parts)
+            size, kinds[entry] = size + features, kind
+            if kind is Text:
+                texts[name] = features
+            elif kind in _FOR_IMAGES:
+                images[name] = features
+        self._texts = [*texts] if images else []
+        if self._texts:
+            gates = {name: Dense(sum(texts.values()), images[name]) for name in images}
+            self.gates = nn.ModuleDict(gates)
         for encoder in tables:
             encoder.inform(others, size)
             self.encoders.add(encoder.table.entry, encoder)
@@ -164,7 +176,13 @@ class EntryEncoders(Tower):
 
     def encode(self, x: dict[str, Tensor]) -> Features:
         encoders = self.encoders.values()
-        plain = [encoder(x) for encoder in encoders if not isinstance(encoder, TokenEncoder)]
+        found = {
+            k: each(x) for k, each in self.encoders.items() if not isinstance(each, TokenEncoder)
+        }
+        if self._texts:  # A text says what to look for in an image (Chaplot et al., 2018).
+            text = join([found[name] for name in self._texts])
+            found |= {name: found[name] * gate(text) for name, gate in self.gates.items()}
+        plain = [*found.values()]
         plain += [self.previous.flatten(x)] if self.previous else []
         known = gather(plain) if plain else None
         context = known and known.vector
@@ -281,7 +299,7 @@ def defaults_for(kind: type, options: AutoNet.Options) -> dict[str, Any]:
     if kind is BoardEncoder:
         return {"layout": options.layout, "flatten": not options.token_entries()}
     shared = ["channels", "pooling"] if kind is ImpalaEncoder else []
-    shared += ["layout"] if kind in (Grid, ImpalaEncoder, ConvEncoder, Pretrained) else []
+    shared += ["layout"] if kind in _FOR_IMAGES else []
     return {name: getattr(options, name) for name in shared}
 
 

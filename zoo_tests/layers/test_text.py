@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Dict, Discrete, Sequence, Text
+from gymnasium.spaces import Box, Dict, Discrete, Sequence, Text
 
 import zoo
 from zoo.acting.onnx import export_onnx
@@ -92,3 +92,14 @@ def test_onnx(tmp_path):
     export_onnx(zoo.load(model)._actor, tmp_path / "policy.onnx")
     texts = [{"order": x, "clock": np.ones(1, np.float32)} for x in ("", "go left", "go on now")]
     assert_matches_torch(model, tmp_path / "policy.onnx", [([*map(env.observation, texts)], None)])
+
+
+def test_a_text_scales_the_features_of_an_image():
+    env = padded(Dict(order=Text(9), view=Box(0, 1, (5, 5, 2))), words=2)
+    tower = zoo.build("zoo_auto", env.observation_space, Discrete(2)).actor
+    view, found = torch.rand(1, 5, 5, 2), []
+    for order in ("red", "blue"):
+        flags = env.observation({"order": order, "view": None})["order"]["word_hashes"]
+        x = {"order/word_hashes": torch.tensor(flags)[None].float(), "view": view}
+        found.append(tower.encode(x).vector[0, 32:])
+    assert not torch.allclose(*found)
