@@ -43,7 +43,10 @@ class RandomPlayer:
 
     def act(self, observation: Any, info: Any = None) -> Any:
         anything, actions, policy = self.action_space.sample(), self._actions, self._policy
-        if not (actions and (actions.mask or (policy and policy.layout.flagged_pointers))):
+        if not (
+            actions
+            and (actions.mask or actions.per_token or (policy and policy.layout.flagged_pointers))
+        ):
             if self._mask_path:
                 return self._within(reduce(getitem, self._mask_path, observation), anything)
             return self._within((info or {}).get(DEFAULT_MASK_KEY), anything)
@@ -107,7 +110,9 @@ def _masked(observations: Space, actions: Space) -> Actions | None:
         return None
     depends_on = find_dependences(masks[min(masks, key=len)], layout)
     # Any array may have an action for each unit, whose mask may then be empty.
-    arrays = [part for part in layout.parts if part.raw_shape and not depends_on]
+    named = (*depends_on, *depends_on.values())
+    linked = [layout.owners[layout.names.index(str(name))].path for name in named]
+    arrays = [part for part in layout.parts if part.raw_shape and part.path not in linked]
     action_per = {part.name if part.path else "action": "units" for part in arrays}
     options = PointingOptions(depends_on=depends_on, action_per=action_per)  # type: ignore[arg-type]
     return Actions.of_model(actions, observations, options)

@@ -50,12 +50,13 @@ def make_config(
     if isinstance(model, str) and model.upper() in ALGORITHMS:
         raise ValueError(f"{model!r} is no model. Give it as algo={model!r}.")
     source = options.get("weights"), options.get("source_id"), options.get("trust", False)
-    model, algo = model or defaults.model_for(*source), algo or "PPO"
+    its_model, its_options = defaults.source_of(*source)
+    model, algo = model or its_model, algo or "PPO"
     steps = budget.whole_steps(budget.DEFAULT_STEPS if steps is None else steps)
     if algo not in ALGORITHMS:
         raise ValueError(f"Unknown algo {algo!r}. {suggest(algo, ALGORITHMS)}")
     network_class = lookup(model)
-    task = task_of(env, env_config or {})
+    task = task_of(env, env_config or {}, (its_options | options).get("action_per"))
     config = defaults.base_config(algo, task, steps)
     settings = vars(config).keys() - network_class.Options.types().keys()
     if misplaced := sorted(options.keys() & settings):

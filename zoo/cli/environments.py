@@ -2,15 +2,19 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
+from ..spaces.parts import Space
 from ..training.environments import make_with_maker
 from ..wrappers.games import kind_of
+from ..wrappers.needed import wrapped, wrappers_needed
 from .arguments import Word, plain, require_unambiguous
 from .errors import UsageError
+from .models import network_of
 
 
 def make(name: str, settings: Mapping[str, Any]) -> Any:
@@ -51,3 +55,14 @@ def require_one_agent(env: Any, name: str) -> None:
             f"This command takes a gymnasium environment of one agent, and {name} is not one. "
             "For a game, use zoo.configure in Python."
         )
+
+
+def spaces_for(
+    model: Any, options: Mapping[str, Any], name: str, settings: Mapping[str, Any]
+) -> tuple[Space, Space]:
+    """Return an environment's two spaces. A zoo model gets them as `zoo train` would wrap them."""
+    with closing(make(name, settings)) as env:
+        require_one_agent(env, name)
+        needed = wrappers_needed(env, options.get("action_per")) if network_of(model) else {}
+        ready = wrapped(env, needed)
+        return ready.observation_space, ready.action_space

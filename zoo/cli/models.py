@@ -63,14 +63,19 @@ def find_name(text: str) -> str:
     return names[0] if names else found.__name__
 
 
+def network_of(model: Any) -> type[Network] | None:
+    """Return the zoo network that a name or a class stands for, if it stands for one."""
+    found = networks.get(model) if isinstance(model, str) else model
+    return found if isinstance(found, type) and issubclass(found, Network) else None
+
+
 def options_for(name: Any, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Return the `-o` pairs as options. For a list, 64 stands for [64], and a,b for ["a", "b"]."""
-    network = networks.get(name) if isinstance(name, str) else name
-    is_zoo = isinstance(network, type) and issubclass(network, Network)
-    hints = network.Options.types() if is_zoo else {}  # type: ignore[union-attr]
+    network = network_of(name)
+    hints = network.Options.types() if network else {}
     options = {}
     for key, value in pairs:
-        if not is_zoo:  # A zoo model checks its options by their types.
+        if not network:  # A zoo model checks its options by their types.
             require_unambiguous(key, value)
         options[key] = _as_list(plain(value), hints[key]) if key in hints else plain(value)
     return options

@@ -39,7 +39,7 @@ def apply_recipe(arguments: Namespace) -> None:
         for flag in ("env", "model", "steps", "algo"):
             setattr(arguments, flag, getattr(arguments, flag) or getattr(recipe, flag))
     source = arguments.weights, arguments.source_id, arguments.trust
-    arguments.model = arguments.model or defaults.model_for(*source)
+    arguments.model = arguments.model or defaults.source_of(*source)[0]
     arguments.algo = arguments.algo or "PPO"
     if missing := [f"--{flag}" for flag in ("env", "steps") if getattr(arguments, flag) is None]:
         raise UsageError(f"Give {', '.join(missing)}, or a --recipe from `zoo list`.")

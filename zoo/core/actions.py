@@ -62,7 +62,7 @@ class Actions(ActionLayout):
         if self.gaussians:
             limit = constant(self.limits, logits.device)
             logits = logits.clamp(-limit, limit)
-        if not (self.mask or present):
+        if not ((self.mask and self.choices) or present):
             return logits
         flags = read_mask(self.mask, observation, logits.dim() - 1) if self.mask else None
         return self._masked(logits, flags, present, if_huge)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
+from ..spaces.flat_actions import period_of
 from ..spaces.gates import has_large_threshold
 from ..spaces.images import GuessedImage, layout_of, unstated_layout, unusual_images
 from ..spaces.parts import Space, parts_of
@@ -89,6 +90,8 @@ def _require_no_blind_array(policy: Policy) -> None:
     ):
         tokens, shape = math.prod(grid), part.raw_shape
         fits = shape[:1] == (tokens,) or shape[: len(grid)] == grid
+        period = period_of(part.counts.tolist())  # A flat array may repeat one unit's choices.
+        fits = fits or (period > 1 and period * tokens == part.raw_size)
         if fits and tokens > 1 and part.path not in pointing:
             action_per = {part.name: entry} if part.path else entry
             raise ValueError(

@@ -53,7 +53,10 @@ def warn_of_blank_batch_norms(network: Network) -> None:
 def warn_of_wide_parts(inputs: Inputs, actions: ActionLayout) -> None:
     wide = [
         *((part, f"The observation entry {part.name!r}", FEWER_INPUTS) for part in inputs),
-        *((part, action_label(part), FEWER_OUTPUTS) for part in actions.parts),
+        *(
+            (part, action_label(given), FEWER_OUTPUTS)
+            for part, given in zip(actions.parts, actions.given_parts, strict=True)
+        ),
     ]
     for part, label, advice in wide:
         if part.is_categorical and not part.is_previous and part.size >= _MANY_VALUES:

@@ -95,7 +95,6 @@ class Layout:
         self._token_actions = None
         if actions.per_token:
             self._token_actions = TokenActions(actions, network.token_grids, self.tables)
-            self._token_actions.require_mask_order(actions.mask.parts if actions.mask else [])
 
         self.gate = None
         if options.gate is not None:
@@ -113,7 +112,7 @@ class Layout:
         logits = self.actions.constrained(scores, observation, self._present_actions(x), if_huge)
         if self._token_actions is None:
             return logits
-        return self._token_actions.fix_idle(logits, x, self.actions.fixed_logits)
+        return self._token_actions.fix_idle(logits, observation, x)
 
     def _present_actions(self, x: dict[str, Tensor]) -> dict[int, Tensor]:
         """Return, by action factor, which values do not point to an absent token."""

@@ -13,7 +13,6 @@ from ..layers.tower import ByEntry, Features
 from ..spaces.actions import ActionLayout
 from ..suggestions import suggest
 from .options import PerToken, PointsTo
-from .token_actions import IN_ENCODERS
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +47,10 @@ def find_spans(
         if layout.is_per_token[index]:
             raise ValueError(f"{name!r} is in both action_per and points_to: take it out of one.")
         if entry not in counts:
+            advice = "Under zoo_auto, make it a set, a graph or a board in `encoders`."
             raise ValueError(
                 f"points_to names {entry!r}, for which the network has no tokens. "
-                f"{suggest(entry, counts) if counts else 'It has none at all.'} {IN_ENCODERS}"
+                f"{suggest(entry, counts) if counts else 'It has none at all.'} {advice}"
             )
         if (rest := width - k * counts[entry]) < 0:
             raise ValueError(
@@ -110,7 +110,9 @@ class PointerHead(ByEntry):
                 )
                 self._tables[factors[0]] = [[self.add(f"{name}_per_token", block)]]
                 each = part.raw_size // tokens
-                notes.append(f"{name!r} has {each} for each of the {tokens} tokens of {entry!r}")
+                notes.append(
+                    f"{name!r} has {each} of its numbers for each of the {tokens} in {entry!r}"
+                )
             else:
                 for factor in factors:
                     self._tables[factor] = self._add_table(layout, factor, trial, make)

@@ -314,7 +314,8 @@ class Step:
             check.report_logits(scores, observation)
 
         # With a mask or absent rows, `constrained` looks at the logits, and one look is enough.
-        if not (layout.actions.mask or layout.flagged_pointers or exports or all_finite([scores])):
+        is_masked = layout.actions.mask and layout.actions.choices
+        if not (is_masked or layout.flagged_pointers or exports or all_finite([scores])):
             report()
         if self._policy.combines_choices:
             logits = layout.actions.constrained_combinations(scores, observation, report)

@@ -96,8 +96,6 @@ class ActionLayout:
     With no further arguments, a flat space has the layout that RLlib expects, on both stacks.
     """
 
-    mask: Any = None
-
     def __init__(
         self,
         space: Space,

@@ -1,5 +1,6 @@
 """The flat form in which a model draws each array of an action, whatever its shape and dtype."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +58,13 @@ def flat_part(part: Part, normalize: bool = False) -> Part:
 def is_continuous(space: Any) -> bool:
     """Return whether it is a Box of floats. Each number of any other Box is a choice."""
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+
+
+def period_of(counts: Sequence[int]) -> int:
+    """Return the fewest choices that make up these when repeated, as one unit's do a fleet's."""
+    total = len(counts)
+    fitting = (n for n in range(1, total) if not total % n and counts[n:] == counts[:-n])
+    return next(fitting, max(total, 1))
 
 
 def action_label(part: Part) -> str:

@@ -135,6 +135,8 @@ def mask_lists(
     mask: Mask, actions: ActionLayout, parts: Sequence[Part], pointers: Mapping[int, Pointer]
 ) -> Iterator[MaskList]:
     """Yield each list in the mask. `parts` are the observation's, and `pointers` go by factor."""
+    if mask.flags_tokens:
+        return
     by_name = {part.name: part for part in parts}
     lists = [Listed(entry, by_name[f"{entry}/{PRESENT}"]) for entry in padded_entries(parts)]
     others = [listed for listed in lists if not mask.holds(listed.present.path)]

@@ -40,7 +40,11 @@ class Mask:
         self._actions = actions
         self._is_one_choice = len(self.parts) == len(self.choice_sizes) == 1
         self._require_flags()
-        if actions.has_tables:
+        self.flags_tokens = bool(actions.per_token) and not actions.choices
+        """Whether it has one flag for each token, since the tokens' actions are all Boxes."""
+        if self.flags_tokens:
+            self.choice_sizes = [sum(part.raw_size for part in self.parts)]
+        elif actions.has_tables:
             self.places = self._find_places(actions)
         else:
             self._require_fit(actions)
@@ -56,6 +60,8 @@ class Mask:
 
     def require_legal_action(self, observation: Any) -> None:
         """Raise unless one observation, on which the agent must act, leaves it an action."""
+        if self.flags_tokens:
+            return
         if self._is_one_choice and np.count_nonzero(self.parts[0].pick(observation)):
             return
         has_action = leaves_an_action(self.flags(observation), self._actions)

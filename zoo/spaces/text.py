@@ -3,10 +3,11 @@
 Checkpoints hold what was learned from these numbers, so they never change.
 """
 
-import re
 import unicodedata
 import zlib
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,6 @@ from numpy.typing import NDArray
 
 WORD_HASHES = "word_hashes"
 WORD_BITS = 24
-
-_WORD = re.compile(r"\w+|[^\w\s]")
 
 
 def is_text(space: Any) -> bool:
@@ -31,7 +30,19 @@ def is_padded_text(space: Any) -> bool:
 @lru_cache(maxsize=1024)  # An instruction lasts a whole episode.
 def word_hashes(text: str) -> NDArray[np.uint8]:
     """Return WORD_BITS flags for each word and punctuation mark. No word's are all zero."""
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    words = _words(unicodedata.normalize("NFKC", text).casefold())
     hashes = (zlib.crc32(word.encode(errors="replace")) % (2**WORD_BITS - 1) + 1 for word in words)
     packed = b"".join(number.to_bytes(WORD_BITS // 8) for number in hashes)
     return np.unpackbits(np.frombuffer(packed, np.uint8))
+
+
+def _words(text: str) -> Iterator[str]:
+    for is_word, characters in groupby(text, _is_in_a_word):
+        run = "".join(characters)
+        yield from [run] if is_word else "".join(run.split())
+
+
+def _is_in_a_word(character: str) -> bool:
+    """A wide character, as in Chinese, stands alone, since no space ends a word there."""
+    is_wide = unicodedata.east_asian_width(character) == "W"
+    return unicodedata.category(character)[0] in "LNM" and not is_wide

@@ -19,6 +19,7 @@ from torch.overrides import TorchFunctionMode
 from ..checks.feeding import subject_for
 from ..checks.feeding.rlmodule import target_modules
 from ..core.side_effects import random_state_kept
+from ..layers.grid import Grid
 from ..rllib.classes import build_module
 from ..rllib.common.adapter import zoo_policy_of
 from ..rllib.common.kinds import has_network, is_modelv2_class
@@ -136,10 +137,13 @@ def _zoo_notes(model: nn.Module) -> Iterator[str]:
                 yield f"Normalised: {statistics.entry!r}, by {status} statistics"
             else:
                 yield f"Not normalised: {statistics.entry!r}, whose statistics are frozen and empty"
+    in_grids = images_in(layer for layer in model.modules() if isinstance(layer, Grid))
     for image in images_in(model.modules()):
+        is_scaled = image.part.name not in [grid.part.name for grid in in_grids]
         yield (
             f"Image {image.part.name!r} {list(image.part.shape)}: read as {image.layout}, "
-            f"{image.channels} x {' x '.join(map(str, image.plane))}, divided by {image.scale:g}"
+            f"{image.channels} x {' x '.join(map(str, image.plane))}"
+            + (f", divided by {image.scale:g}" if is_scaled else "")
         )
     if policy and policy.actions.mask:
         yield f"Action mask: {policy.actions.mask.name!r}"

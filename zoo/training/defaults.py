@@ -132,15 +132,15 @@ def options_for(model: str, algorithm: str, task: Task, given: Mapping[str, Any]
     }
 
 
-def model_for(weights: Any, source_id: str | None = None, trust: bool = False) -> str:
-    """Name the model for a user who has chosen none: the source's own, or else zoo_auto."""
+def source_of(weights: Any, source_id: str | None, trust: bool) -> tuple[str, dict[str, Any]]:
+    """Return the name and the options of the source's model. Without one, the name is zoo_auto."""
     if weights is not None:
-        sources = read_snapshots(weights, source_id, trust, None).values()
+        sources = [*read_snapshots(weights, source_id, trust, None).values()]
         theirs = {getattr(source, "architecture", None) for source in sources}
         for name in torch_models():
             if {architecture_of(lookup(name))} == theirs:
-                return name
-    return "zoo_auto"
+                return name, dict(getattr(sources[0], "options", {}))
+    return "zoo_auto", {}
 
 
 def _is_continuous(task: Task) -> bool:

@@ -13,7 +13,7 @@ from ..core.side_effects import random_state_kept
 from ..spaces.parts import Space
 from ..suggestions import suggest
 from ..wrappers.games import IN_TURNS, PARALLEL, action_space_of, kind_of, spaces_by_agent
-from ..wrappers.needed import wrapped, wrappers_needed
+from ..wrappers.needed import Wrappers, wrapped, wrappers_needed
 from .errors import UsageError
 from .importing import import_location, names_code
 
@@ -32,7 +32,7 @@ class Task(NamedTuple):
     env: Any
     """As the user gave it."""
     settings: dict[str, Any]
-    wrappers: list[str]
+    wrappers: Wrappers
 
     def put_into(self, config: Any) -> None:
         """Make it a config's environment. All of `env_config` stays the user's."""
@@ -46,7 +46,7 @@ class Task(NamedTuple):
 
 
 @random_state_kept()
-def task_of(env: Any, settings: Mapping[str, Any]) -> Task:
+def task_of(env: Any, settings: Mapping[str, Any], action_per: Any = None) -> Task:
     """Make the environment once, to read its spaces and to see which wrappers it needs."""
     if not (isinstance(env, str) or callable(env)):
         raise TypeError(
@@ -59,7 +59,7 @@ def task_of(env: Any, settings: Mapping[str, Any]) -> Task:
             raise UsageError(
                 f"{env} is no gymnasium environment, and no game of PettingZoo's or RLlib's."
             )
-        wrappers = wrappers_needed(made)
+        wrappers = wrappers_needed(made, action_per)
         ready = wrapped(made, wrappers)
         observations, actions = (
             _shared_spaces(ready) if is_game else (ready.observation_space, ready.action_space)
@@ -140,8 +140,8 @@ def _as_context(settings: Mapping[str, Any]) -> Any:
 class PreparedEnv:
     """Makes an environment with its wrappers, for RLlib, which takes only a class or an ID."""
 
-    recipe: ClassVar[tuple[Any, list[str]]]
-    """A subclass's environment, and the names of its wrappers."""
+    recipe: ClassVar[tuple[Any, Wrappers]]
+    """A subclass's environment, and its wrappers."""
 
     def __new__(cls, env_config: dict[str, Any]) -> Any:
         from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv

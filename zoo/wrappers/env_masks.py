@@ -1,5 +1,6 @@
 """Reads an action mask in any of the forms that gymnasium's `space.sample(mask)` takes."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from ..spaces.errors import ZooError
-from ..spaces.flat_actions import flat_part
+from ..spaces.flat_actions import flat_part, period_of
 from ..spaces.parts import Part, Space, parts_of, unsorted_keys
 
 Flags = NDArray[np.int8]
@@ -96,12 +97,32 @@ class MaskReader:
         if is_binary and 2 * flags.size == self.size and np.isin(flags, (0, 1, 2)).all():
             # In gymnasium, 0 and 1 fix a bit's value, and 2 leaves it free.
             flags = np.stack([flags != 1, flags != 0], axis=-1).ravel()
+        elif flags.size == self.size and len(self.sizes) > 1 and not self._is_in_order(mask, rows):
+            raise ZooError(
+                f"The mask has the shape {[list(np.shape(row)) for row in rows][:4]}, which does "
+                f"not follow the actions {self._actions}. List the choices in the action's own "
+                "order, each with all its flags, as in the shape (units, flags of one unit)."
+            )
         if flags.size != self.size or not ((flags == 0) | (flags == 1)).all():
             raise ZooError(
-                f"The actions {self._actions} need a mask of {self.size} flags, each 0 or 1. "
-                f"The environment gave {flags.size}: {flags}."
+                f"The actions {self._actions} need a mask of {self.size} flags, each 0 or 1, also "
+                f"for any unit that is absent. The environment gave {flags.size}: {flags}."
             )
         return flags.astype(np.int8)
+
+    def _is_in_order(self, mask: Any, rows: list[Any]) -> bool:
+        """Return whether a mask of the right size can be read choice by choice, by its axes."""
+        shapes = [np.shape(row) or (1,) for row in rows]
+        if len(shapes) == 1 and max(shapes[0]) == self.size:
+            return True
+        lengths = np.repeat([x[-1] for x in shapes], [math.prod(x[:-1]) for x in shapes])
+        if not np.isin(lengths.cumsum(), np.cumsum(self.sizes)).all():
+            return False
+        if len(shape := self._actions.shape or ()) > 1:
+            return len(mask) in np.cumprod(shape)
+        # With the flags first, a row of cells may still be as long as some whole choices.
+        one_unit = sum(self.sizes[: period_of(self.sizes)])
+        return len(mask) != one_unit or lengths[0] <= one_unit
 
 
 def _holds_masks(mask: Any) -> bool:

@@ -1,36 +1,57 @@
 """Finds and adds the wrappers without which a zoo model could not read an environment."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable
 from typing import Any
 
+from ..spaces.actions import ActionLayout, ActionPer
+from ..spaces.flat_actions import period_of
 from ..spaces.masks import DEFAULT_MASK_KEY
 from ..spaces.padding import needs_padding
 from ..spaces.parts import Space, parts_of, walk
-from .games import IN_TURNS, infos_of, kind_of, spaces_by_agent
+from .games import IN_TURNS, action_space_of, infos_of, kind_of, spaces_by_agent
 from .mask_from_env import MaskFromEnv
 from .pad import Pad
 
 # Checkpoints store these names.
-_WRAPPERS: dict[str, Callable[[Any], Any]] = {
-    "mask": MaskFromEnv,
-    "pad": Pad,
-}
+_WRAPPERS: dict[str, Callable[..., Any]] = {"mask": MaskFromEnv, "pad": Pad}
+
+Wrappers = dict[str, dict[str, Any]]
+"""Each wrapper's settings by its name, from the innermost."""
 
 
-def wrappers_needed(env: Any) -> list[str]:
-    """Name the wrappers that this environment or game needs, in order. It may be reset for that."""
-    observed = [*spaces_by_agent(env).values()] if kind_of(env) else [env.observation_space]
-    is_needed = {
-        "mask": not any(map(has_mask, observed)) and offers_mask(env),
-        "pad": any(needs_padding(part.space) for x in observed for part in parts_of(x)),
-    }
-    return [name for name in _WRAPPERS if is_needed[name]]
+def wrappers_needed(env: Any, action_per: ActionPer | None = None) -> Wrappers:
+    """Name the wrappers that this environment or game needs. It may be reset for that."""
+    by_agent = spaces_by_agent(env) if kind_of(env) else {None: env.observation_space}
+    wrappers: Wrappers = {}
+    if not any(map(has_mask, by_agent.values())) and offers_mask(env):
+        wrappers["mask"] = {}
+    parts = [part for space in by_agent.values() for part in parts_of(space)]
+    if unpadded := {part.name for part in parts if needs_padding(part.space)}:
+        wrappers["pad"] = {}
+        if action_per:
+            actions = (
+                action_space_of(env, next(iter(by_agent))) if kind_of(env) else env.action_space
+            )
+            units = _units(ActionLayout(actions, action_per=action_per))
+            wrappers["pad"]["rows"] = {key: units[key] for key in unpadded & units.keys()}
+    return wrappers
 
 
-def wrapped(env: Any, names: Iterable[str]) -> Any:
+def _units(layout: ActionLayout) -> dict[str, int]:
+    """Return, by entry, the most units that its parts of the action have numbers for."""
+    units: dict[str, int] = {}
+    for index, entry in layout.per_token.items():
+        first, *others = layout.given_parts[index].raw_shape or (1,)
+        count = first if others else first // period_of(layout.parts[index].counts.tolist())
+        units[entry] = math.gcd(units.get(entry, 0), count)
+    return units
+
+
+def wrapped(env: Any, wrappers: Wrappers) -> Any:
     """Put the named wrappers around an environment."""
-    for name in names:
-        env = _WRAPPERS[name](env)
+    for name, settings in wrappers.items():
+        env = _WRAPPERS[name](env, **settings)
     return env
 
 

@@ -9,8 +9,9 @@ from gymnasium.spaces import Box, Dict, Discrete, Graph, MultiBinary, MultiDiscr
 
 import zoo
 from zoo.acting.onnx import export_onnx
+from zoo.acting.random_player import RandomPlayer
 from zoo.rllib.common.algorithms import ALGORITHMS
-from zoo.wrappers import Pad
+from zoo.wrappers import MaskFromEnv, Pad
 from zoo_tests.acting.test_onnx import assert_matches_torch
 from zoo_tests.cases import floats
 from zoo_tests.helpers import base_config
@@ -155,7 +156,7 @@ BOARD = Box(0, 1, (4, 5, 3))
     [
         ("zoo_set", UNITS, MultiBinary(7), {}, r"shape \[7\].* 5 tokens of 'units'.*\[5\]"),
         ("zoo_set", UNITS, MultiBinary((2, 5)), {}, r"shape \[2, 5\].*shape first"),
-        ("zoo_set", UNITS, Discrete(5), {}, "does not divide"),
+        ("zoo_set", UNITS, Discrete(5), {}, "give points_to"),
         ("zoo_set", UNITS, MultiDiscrete([2, 2, 2, 2, 3]), {}, "different numbers of values"),
         ("zoo_set", UNITS, MultiBinary(5), {"action_per": "unit"}, r"no table.*\[5\].*'units'"),
         ("zoo_set", UNITS, Tuple([MultiBinary(5), floats(5)]), {}, "Give a dict by action part"),
@@ -163,7 +164,8 @@ BOARD = Box(0, 1, (4, 5, 3))
         ("zoo_set", UNITS, MultiBinary(5), {"depends_on": {1: 0}}, "drawn at once"),
         ("zoo_set", UNITS, MultiDiscrete([5] * 5), {"points_to": {0: "units"}}, "in both"),
         ("zoo_auto", UNITS, floats(5, 3), {}, "5 rows of 'units', or for each of its 15 cells"),
-        ("zoo_board", Dict(units=BOARD), MultiBinary((5, 4)), {}, "does not divide"),
+        ("zoo_board", Dict(units=BOARD), MultiBinary((5, 4)), {}, "shape first"),
+        ("zoo_set", Dict(**UNITS, action_mask=MultiBinary(4)), floats(5), {}, "one flag for each"),
         (
             "zoo_board",
             Dict(units=BOARD, action_mask=MultiBinary((2, 4, 5))),
@@ -181,7 +183,8 @@ def test_mistakes_are_refused_at_configure(name, observations, actions, options,
 
 
 @pytest.mark.parametrize(
-    "actions", [floats(5), MultiBinary((5, 2)), Dict(a=MultiDiscrete([3] * 5))]
+    "actions",
+    [floats(5), MultiBinary((5, 2)), MultiDiscrete([7, 2] * 5), Dict(a=MultiDiscrete([3] * 5))],
 )
 def test_an_action_with_the_rows_count_is_ambiguous(actions):
     with pytest.raises(ValueError, match=r"give action_per=.*'units'.*action_per=None"):
@@ -262,3 +265,65 @@ def test_bc_ignores_what_was_recorded_for_absent_units(build_algo, tmp_path):
     for _ in range(3):
         algorithm.train()
     assert zoo.evaluate(algorithm, Offset()).mean == 1
+
+
+def test_a_continuous_action_has_one_flag_for_each_cell():
+    observations = Dict(board=Box(0, 1, (5, 5, 2)), action_mask=MultiBinary((5, 5)))
+    spaces, options = (observations, Box(1, 2, (5, 5))), {"action_per": "board", **SMALL}
+    agent = zoo.load(zoo.build("zoo_board", *spaces, **options))
+    for mask in (np.eye(5), np.zeros((5, 5))):
+        action = agent.act({"board": np.ones((5, 5, 2)), "action_mask": mask})
+        np.testing.assert_array_equal(action > 1, mask)
+    assert zoo.check("zoo_board", *spaces, **options).ok
+
+
+@pytest.mark.parametrize(
+    ("actions", "rows"),
+    [(MultiDiscrete([3] * 64), 64), (MultiDiscrete([3, 2] * 6), 6), (floats(7, 2), 7)],
+)
+def test_make_config_pads_a_list_to_the_actions_units(actions, rows):
+    def make():
+        env = Sorting({})
+        env.action_space = actions
+        return env
+
+    source = zoo.build("zoo_set", Pad(make(), rows).observation_space, actions, action_per="units")
+    for arguments in ({"action_per": "units"}, {"weights": source}):
+        padded = zoo.make_config(make, **arguments).env({})
+        assert padded.observation_space["units"]["present"].shape == (rows,)
+
+
+class Flagged(gymnasium.Env):
+    observation_space = floats(1)
+
+    def __init__(self, actions, mask):
+        self.action_space, self.action_masks = actions, mask
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+
+@pytest.mark.parametrize(
+    ("counts", "right", "wrong"),
+    [
+        ([3] * 4, (4, 3), (3, 4)),
+        ([4] * 64, (8, 8, 4), (4, 8, 8)),
+        ([3] * 10, (5, 6), (6, 5)),
+        (np.full((8, 8), 4), (64, 4), (4, 8, 8)),
+        ([[3, 3]] * 4, (4, 2, 3), (2, 4, 3)),
+    ],
+)
+def test_a_mask_from_the_environment_lists_the_units_first(counts, right, wrong):
+    actions = MultiDiscrete(counts)
+    assert MaskFromEnv(Flagged(actions, np.ones(right))).reset()[0]["action_mask"].all()
+    for mask in (np.ones(wrong), tuple(np.ones(wrong))):
+        with pytest.raises(ValueError, match=r"does not follow the actions|need masks of"):
+            MaskFromEnv(Flagged(actions, mask)).reset()
+
+
+def test_random_play_takes_an_empty_unit_beside_a_dependent_choice():
+    actions = Dict(a=MultiDiscrete([3, 3]), job=Discrete(4), k=Discrete(2))
+    mask = Dict(a=MultiBinary([2, 3]), job=MultiBinary(4), k=MultiBinary([4, 2]))
+    player = RandomPlayer(Dict(action_mask=mask, x=floats(1)), actions)
+    flags = {"a": [[0, 0, 1], [0, 0, 0]], "job": np.ones(4), "k": np.ones((4, 2))}
+    assert player.act({"action_mask": flags, "x": [0]})["a"].tolist() == [2, 0]

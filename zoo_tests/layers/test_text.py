@@ -6,6 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Sequence, Text
 
 import zoo
 from zoo.acting.onnx import export_onnx
+from zoo.cli import main
 from zoo.spaces.text import word_hashes
 from zoo.wrappers import Pad
 from zoo_tests.acting.test_onnx import assert_matches_torch
@@ -103,3 +104,15 @@ def test_a_text_scales_the_features_of_an_image():
         x = {"order/word_hashes": torch.tensor(flags)[None].float(), "view": view}
         found.append(tower.encode(x).vector[0, 32:])
     assert not torch.allclose(*found)
+
+
+def test_what_counts_as_a_word():
+    texts = {"नमस्ते दुनिया": 2, "İstanbul": 1, "red_ball 3.5": 6, "拿起 红球": 4, " \n": 0}
+    assert {text: len(word_hashes(text)) // 24 for text in texts} == texts
+
+
+def test_the_commands_pad_a_mission(capsys):
+    assert main(["summary", "zoo_auto", "--env", "minigrid:BabyAI-GoToObj-v0"]) == 0
+    shown = capsys.readouterr().out
+    assert "Encoder of 'mission': text" in shown
+    assert "divided by" not in shown

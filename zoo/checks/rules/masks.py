@@ -22,7 +22,7 @@ from .rule import Mismatch, rule
     "logits.masked_fill(mask == 0, -1e9). Multiplying by it, or a small penalty, is not enough."
 )
 def illegal_actions_have_no_probability(subject: Subject) -> Mismatch:
-    if subject.mask is None:
+    if subject.mask is None or subject.mask.flags_tokens:
         return None
     steps = subject.sample()
     flags, places = read_flags(subject.mask, steps), subject.mask.places

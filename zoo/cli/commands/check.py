@@ -1,7 +1,6 @@
 """`zoo check`."""
 
 from argparse import Namespace
-from contextlib import closing
 
 from ...api.check import check
 from .. import environments, models
@@ -13,9 +12,8 @@ FAULTY = 1
 def run(arguments: Namespace) -> int:
     with mistakes_as_usage_errors():
         model = models.find_model(arguments.model)
-        with closing(environments.make(arguments.env, dict(arguments.env_config))) as env:
-            environments.require_one_agent(env, arguments.env)
-            options = models.options_for(model, arguments.option)
-            report = check(model, env.observation_space, env.action_space, **options)
+        options, settings = models.options_for(model, arguments.option), dict(arguments.env_config)
+        spaces = environments.spaces_for(model, options, arguments.env, settings)
+        report = check(model, *spaces, **options)
     print(report)
     return 0 if report.ok else FAULTY

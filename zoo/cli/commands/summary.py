@@ -1,7 +1,6 @@
 """`zoo summary`."""
 
 from argparse import Namespace
-from contextlib import closing
 from typing import Any
 
 from ...api.build import build
@@ -27,8 +26,7 @@ def _subject(arguments: Namespace) -> Any:
         return checkpoint
     if checkpoint or not (model and env_id):
         raise UsageError("Give either a checkpoint alone, or --model NAME and --env ID.")
-    with closing(environments.make(env_id, dict(arguments.env_config))) as env:
-        environments.require_one_agent(env, env_id)
-        name = models.find_name(model)
-        options = models.options_for(name, arguments.option)
-        return build(name, env.observation_space, env.action_space, **options)
+    name = models.find_name(model)
+    options = models.options_for(name, arguments.option)
+    spaces = environments.spaces_for(name, options, env_id, dict(arguments.env_config))
+    return build(name, *spaces, **options)

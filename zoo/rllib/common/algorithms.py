@@ -94,8 +94,8 @@ REFUSALS = [
     ),
     Refusal(
         {"action_per"},
-        "action_per is for PPO, APPO, IMPALA, BC and MARWIL: {algorithm} has no value for so many "
-        "actions at once.",
+        "action_per is for PPO, APPO, IMPALA, BC and MARWIL: {algorithm} would need a Q value for "
+        "every combination of the tokens' actions.",
         ["DQN", "SAC"],
     ),
     Refusal(
