@@ -68,7 +68,9 @@ def settings_for(algorithm: str, task: Task, steps: int, has_memory: bool) -> di
             "train_batch_size": batch,
             "minibatch_size": min(batch, 256),
             "num_epochs": 8,
-            "learner_config_dict": {ADVANTAGES_EVERY: 2},
+            # With discrete actions rewards are often rare, and a critic that has learned the one
+            # lucky episode by heart would take its advantage away.
+            "learner_config_dict": {ADVANTAGES_EVERY: 2 if _is_continuous(task) else 0},
             "gamma": 0.995,
             "lambda_": 0.97,
             "clip_param": 0.2,

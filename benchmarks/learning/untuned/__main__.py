@@ -10,9 +10,7 @@ from . import report, results
 from .learners import LEARNERS, RANDOM, SB3, SCALED, STOCK, ZOO, curve_of
 from .tasks import TASKS
 
-# The defaults were tuned on seeds from 100 up.
-SEEDS = {ZOO: range(5, 10), SB3: range(3), STOCK: range(3), RANDOM: range(1)}
-SEEDS |= dict.fromkeys(SCALED, range(5, 8))
+SEEDS = {ZOO: 5, SB3: 3, STOCK: 3, RANDOM: 1} | dict.fromkeys(SCALED, 3)
 SHORT = {"zoo": [ZOO], "sb3": [SB3], "stock": [STOCK], "random": [RANDOM], "scaled": [*SCALED]}
 
 names = start("benchmarks.learning.untuned", __doc__, [*TASKS, *SHORT, "table"])
@@ -20,7 +18,11 @@ tasks = [name for name in names if name in TASKS] or [*TASKS]
 learners = [x for name in names for x in SHORT.get(name, ())] or [*LEARNERS]
 # Seed by seed, so that a run that is cut short has covered every task.
 runs = [
-    (seed, task, x) for seed in range(10) for task in tasks for x in learners if seed in SEEDS[x]
+    (index + (TASKS[task].first_seed if x in (ZOO, *SCALED) else 0), task, x)
+    for index in range(5)
+    for task in tasks
+    for x in learners
+    if index < SEEDS[x]
 ]
 for seed, task, learner in runs if names != ["table"] else []:
     if seed not in results.read()[task, learner]:

@@ -15,14 +15,16 @@ class Task(NamedTuple):
     env: str
     has_mask: bool = False
     needs_memory: bool = False
+    first_seed: int = 10
+    """Of the zoo's runs. No default was chosen on this task's seeds from here to 99."""
 
 
 TASKS = {
-    "Pendulum": Task("Pendulum-v1"),
+    "Pendulum": Task("Pendulum-v1", first_seed=5),
     "LunarLander": Task("LunarLander-v3"),
-    "BipedalWalker": Task("BipedalWalker-v3"),
-    "Hopper": Task("Hopper-v5"),
-    "HalfCheetah": Task("HalfCheetah-v5"),
+    "BipedalWalker": Task("BipedalWalker-v3", first_seed=5),
+    "Hopper": Task("Hopper-v5", first_seed=5),
+    "HalfCheetah": Task("HalfCheetah-v5", first_seed=5),
     "Breakout": Task("MinAtar/Breakout-v0"),
     "DoorKey": Task("minigrid:MiniGrid-DoorKey-5x5-v0"),
     "Unlock": Task("minigrid:MiniGrid-Unlock-v0"),
