@@ -11,7 +11,7 @@ import torch
 from ..core.actions import Actions
 from ..core.network import PointingOptions
 from ..spaces.actions import ActionLayout
-from ..spaces.flat_actions import flat_part, is_continuous
+from ..spaces.flat_actions import action_name, flat_part, is_continuous
 from ..spaces.masks import DEFAULT_MASK_KEY, find_dependences, mask_entries
 from ..spaces.padding import needs_padding
 from ..spaces.parts import Space, nest, parts_of, walk
@@ -113,6 +113,6 @@ def _masked(observations: Space, actions: Space) -> Actions | None:
     named = (*depends_on, *depends_on.values())
     linked = [layout.owners[layout.names.index(str(name))].path for name in named]
     arrays = [part for part in layout.parts if part.raw_shape and part.path not in linked]
-    action_per = {part.name if part.path else "action": "units" for part in arrays}
+    action_per = {action_name(part): "units" for part in arrays}
     options = PointingOptions(depends_on=depends_on, action_per=action_per)  # type: ignore[arg-type]
     return Actions.of_model(actions, observations, options)

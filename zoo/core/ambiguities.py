@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
-from ..spaces.flat_actions import period_of
+from ..spaces.flat_actions import action_name, period_of
 from ..spaces.gates import has_large_threshold
 from ..spaces.images import GuessedImage, layout_of, unstated_layout, unusual_images
 from ..spaces.parts import Space, parts_of
@@ -95,7 +95,7 @@ def _require_no_blind_array(policy: Policy) -> None:
         if fits and tokens > 1 and part.path not in pointing:
             action_per = {part.name: entry} if part.path else entry
             raise ValueError(
-                f"It is ambiguous whether {part.name if part.path else 'action'!r}, of the shape "
+                f"It is ambiguous whether {action_name(part)!r}, of the shape "
                 f"{list(shape)}, has an action for each of the {tokens} things in {entry!r}. If it "
                 f"does, give action_per={action_per!r}: without that, the model is blind to their "
                 "order, and cannot tell them apart. If its numbers stand for something else, give "

@@ -11,6 +11,7 @@ from ..layers.dense import Dense
 from ..layers.inputs import join
 from ..layers.tower import ByEntry, Features
 from ..spaces.actions import ActionLayout
+from ..spaces.flat_actions import action_name
 from ..suggestions import suggest
 from .options import PerToken, PointsTo
 
@@ -100,9 +101,10 @@ class PointerHead(ByEntry):
         """The keys of the blocks, by factor. A part's first stands for all, if it is per token."""
         notes, first = [], 0
         for index, part in enumerate(layout.parts):
-            factors = range(first, first := first + max(len(part.counts), 1))
+            factors = range(first, first + max(len(part.counts), 1))
+            first = factors.stop
             if entry := layout.per_token.get(index):
-                name, tokens = part.name if part.path else "action", trial.tokens[entry].shape[-2]
+                name, tokens = action_name(part), trial.tokens[entry].shape[-2]
                 # A Box has a row of means and one of spreads.
                 rows = 1 if part.is_categorical else layout.factors[factors[0]].size // part.size
                 block = Block(

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from ..suggestions import suggest
-from .flat_actions import flat_part, is_flat, require_few_logits
+from .flat_actions import action_name, flat_part, is_flat, require_few_logits
 from .parts import Part, Space, parts_of, path_name, walk
 
 LOG_STD_LIMIT = 20.0
@@ -262,7 +262,7 @@ class ActionLayout:
         }
 
     def _per_token(self, action_per: ActionPer) -> dict[int, str]:
-        names = [part.name if part.path else "action" for part in self.parts]
+        names = [action_name(part) for part in self.parts]
         if isinstance(action_per, str):
             arrays = [name for name, part in zip(names, self.parts, strict=True) if part.raw_shape]
             if len(names) > 1 and len(arrays) != 1:

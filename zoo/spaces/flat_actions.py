@@ -67,6 +67,11 @@ def period_of(counts: Sequence[int]) -> int:
     return next(fitting, max(total, 1))
 
 
+def action_name(part: Part) -> str:
+    """Return the name by which an option knows a part of the action."""
+    return part.name if part.path else "action"
+
+
 def action_label(part: Part) -> str:
     return f"The action entry {part.name!r}" if part.path else f"The action space {part.space}"
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .actions import ActionLayout
 from .errors import ZooError
+from .flat_actions import action_name
 from .padding import PRESENT, ROWS
 from .parts import Path, Space, parts_of, path_name, unsorted_keys, walk
 from .tables import padded_entries
@@ -101,7 +102,7 @@ class Mask:
             for part, part_flags in zip(self.parts, flags, strict=True)
         }
         for part in actions.parts:  # One entry may serve all the choices of an array.
-            name = part.name if part.path else "action"
+            name = action_name(part)
             if part.raw_shape and name in by_name and by_name[name].size == part.size:
                 pieces = np.split(by_name.pop(name).ravel(), part.offsets[1:])
                 by_name |= {f"{name}/{index}": piece for index, piece in enumerate(pieces)}

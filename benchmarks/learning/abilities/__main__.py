@@ -31,6 +31,7 @@ class Model(NamedTuple):
     options: dict[str, Any] = {}  # noqa: RUF012
     env: Callable[[], gymnasium.Env] | None = None
     """In place of the task's."""
+    advantages_every: int = 0
 
 
 class Task(NamedTuple):
@@ -60,6 +61,8 @@ TASKS = {
             "`zoo_auto`": Model("zoo_auto"),
             "`zoo_auto`, text left out": Model("zoo_auto", env=errands.without_text),
             **_PEERS,
+            "`zoo_auto`, `advantages_every=2`": Model("zoo_auto", advantages_every=2),
+            "the same, text left out": Model("zoo_auto", {}, errands.without_text, 2),
         },
         {"the first object in the way": errands.first_object, "random": at_random},
     ),
@@ -75,6 +78,7 @@ def train(task: Task, model: Model, seed: int) -> dict[str, float]:
         config.env_runners(num_env_runners=0, num_envs_per_env_runner=2)
     else:
         config = zoo.make_config(lambda: make(), model.name, steps=task.steps, **model.options)
+        config.learner_config_dict["advantages_every"] = model.advantages_every
     algorithm = config.debugging(seed=seed).build_algo()
     while algorithm.train()["num_env_steps_sampled_lifetime"] < task.steps:
         pass
