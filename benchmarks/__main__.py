@@ -2,7 +2,7 @@
 
 import os
 
-from . import acting, fast_paths, images, importing, loops, many_parts, scaling, training
+from . import acting, fast_paths, images, importing, loops, many_parts, off_policy, scaling, training
 from .starting import start, start_ray
 
 BENCHMARKS = {
@@ -21,7 +21,7 @@ WITH_RAY = {
     "lstm": loops.lstm,
     "agents": loops.agents,
     "remote": loops.remote,
-    "off-policy": loops.off_policy,
+    "off-policy": off_policy.run,
 }
 BENCHMARKS |= WITH_RAY
 

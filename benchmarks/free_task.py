@@ -3,8 +3,13 @@
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.env.multi_agent_env import make_multi_agent
+
+import zoo
 
 BATCH, MINIBATCH, EPOCHS = 1024, 128, 4
 INPUTS, ACTIONS = 16, 10
@@ -54,3 +59,22 @@ def for_two_agents(config: PPOConfig) -> PPOConfig:
     """Each has a task of its own, and they share one policy."""
     config.environment(make_multi_agent(Task), env_config=config.env_config | {"num_agents": 2})
     return config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
+
+
+BATCHES = {"DQN": 64, "SAC": 256}
+
+
+def replaying(name: str, steps: int, is_stock: bool = False) -> AlgorithmConfig:
+    """DQN or SAC as Stable-Baselines3 runs it: 256×256, uniform replay, an update at every step."""
+    config = DQNConfig() if name == "DQN" else SACConfig()
+    config.environment(Task, env_config={"is_continuous": name == "SAC"}).training(
+        replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": 50_000},
+        train_batch_size_per_learner=BATCHES[name],
+        num_steps_sampled_before_learning_starts=0,
+        **({"dueling": False, "double_q": False} if name == "DQN" else {}),
+    )
+    config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=steps)
+    if is_stock:
+        layers = {"fcnet_hiddens": [256, 256], "fcnet_activation": "relu", "head_fcnet_hiddens": []}
+        return config.rl_module(model_config=layers)
+    return zoo.configure(config, "zoo_fc", fcnet_activation="relu")

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.algorithms.dqn import DQNConfig
-from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
 from sb3_contrib import MaskablePPO, RecurrentPPO
@@ -33,7 +31,7 @@ def masked() -> Iterator[Ratio]:
             "a bare torch loop": BarePPO(envs).train,
         }
         ours = zoo.configure(config(), "zoo_masked")
-        yield from _compare(f"PPO with a mask, {label}", ours, peers, rounds=11)
+        yield from compare(f"PPO with a mask, {label}", ours, peers, rounds=11)
 
 
 def lstm() -> Iterator[Ratio]:
@@ -44,7 +42,7 @@ def lstm() -> Iterator[Ratio]:
             "sb3-contrib's RecurrentPPO": _sb3(RecurrentPPO, "MlpLstmPolicy", envs),
         }
         ours = zoo.configure(ppo(envs), "zoo_lstm")
-        yield from _compare(f"PPO with an LSTM, {label}", ours, peers, rounds=5)
+        yield from compare(f"PPO with an LSTM, {label}", ours, peers, rounds=5)
 
 
 def agents() -> Iterator[Ratio]:
@@ -52,30 +50,17 @@ def agents() -> Iterator[Ratio]:
     specs = {"shared": RLModuleSpec(ActionMaskingTorchRLModule)}
     example.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=specs))
     work = "PPO with a mask, 16 environments of two agents"
-    yield from _compare(work, zoo.configure(ours, "zoo_masked"), {_EXAMPLE: example}, rounds=9)
+    yield from compare(work, zoo.configure(ours, "zoo_masked"), {_EXAMPLE: example}, rounds=9)
 
 
 def remote() -> Iterator[Ratio]:
     example, ours = (ppo(8, has_mask=True).env_runners(num_env_runners=2) for _ in range(2))
     work = "PPO with a mask, 2 remote env runners of 8 environments"
     peers = {_EXAMPLE: _with_example(example)}
-    yield from _compare(work, zoo.configure(ours, "zoo_masked"), peers, rounds=15)
+    yield from compare(work, zoo.configure(ours, "zoo_masked"), peers, rounds=15)
 
 
-def off_policy() -> Iterator[Ratio]:
-    for name, make, task in [("DQN", DQNConfig, {}), ("SAC", SACConfig, {"is_continuous": True})]:
-        stock, ours = (
-            make()
-            .environment(Task, env_config=task)
-            .training(num_steps_sampled_before_learning_starts=0)
-            .reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=20)
-            for _ in range(2)
-        )
-        work = f"{name} at RLlib's defaults"
-        yield from _compare(work, zoo.configure(ours, "zoo_fc"), {"stock": stock}, rounds=7)
-
-
-def _compare(
+def compare(
     work: str, ours: AlgorithmConfig, peers: dict[str, Contender], rounds: int
 ) -> Iterator[Ratio]:
     with _running(ours) as train:

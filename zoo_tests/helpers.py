@@ -8,7 +8,9 @@ from itertools import cycle, product
 import numpy as np
 import torch
 import tree
+from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.catalog import MODEL_DEFAULTS
@@ -109,6 +111,8 @@ def base_config(route, env="CartPole-v1", algorithm=PPOConfig, **env_config):
     )
     if algorithm is PPOConfig:
         return config.training(train_batch_size=64, minibatch_size=32, num_epochs=2, lr=1e-3)
+    if algorithm in (DQNConfig, SACConfig):
+        return config
     # The old stack's learner thread outlives `stop`, and raises when its wait times out.
     config.training(train_batch_size=64, learner_queue_timeout=3600)
     return config.env_runners(rollout_fragment_length=16)

@@ -5,8 +5,11 @@ The choice does not depend on which fast paths are on, since a checkpoint stores
 
 from collections.abc import Iterable
 
+from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.algorithms.sac.torch.sac_torch_learner import SACTorchLearner
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
@@ -22,8 +25,11 @@ from .default_stack.learner import (
     ZooPPOLearner,
 )
 from .default_stack.learner_state import SavesWholeState
+from .default_stack.replay import mend_replay
 from .fast.env_runner import ZooEnvRunner, ZooMultiAgentEnvRunner
 from .fast.learner import QuickPPOLearner
+from .fast.off_policy import QuickOffPolicyLearner
+from .fast.replay_step import use_flat_replay
 
 _ALGORITHM_MIXINS: dict[str, list[type]] = {
     "APPO": [BootstrapsCutEpisodes],
@@ -52,10 +58,18 @@ def env_runner_class(config: AlgorithmConfig) -> type | None:
 def learner_class(config: AlgorithmConfig, algorithm: str, mixins: Iterable[type] = ()) -> type:
     """Return the config's learner class, with our fixes and the mixins that its models ask for."""
     chosen = _ppo_learner(config.learner_class) if algorithm == "PPO" else config.learner_class
+    if chosen in (DQNTorchLearner, SACTorchLearner):
+        chosen = with_mixin(chosen, QuickOffPolicyLearner)
     fixes = [SavesWholeState, RunsModulesInOrder, *_ALGORITHM_MIXINS.get(algorithm, [])]
     for mixin in [*fixes, *mixins]:
         chosen = with_mixin(chosen, mixin)
     return chosen
+
+
+def install_replay(algorithm: Algorithm) -> None:
+    """Give a built algorithm the zoo's replay buffer in place of RLlib's, which no setting can."""
+    mend_replay(algorithm)
+    use_flat_replay(algorithm)
 
 
 def _ppo_learner(given: type) -> type:

@@ -16,6 +16,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ...weights.snapshot import WeightSource
 from ..policies.copies import drop_setting
 from ..policies.updating import load_into, load_pretrained
+from ..workers import install_replay
 from .callbacks import stopped_on_error
 from .remote_errors import stop_on_zoo_errors
 
@@ -79,3 +80,4 @@ class OnAlgorithmInit:
         prepare_algorithm(algorithm)
         if self.users is not None:
             self.users(algorithm=algorithm, **kwargs)
+        install_replay(algorithm)

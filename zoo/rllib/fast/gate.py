@@ -15,6 +15,9 @@ PATHS = {
     # An older RLlib turns an optimizer's settings into tensors when it restores them.
     "fused Adam": ((2, 56), NEWEST_TESTED),
     "gradient check": ((2, 44), NEWEST_TESTED),
+    "flat replay": ((2, 61), NEWEST_TESTED),
+    "weight copy": ((2, 61), NEWEST_TESTED),
+    "target update": ((2, 61), NEWEST_TESTED),
     # It only adds a connector, and so repeats no code of RLlib's that could change.
     "frozen features": ((2, 44), RAY),
 }

@@ -1,6 +1,5 @@
 """PPO's learner with the fast paths."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +15,7 @@ from ..default_stack.learner import ZooPPOLearner
 from ..default_stack.module import FROZEN, ZooModule
 from . import gate
 from .metrics import SparingLogger
+from .optimizers import fuse_adam, step_if_finite
 
 
 class AddFrozenFeatures(ConnectorV2):
@@ -52,10 +52,7 @@ class QuickPPOLearner(ZooPPOLearner):
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         super().configure_optimizers_for_module(module_id, config)
-        if gate.is_on("fused Adam"):
-            for group in self.get_optimizer(module_id).param_groups:
-                if all(x.is_floating_point() and x.is_contiguous() for x in group["params"]):
-                    group["fused"] = True
+        fuse_adam(self, module_id)
 
     def compute_loss_for_module(self, *, module_id: str, **arguments: Any) -> Tensor:
         with_metrics = partial(super().compute_loss_for_module, module_id=module_id, **arguments)
@@ -78,18 +75,7 @@ class QuickPPOLearner(ZooPPOLearner):
         super().after_gradient_based_update(**kwargs)
 
     def _step_optimizers(self, gradients_dict: dict[Any, Tensor]) -> None:
-        """Check the gradients with one sum. RLlib tests each number of each of them twice."""
-        if not gate.is_on("gradient check") or self._lr_scheduler_classes or self._grad_scalers:
-            super()._step_optimizers(gradients_dict)
-            return
-        for reference, gradient in gradients_dict.items():
-            self._params[reference].grad = gradient
-        # Under `log_gradients`, RLlib may leave gradients out of the dict, and still apply them.
-        total = sum(x.grad.sum() for x in self._params.values() if x.grad is not None)
-        if math.isfinite(total):
-            for optimizer in self._named_optimizers.values():
-                optimizer.step()
-        else:
+        if not step_if_finite(self, gradients_dict):
             super()._step_optimizers(gradients_dict)
 
     def _bare_loss(

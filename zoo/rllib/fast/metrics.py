@@ -9,10 +9,13 @@ from collections.abc import Hashable
 from contextlib import nullcontext
 from typing import Any
 
+import tree
 import wrapt
 from ray.rllib.utils import force_tuple
 
 _SECONDS_BETWEEN_TIMINGS = 0.02
+# The series is DQN's and SAC's TD errors, which RLlib takes out after each update.
+_OF_THE_LATEST: list[dict[str, Any]] = [{"window": 1}, {"reduce": "item_series"}]
 
 
 class SparingLogger(wrapt.ObjectProxy):  # type: ignore[type-arg]
@@ -56,6 +59,37 @@ class SparingLogger(wrapt.ObjectProxy):  # type: ignore[type-arg]
         while self._self_counts:
             path, count = self._self_counts.popitem()
             self.__wrapped__.log_value(path, count, **self._self_settings[path])
+
+
+class LatestLogger(SparingLogger):
+    """Also holds back each value of which RLlib reports only the latest, such as a loss."""
+
+    def __init__(self, logger: Any) -> None:
+        super().__init__(logger)
+        self._self_latest: dict[Hashable, tuple[Any, dict[str, Any]]] = {}
+
+    def log_value(self, key: Any, value: Any, **settings: Any) -> None:
+        if settings in _OF_THE_LATEST:
+            self._self_latest[force_tuple(key)] = value, settings
+        else:
+            super().log_value(key, value, **settings)
+
+    def log_dict(self, values: dict[str, Any], *, key: Any = None, **settings: Any) -> None:
+        if settings in _OF_THE_LATEST and not any(map(tree.is_nested, values.values())):
+            for name, value in values.items():
+                self.log_value((*force_tuple(key), *force_tuple(name)), value, **settings)
+        else:
+            self.__wrapped__.log_dict(values, key=key, **settings)
+
+    def take(self, key: Hashable) -> Any:
+        """Return a value that has been held back, which the logger then never gets."""
+        return self._self_latest.pop(key, [None])[0]
+
+    def _hand_over(self) -> None:
+        super()._hand_over()
+        while self._self_latest:
+            path, (value, settings) = self._self_latest.popitem()
+            self.__wrapped__.log_value(path, value, **settings)
 
 
 def _adds_up(settings: dict[str, Any]) -> bool:
