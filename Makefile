@@ -5,8 +5,10 @@ INSTALLED := $(VENV)/.installed
 RUN := $(BIN)/python scripts/loopback.py
 INSTALL_BENCH := $(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 IN_PARALLEL := --numprocesses 2 --dist worksteal
+# These run only what their CSV files lack.
+STORED := untuned recipes abilities faults clones
 
-.PHONY: demo test full quick oldest package notebooks policies bench untuned abilities learning lint format
+.PHONY: demo test full quick oldest package notebooks bench $(STORED) learning lint format
 
 demo: $(INSTALLED)
 	$(RUN) $(BIN)/zoo train --env CartPole-v1 --steps 30000 --seed 0
@@ -31,21 +33,15 @@ package: $(INSTALLED)
 notebooks: $(INSTALLED)
 	$(RUN) $(BIN)/python scripts/run_notebooks.py $(ONLY)
 
-policies: $(INSTALLED)
-	$(RUN) $(BIN)/python scripts/train_policies.py $(ONLY)
-
 bench: $(INSTALLED)
 	$(INSTALL_BENCH)
 	$(RUN) $(BIN)/python -m benchmarks $(ONLY)
 
-untuned: $(INSTALLED)
+$(STORED): $(INSTALLED)
 	$(INSTALL_BENCH)
-	$(RUN) $(BIN)/python -m benchmarks.learning.untuned $(ONLY)
+	$(RUN) $(BIN)/python -m benchmarks.learning.$@ $(ONLY)
 
-abilities: $(INSTALLED)
-	$(RUN) $(BIN)/python -m benchmarks.learning.abilities $(ONLY)
-
-learning: $(INSTALLED) $(if $(ONLY),,untuned abilities)
+learning: $(INSTALLED) $(if $(ONLY),,$(STORED))
 	$(INSTALL_BENCH)
 	$(RUN) $(BIN)/python -m benchmarks.learning $(ONLY)
 

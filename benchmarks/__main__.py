@@ -2,7 +2,17 @@
 
 import os
 
-from . import acting, fast_paths, images, importing, loops, many_parts, off_policy, scaling, training
+from . import (
+    acting,
+    fast_paths,
+    images,
+    importing,
+    loops,
+    many_parts,
+    off_policy,
+    scaling,
+    training,
+)
 from .starting import start, start_ray
 
 BENCHMARKS = {

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -11,7 +11,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 import zoo
 from zoo.rllib.fast import gate
 
-from .free_task import for_two_agents, ppo
+from .free_task import for_two_agents, ppo, replaying
 from .measuring import Ratio, Work, time_ratios
 
 ROUNDS = 15
@@ -45,6 +45,15 @@ AGENTS = "`zoo_masked`, two agents, 4 epochs", _two_agents
 LEARNING = "`zoo_masked`, 16 environments, 30 epochs", _learning
 SMALL = "`zoo_fc` 64×64, 16 environments, 30 epochs", _small
 FROZEN = "`zoo_impala` with a frozen trunk, 4 epochs", _frozen
+DQN = "DQN with `zoo_fc`, one update a step", partial(replaying, "DQN", 50)
+
+
+def _small_sac() -> AlgorithmConfig:
+    config = replaying("SAC", 30).training(train_batch_size_per_learner=64)
+    return zoo.configure(config, "zoo_simba", actor_width=64, critic_width=64)
+
+
+SAC = "SAC with `zoo_simba` 64 wide, one update a step", _small_sac
 
 # Each path runs on the loops that lean on it most.
 LOOPS = {
@@ -57,13 +66,16 @@ LOOPS = {
     "fused Adam": [LEARNING, SMALL],
     "gradient check": [LEARNING, SMALL],
     "frozen features": [FROZEN],
+    "flat replay": [DQN],
+    "weight copy": [DQN],
+    "target update": [SAC],
 }
-# The sampling loop needs the fused connectors, and so is off on both sides of their comparison.
-ALSO_OFF = {"fused connectors": ["sampling loop"]}
+# A path that builds on another is off on both sides of that one's comparison.
+ALSO_OFF = {"fused connectors": ["sampling loop"], "flat replay": ["weight copy"]}
 
 
-def run() -> Iterator[Ratio]:
-    for path in filter(gate.is_on, gate.PATHS):
+def run(paths: Iterable[str] = gate.PATHS) -> Iterator[Ratio]:
+    for path in filter(gate.is_on, paths):
         others = ALSO_OFF.get(path, [])
         for name, make_config in LOOPS[path]:
             with (
@@ -71,7 +83,7 @@ def run() -> Iterator[Ratio]:
                 _training(make_config, [path, *others]) as off,
             ):
                 ratios = time_ratios(off, on, ROUNDS, clock=time.process_time)
-            yield Ratio(f"PPO, {name}", f"no {path}", ratios)
+            yield Ratio(name, f"no {path}", ratios)
 
 
 @contextmanager

@@ -65,7 +65,7 @@ BATCHES = {"DQN": 64, "SAC": 256}
 
 
 def replaying(name: str, steps: int, is_stock: bool = False) -> AlgorithmConfig:
-    """DQN or SAC as Stable-Baselines3 runs it: 256×256, uniform replay, an update at every step."""
+    """DQN or SAC as Stable-Baselines3 runs it: uniform replay, an update at every step."""
     config = DQNConfig() if name == "DQN" else SACConfig()
     config.environment(Task, env_config={"is_continuous": name == "SAC"}).training(
         replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": 50_000},

@@ -7,9 +7,11 @@ from . import wrappers as wrappers
 from .api.build import build as build
 from .api.check import check as check
 from .api.configure import configure as configure
+from .api.diagnose import diagnose as diagnose
 from .api.evaluate import evaluate as evaluate
 from .api.freeze import freeze as freeze
 from .api.freeze import unfreeze as unfreeze
+from .api.imitate import imitate as imitate
 from .api.load import load as load
 from .api.make_config import make_config as make_config
 from .api.register import list_models as list_models

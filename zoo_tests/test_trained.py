@@ -1,10 +1,9 @@
-"""The policies that come with the package. `make policies` trains them again."""
+"""The policies that come with the package. `make recipes` trains them again."""
 
 import gymnasium
 import pytest
 
 import zoo
-from scripts.train_policies import TOO_LARGE
 from zoo.cli import main
 from zoo.trained import FOLDER, trained_policies
 from zoo.training.recipes import RECIPES
@@ -12,11 +11,11 @@ from zoo.training.recipes import RECIPES
 SCORES = trained_policies()
 
 
-def test_every_small_recipe_has_one():
+def test_every_recipe_has_one():
     assert {name: own["env"] for name, own in SCORES.items()} == {
-        name: recipe.env for name, recipe in RECIPES.items() if name not in TOO_LARGE
+        name: recipe.env for name, recipe in RECIPES.items()
     }
-    assert sum(file.stat().st_size for file in FOLDER.glob("*.safetensors")) < 5e6
+    assert sum(file.stat().st_size for file in FOLDER.glob("*.safetensors")) < 14e6
 
 
 @pytest.mark.one_in(2)
@@ -32,7 +31,9 @@ def test_it_earns_its_score_on_other_seeds(name):
 
 def test_a_name_is_a_source(capsys):
     env = gymnasium.make(SCORES["taxi"]["env"])
-    module = zoo.build("zoo_masked", env.observation_space, env.action_space, fcnet_hiddens=[64])
+    module = zoo.build(
+        "zoo_masked", env.observation_space, env.action_space, fcnet_hiddens=[64, 64]
+    )
     assert not zoo.transfer("taxi", module).skipped
     assert zoo.evaluate(module, env, 3) == zoo.evaluate("taxi", env, 3)
     assert main(["summary", "taxi"]) == main(["list"]) == 0

@@ -16,14 +16,14 @@ _COLOURS = ["tab:blue", "tab:orange", "tab:green"]
 
 
 Results = dict[str, list[Run]]
-"""A run for each seed, by label: the recipe's first, and then its peers'."""
+"""A run for each seed, by label: the task's own model first, and then its peers'."""
 
 
-def rows(task: Task, results: Results) -> str:
+def rows(name: str, task: Task, results: Results) -> str:
     lines = []
     for label, runs in results.items():
         columns = zip(*(_figures(run, task.goal) for run in runs), strict=True)
-        cells = [f"`{task.name}`", _short(task.goal)] if not lines else ["", ""]
+        cells = [f"`{name}`", _short(task.goal)] if not lines else ["", ""]
         lines.append("| " + " | ".join([*cells, label, *map(", ".join, columns)]) + " |")
     return "\n".join(lines)
 

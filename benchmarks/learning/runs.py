@@ -1,7 +1,6 @@
-"""Trains one recipe, with its zoo model or with RLlib's own."""
+"""Trains one task, with its zoo model or with RLlib's own."""
 
 import tempfile
-from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -17,10 +16,7 @@ from ray.rllib.connectors.env_to_module import (
     PrevActionsPrevRewards,
 )
 
-from zoo.cli.parser import make_parser
-from zoo.cli.settings import apply_recipe, make_config
-from zoo.rllib.config.configured import users_settings
-from zoo.training.recipes import RECIPES
+from .setups import Setup
 
 Curve = dict[int, float]
 """The mean score of the latest episodes, by environment steps."""
@@ -35,40 +31,31 @@ class Run:
 
 @dataclass(frozen=True)
 class Peer:
-    """What a recipe is compared with: the same settings but for these flags, from scratch."""
+    """What a task's model is compared with: the same setup but for these changes, from scratch."""
 
     label: str = "stock RLlib"
-    flags: Sequence[str] = ()
+    changes: dict[str, object] = field(default_factory=dict)
     is_stock: bool = True
 
 
-def older(model: str) -> Peer:
-    return Peer(model, ["--model", model], is_stock=False)
+def other(model: str) -> Peer:
+    return Peer(model, {"model": model}, is_stock=False)
 
 
 @dataclass(frozen=True)
 class Task:
-    name: str
+    setup: Setup
     title: str
     goal: float
     episodes: int = 100
     counts_successes: bool = False
     peers: Sequence[Peer] = (Peer(),)
     stock_model: dict[str, object] = field(default_factory=dict)
-    """What RLlib's model needs besides the recipe's layer sizes."""
-    flags: Sequence[str] = ()
-    """Those of `zoo train`, if no recipe has the task's name."""
-    own_flags: Sequence[str] = ()
-    """Those that the peers do not get."""
+    """What RLlib's model needs besides the setup's layer sizes."""
+    stock_env: str | None = None
+    starts_from: Setup | None = None
+    """The run of stock RLlib whose weights the zoo's model gets."""
     seeds: range = range(5)
-
-    @property
-    def starts_from(self) -> str | None:
-        return None if self.flags else RECIPES[self.name].starts_from
-
-    @property
-    def model(self) -> str:
-        return _arguments(self, 0, "--weights", "any").model
 
 
 class ForStock(gymnasium.Wrapper):
@@ -84,39 +71,27 @@ class ForStock(gymnasium.Wrapper):
         super().__init__(env)
 
 
-def run_recipe(task: Task, seed: int) -> Run:
+def run_model(task: Task, seed: int) -> Run:
     with tempfile.TemporaryDirectory() as checkpoint:
-        flags = [*task.own_flags]
         if source := task.starts_from:
-            arguments = _arguments(task, seed, "--recipe", source)
-            _train(_stock_config(task, arguments), arguments.steps, task, save_to=checkpoint)
-            flags += ["--weights", checkpoint]
-        arguments = _arguments(task, seed, *flags)
-        return _measure(make_config(arguments), arguments.steps, task)
+            _train(_stock_config(task, source, seed), source.steps, task, save_to=checkpoint)
+        config = task.setup.with_model(seed, checkpoint if source else None)
+        return _measure(config, task.setup.steps, task)
 
 
 def run_peer(task: Task, peer: Peer, seed: int) -> Run:
-    from_scratch = ["--recipe", task.starts_from] if task.starts_from else []
-    arguments = _arguments(task, seed, *from_scratch, *peer.flags)
-    config = _stock_config(task, arguments) if peer.is_stock else make_config(arguments)
-    return _measure(config, arguments.steps, task)
+    setup = task.setup.but(**peer.changes)
+    config = _stock_config(task, setup, seed) if peer.is_stock else setup.with_model(seed)
+    return _measure(config, setup.steps, task)
 
 
-def _arguments(task: Task, seed: int, *flags: str) -> Namespace:
-    command = task.flags or ["--recipe", task.name]
-    arguments = make_parser().parse_args(["train", *command, "--seed", str(seed), *flags])
-    apply_recipe(arguments)
-    return arguments
-
-
-def _stock_config(task: Task, arguments: Namespace) -> AlgorithmConfig:
-    config = users_settings(make_config(arguments))
-    config.env, config.env_config = ForStock, {"id": arguments.env}
-    options = RECIPES[arguments.recipe].option | dict(arguments.option)
+def _stock_config(task: Task, setup: Setup, seed: int) -> AlgorithmConfig:
+    config, options = setup.without_model(seed), dict(setup.options)
+    config.env, config.env_config = ForStock, {"id": task.stock_env or setup.env}
     if options.pop("lstm_use_prev_action", False):  # RLlib's own module takes it from connectors.
         config.env_runners(
             env_to_module_connector=lambda *_: [
-                *([MeanStdFilter()] if RECIPES[arguments.recipe].normalize else []),
+                *([MeanStdFilter()] if setup.has_filter else []),
                 PrevActionsPrevRewards(n_prev_actions=1),
                 FlattenObservations(),
             ]

@@ -68,6 +68,12 @@ class Actor(nn.Module):
         """The observation filter that it acts with."""
         return self._filter
 
+    @property
+    def has_values(self) -> bool:
+        """Whether training has given its values a meaning. DQN needs no critic for that."""
+        is_dqn = self.policy is not None and self.policy.spec.algorithm == "DQN"
+        return is_dqn or self.preprocessing.trains_critic
+
     def initial_state(self, rows: int) -> Any:
         first = self.selector.initial_state()
         if self.preprocessing.frames > 1:

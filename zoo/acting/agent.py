@@ -11,12 +11,13 @@ import torch
 import tree
 from numpy.typing import ArrayLike, NDArray
 
-from ..spaces.padder import Padder
 from ..spaces.parts import Space, nest
 from ..spaces.previous import PREV_ACTIONS, PREV_REWARDS
 from .actor import Actor
-from .batches import Reader, as_numbers, as_tensors, cast, zeros
+from .batches import Reader, as_numbers, as_tensors, cast, reader_for, zeros
 from .files import save_actor
+from .probabilities import by_part, marginals_of
+from .selectors import Decision
 
 _PASS_BOOLEANS = "For a flag on each row, pass booleans: reset(np.asarray(flags, bool))."
 
@@ -57,8 +58,58 @@ class Agent:
             reward: What the previous action earned. Only a model that reads it needs it.
             explore: Whether to sample the action, instead of taking the most probable.
         """
-        actor = self._actor
         arrays, is_single = self._read(observation)
+        action, decision = self._decide(arrays, is_single, reward, explore)
+        return self._take(action, decision, is_single)
+
+    @torch.no_grad()
+    def value(self, observation: Any, *, reward: ArrayLike | None = None) -> Any:
+        """Return the critic's estimate of the discounted return, as a float or an array of them.
+
+        Under DQN and SAC that is the Q value of the best action. The memory does not advance.
+
+        Args:
+            observation: As for `act`, and with any entries that are for the critic alone.
+            reward: As for `act`.
+        """
+        arrays, is_single = self._read_all(observation)
+        values = self._decide(arrays, is_single, reward, with_value=True)[1].value
+        if values is None or not self._actor.has_values:
+            raise ValueError(
+                "This policy has no trained critic, as after imitation, or in an env runner's copy "
+                "of a model. Train it with PPO, or load its algorithm."
+            )
+        array = values.float().numpy().reshape(-1)
+        _require_finite_outputs([array], None)
+        return float(array[0]) if is_single else array
+
+    @torch.no_grad()
+    def probabilities(self, observation: Any, *, reward: ArrayLike | None = None) -> Any:
+        """Return how probable each discrete action is under `act(observation, explore=True)`.
+
+        A Discrete action has one array. Any other is nested like its space: a MultiDiscrete has a
+        tuple of arrays, and a MultiBinary the probability of each 1. The memory does not advance.
+
+        Args:
+            observation: As for `act`. For a batch, each array has a batch axis.
+            reward: As for `act`.
+        """
+        arrays, is_single = self._read(observation)
+        logits = self._decide(arrays, is_single, reward)[1].logits
+        marginals = [x.numpy() for x in marginals_of(self._actor, logits)]
+        _require_finite_outputs(marginals, None)
+        return by_part(self._actor.actions, [x[0] if is_single else x for x in marginals])
+
+    def _decide(
+        self,
+        arrays: list[NDArray[Any]],
+        is_single: bool,
+        reward: ArrayLike | None,
+        explore: bool = False,
+        with_value: bool = False,
+    ) -> tuple[Any, Decision]:
+        """Check a batch, and run the model on it from the present memory."""
+        actor = self._actor
         batch, rows = as_tensors(self.observation_space, arrays), len(arrays[0])
         state, previous_actions = self._recall(rows) if self._remembers else ({}, None)
         previous = {PREV_ACTIONS: previous_actions} if previous_actions is not None else {}
@@ -75,14 +126,18 @@ class Agent:
                 check.one(nest(self.observation_space, (x[0] for x in arrays)), actor.unread)
             else:
                 check.batch(nest(self.observation_space, arrays), actor.unread)
+        return actor.forward(batch, previous, state, explore, with_value)
 
-        action, decision = actor.forward(batch, previous, state, explore)
+    def _take(self, action: Any, decision: Decision, is_single: bool) -> Any:
+        """Advance the memory, and return the action as the environment takes it."""
+        actor = self._actor
         parts = actor.actions.given_parts
         actions = [part.pick(action).numpy() for part in parts]
         _require_finite_outputs(actions, decision.logits if actor.runs_other_code else None)
         if self._remembers:
-            self._memory = decision.state, decision.action if PREV_ACTIONS in previous else None
-            self._is_running = np.ones(rows, bool)
+            reads_action = PREV_ACTIONS in actor.previous_columns
+            self._memory = decision.state, decision.action if reads_action else None
+            self._is_running = np.ones(len(actions[0]), bool)
         typed = (x.astype(p.space.dtype) for p, x in zip(parts, actions, strict=True))
         return nest(self.action_space, (array[0] if is_single else array for array in typed))
 
@@ -92,8 +147,11 @@ class Agent:
 
     @cached_property
     def _read(self) -> Reader:
-        padder = Padder(self.observation_space, to_array=as_numbers)
-        return Reader(self.observation_space, self._actor.unread, padder)
+        return reader_for(self.observation_space, self._actor.unread)
+
+    @cached_property
+    def _read_all(self) -> Reader:
+        return reader_for(self.observation_space)
 
     def _recall(self, rows: int) -> Any:
         """Return the state and the previous actions, which start anew in rows that were reset."""

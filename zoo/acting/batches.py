@@ -191,6 +191,11 @@ class Reader:
         )
 
 
+def reader_for(space: Space, unread: Collection[Path] = ()) -> Reader:
+    """Return a reader that also takes lists, graphs and texts as they were before `Pad`."""
+    return Reader(space, unread, Padder(space, to_array=as_numbers))
+
+
 def _attempt(read: Callable[..., Arrays], *arguments: Any) -> Arrays | ValueError:
     """Return what the function reads, or the error that says why it cannot."""
     try:

@@ -12,6 +12,7 @@ import tree
 from .. import registry
 from ..core.network import Network
 from ..core.policy import Policy
+from ..core.q_values import SACCritics
 from ..core.side_effects import random_state_kept
 from ..core.spec import ModelSpec
 from ..suggestions import suggest
@@ -23,9 +24,6 @@ from ..weights.sources import arrays_of
 from .actor import Actor
 from .batches import zeros
 from .selectors import SELECTORS
-
-# SAC's critics have other shapes than the network's own, and have no say in an action.
-_CRITICS = "critic.", "value_head.", "twin_"
 
 
 def find_file(source: Any) -> Path | None:
@@ -40,9 +38,9 @@ def find_file(source: Any) -> Path | None:
 
 
 def save_actor(actor: Actor, file: Path) -> None:
-    selector = actor.selector
     if file.suffix != SUFFIX:
         raise ValueError(f"A policy file's name ends in {SUFFIX}, unlike {file.name!r}.")
+    selector = actor.selector
     if not (selector.policy and selector.model_space is not None):
         raise ValueError(
             f"A policy file holds a zoo model, and this is a {type(selector.model).__name__} with "
@@ -61,7 +59,7 @@ def save_actor(actor: Actor, file: Path) -> None:
         selector.model_space,
         actor.action_space,
         replace(actor.preprocessing, filters={None: actor.filter} if actor.filter else {}),
-        {**arrays_of(network.state_dict()), **selector.unused},
+        arrays_of(network.state_dict()),
         is_users=type(network) not in registry.OWN.values(),
     )
     policy_file.write(policy, file)
@@ -114,18 +112,13 @@ def _build(network_class: type[Network], stored: StoredPolicy) -> Actor:
         final_epsilon=role.epsilon,
         twin_q=role.twin_q,
     )
-    # Nothing trains here, and `freeze` may name a layer that only SAC's learner has.
-    unfrozen = replace(spec, options=replace(spec.options, freeze=None))
-    policy = Policy(unfrozen, stored.model_space, stored.action_space)
-    policy.spec.options.freeze = spec.options.freeze
-    unused = {}
-    if stored.role.name == "SAC":
-        unused = {name: x for name, x in stored.weights.items() if name.startswith(_CRITICS)}
-        del policy.network.critic, policy.network.value_head
-    used = {name: torch.tensor(x) for name, x in stored.weights.items() if name not in unused}
-    policy.network.load_state_dict(used)
-    selector = SELECTORS[stored.role.name](policy.network, policy, stored.model_space)
-    selector.unused = unused
+    if role.name == "SAC":
+        critics = SACCritics(stored.action_space, role.twin_q)
+        policy = Policy(spec, stored.model_space, stored.action_space, critics.add_to)
+    else:
+        policy = Policy(spec, stored.model_space, stored.action_space)
+    policy.network.load_state_dict({name: torch.tensor(x) for name, x in stored.weights.items()})
+    selector = SELECTORS[role.name](policy.network, policy, stored.model_space)
     return Actor(selector, stored.preprocessing, stored.action_space)
 
 

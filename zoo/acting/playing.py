@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any, NamedTuple
 
 from ..wrappers.games import IN_TURNS, PARALLEL, infos_of, kind_of
@@ -19,6 +19,26 @@ class Episode(NamedTuple):
     """By agent, or under None if there is only one."""
     length: int
     was_cut: bool
+    infos: dict[Any, Any]
+    """Each agent's last."""
+    terminated: set[Any]
+    """The agents whose episode came to an end, and did not only run out of time."""
+
+
+class FunctionPlayer:
+    """Plays by a function from an observation to an action."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+
+    def reset(self) -> None:
+        if reset := getattr(self._function, "reset", None):
+            reset()
+
+    def act(self, observation: Any, **_: Any) -> Any:
+        if (action := self._function(observation)) is None:
+            raise ValueError(f"The player {_in_one_line(self._function)} returned no action.")
+        return action
 
 
 class _Table:
@@ -27,6 +47,8 @@ class _Table:
     def __init__(self, player_of: Callable[[Any], Any], explore: bool) -> None:
         self._player_of, self._explore = player_of, explore
         self.returns: dict[Any, float] = defaultdict(float)
+        self.infos: dict[Any, Any] = {}
+        self.terminated: set[Any] = set()
         self._since_action: dict[Any, float] = {}
 
     def ask(self, agent: Any, observation: Any, info: Any) -> Any:
@@ -39,7 +61,10 @@ class _Table:
             return player.act(observation, info)
         return player.act(observation, reward=reward, explore=self._explore)
 
-    def pay(self, rewards: dict[Any, Any]) -> None:
+    def note(self, rewards: dict[Any, Any], terminated: Any, infos: Any) -> None:
+        """Take in a step's results, by agent."""
+        self.infos.update(infos)
+        self.terminated.update(agent for agent, flag in terminated.items() if flag)
         for agent, given in rewards.items():
             reward = _as_number(given, agent)
             self.returns[agent] += reward
@@ -80,7 +105,9 @@ def play(
         watch()
         if is_over or length == max_steps:
             break
-    return Episode(dict(table.returns), length, not is_over)
+    # Copies, since an environment may fill the same dict in every episode.
+    infos = {agent: dict(x) for agent, x in table.infos.items() if isinstance(x, Mapping)}
+    return Episode(dict(table.returns), length, not is_over, infos, table.terminated)
 
 
 # Each yields whether the episode is over: after the reset, and after each step.
@@ -92,7 +119,7 @@ def _alone(env: Any, table: _Table, seed: int) -> Iterator[bool]:
     while True:
         action = table.ask(None, observation, info)
         observation, reward, terminated, truncated, info = env.step(action)
-        table.pay({None: reward})
+        table.note({None: reward}, {None: terminated}, {None: info})
         yield bool(terminated or truncated)
 
 
@@ -109,7 +136,7 @@ def _at_once(env: Any, table: _Table, seed: int) -> Iterator[bool]:
             if agent not in idle
         }
         observations, rewards, terminated, truncated, infos = env.step(actions)
-        table.pay(rewards)
+        table.note(rewards, terminated, infos_of(env, infos))
         done = {key for flags in (terminated, truncated) for key, flag in flags.items() if flag}
         yield not env.agents if is_parallel else "__all__" in done
 
@@ -120,7 +147,7 @@ def _in_turns(env: Any, table: _Table, seed: int) -> Iterator[bool]:
     while True:
         agent = env.agent_selection
         env.step(table.ask(agent, env.observe(agent), env.infos.get(agent)))
-        table.pay(env.rewards)
+        table.note(env.rewards, env.terminations, env.infos)
         while env.agents and any(env.last(observe=False)[2:4]):
             env.step(None)  # It takes a finished agent out of the game.
         yield not env.agents

@@ -1,6 +1,5 @@
 """Turns a model's outputs into an action. With memory, all tensors have a time axis too."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -8,7 +7,8 @@ from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from ..core.distribution import as_action
-from ..core.policy import Policy
+from ..core.policy import Policy, Step
+from ..core.q_values import SACCritics, dqn_q_values
 from ..spaces.actions import ILLEGAL_LOGIT
 from ..spaces.parts import Space
 
@@ -28,8 +28,6 @@ class ActionSelector(nn.Module):
 
     model_space: Space | None = None
     """What the network observes. None if the model has code that no policy file can name."""
-    unused: Mapping[str, Any] = {}
-    """Weights that belong to the policy, and that the model has no layer for."""
 
     def __init__(
         self,
@@ -53,8 +51,11 @@ class ActionSelector(nn.Module):
     ) -> Decision:
         assert self.policy
         step = self.policy.step(observation, previous, state)
-        logits, value = step.logits(), step.values() if with_value else None
+        logits, value = step.logits(), self._value(step) if with_value else None
         return Decision(self._choose(logits, explore), logits, value, step.next_state())
+
+    def _value(self, step: Step) -> Tensor:
+        return step.values()
 
     def _choose(self, logits: Tensor, explore: bool) -> Any:
         assert self.policy
@@ -72,6 +73,10 @@ def epsilon_greedy(scores: Tensor, epsilon: float) -> Tensor:
 
 
 class _DQNSelector(ActionSelector):
+    def _value(self, step: Step) -> Tensor:
+        assert self.policy
+        return dqn_q_values(step, self.policy.spec.dueling).amax(dim=-1)
+
     def _choose(self, logits: Tensor, explore: bool) -> Any:
         assert self.policy
         epsilon = self.policy.spec.final_epsilon
@@ -80,6 +85,11 @@ class _DQNSelector(ActionSelector):
 
 
 class _SACSelector(ActionSelector):
+    def _value(self, step: Step) -> Tensor:
+        assert self.policy
+        critics = SACCritics(self.policy.actions.space, self.policy.spec.twin_q)
+        return critics.value_of(self.policy, step.x, self._choose(step.logits(), explore=False))
+
     def _choose(self, logits: Tensor, explore: bool) -> Any:
         assert self.policy
         if not self.policy.actions.gaussians:

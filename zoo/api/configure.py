@@ -34,9 +34,9 @@ def configure(
 
     Args:
         config: A config of a supported algorithm, such as `PPOConfig()`.
-        name: A zoo model's name, or a ModelV2 of your own, as a class or a registered string. For
-            Tune, a `tune.grid_search` or `tune.choice` of those. By default it is the config's
-            `custom_model`.
+        name: A zoo model's name, a torch RLModule class of your own, or a ModelV2 of your own as a
+            class or a registered string. For Tune, a `tune.grid_search` or `tune.choice` of those.
+            By default it is the config's `custom_model`.
         module_id: The one policy that gets the model. By default every policy does.
         weights: A checkpoint, a policy file or a live object to start from, as for
             `zoo.transfer`. It is read now, and loaded when the algorithm is built.

@@ -2,24 +2,22 @@
 
 import copy
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import torch
 
 from ..acting.agent import Agent
 from ..acting.evaluation import Evaluation
 from ..acting.files import find_file
-from ..acting.playing import Episode, play
+from ..acting.playing import Episode, FunctionPlayer, play
 from ..acting.random_player import RandomPlayer
 from ..core.side_effects import random_state_kept
 from ..spaces.parts import Space, parts_of
-from ..training.environments import make
+from ..training.environments import opened
 from ..wrappers.games import RLLIB, action_space_of, kind_of, spaces_by_agent
 from ..wrappers.mask_from_env import MaskFromEnv
 from ..wrappers.needed import has_mask, offers_mask
@@ -39,6 +37,8 @@ def evaluate(
     explore: bool = False,
     seed: int = 0,
     max_steps: int = MAX_STEPS,
+    info: str | Sequence[str] = (),
+    swap_seats: bool = False,
     trust: bool = False,
 ) -> Evaluation:
     """Play seeded episodes, and return their returns and lengths.
@@ -46,33 +46,60 @@ def evaluate(
     It changes neither an agent's memory nor torch's random state.
 
     Args:
-        source: An agent, anything that `zoo.load` opens, or "random" for random legal actions. In
-            a game it serves every agent, unless it is a dict with a source for each.
+        source: An agent, anything that `zoo.load` opens, a function from an observation to an
+            action, or "random" for random legal actions. In a game it serves every agent, unless
+            it is a dict with a source for each.
         env: An environment or a game of RLlib's or PettingZoo's, built or as `zoo.make_config`
             takes it.
         episodes: How many to play.
         explore: Whether to sample the actions, instead of taking the most probable.
         seed: That of the first episode. The next has `seed + 1`, and so on.
         max_steps: The most steps of one episode.
+        info: The keys to report from each episode's last info. "is_success" is reported unasked.
+        swap_seats: Whether the two players of a game change places for every second episode. Each
+            one's results stay under the key that it was given with.
         trust: Whether a checkpoint may run the code that came with it.
     """
+    require_counts(episodes, max_steps, seed)
+    keys = [info] if isinstance(info, str) else [*info]
+    with opened(env) as built:
+        seeds = range(seed, seed + episodes)
+        source, built = as_in_training(source, built, trust)
+        if swap_seats:
+            games = _in_both_seats(source, built, trust, seeds, explore, max_steps)
+        else:
+            games = played(built, players(source, built, trust=trust), seeds, explore, max_steps)
+        result = Evaluation._of([*games], keys)
+    if cuts := sum(result.was_cut):
+        logger.warning("max_steps=%d cut %d of the %d episodes short.", max_steps, cuts, episodes)
+    return result
+
+
+def require_counts(episodes: int, max_steps: int, seed: int) -> None:
+    """Refuse the numbers with which no episodes can be played."""
     limits = {"episodes": (episodes, 1), "max_steps": (max_steps, 1), "seed": (seed, 0)}
     for name, (value, least) in limits.items():
         if not isinstance(value, Integral) or value < least:
             raise ValueError(f"{name} is a whole number from {least} up, not {value!r}.")
-    is_built = hasattr(env, "step") and not isinstance(env, type)
-    if not (is_built or isinstance(env, str) or callable(env)):
-        raise TypeError(f"Give an environment, its ID, or its class or function, not {env!r}.")
-    if isinstance(env, gymnasium.vector.VectorEnv):
-        raise TypeError("Give a single environment, not a vector of them.")
-    with nullcontext(env) if is_built else closing(make(env, {})) as built:
-        seeds = range(seed, seed + episodes)
-        source, built = as_in_training(source, built, trust)
-        player_of = players(source, built, trust=trust)
-        result = Evaluation._of([*played(built, player_of, seeds, explore, max_steps)])
-    if cuts := sum(result.was_cut):
-        logger.warning("max_steps=%d cut %d of the %d episodes short.", max_steps, cuts, episodes)
-    return result
+
+
+def _in_both_seats(
+    source: Any, env: Any, trust: bool, seeds: range, explore: bool, max_steps: int
+) -> Iterator[Episode]:
+    """Play every second episode from the other seats, and credit each player under its own key."""
+    if not (isinstance(source, Mapping) and len(source) == 2):
+        raise ValueError("swap_seats is for a game of two, and needs a dict of its two players.")
+    first, second = source
+    other = {first: second, second: first}
+    as_given = players(source, env, trust=trust)
+    swapped = players({other[key]: player for key, player in source.items()}, env, trust=trust)
+    for pair in range(0, len(seeds), 2):
+        yield from played(env, as_given, seeds[pair : pair + 1], explore, max_steps)
+        for episode in played(env, swapped, seeds[pair + 1 : pair + 2], explore, max_steps):
+            yield episode._replace(
+                returns={other[seat]: x for seat, x in episode.returns.items()},
+                infos={other.get(seat, seat): x for seat, x in episode.infos.items()},
+            )
 
 
 def as_in_training(source: Any, env: Any, trust: bool) -> tuple[Any, Any]:
@@ -81,7 +108,7 @@ def as_in_training(source: Any, env: Any, trust: bool) -> tuple[Any, Any]:
     if isinstance(source, Mapping) and agent is None:  # `players` refuses that.
         return source, env
     given = source.values() if isinstance(source, Mapping) else [source]
-    first = next((each for each in given if not is_random(each)), None)
+    first = next((each for each in given if _is_policy(each)), None)
     if first is None or has_mask(_spaces(env, agent)[0]):
         return source, env
     if agent is None:  # It need not be opened again.
@@ -128,13 +155,15 @@ def players(
         chosen, (observations, actions) = sources.get(agent, source), _spaces(env, agent)
         if is_random(chosen):
             return RandomPlayer(observations, actions, _alike(observations, actions))
+        if _is_function(chosen):
+            return FunctionPlayer(chosen)
         player = _agent(chosen, agent, trust)
         _require_fit(player, observations, actions)
         return RandomPlayer(observations, actions, player) if at_random else player
 
     def _alike(*spaces: Space) -> Agent | None:
         """Return a trained player with these spaces, whose mask a random one can follow."""
-        others = [key for key, given in sources.items() if not is_random(given)]
+        others = [key for key, given in sources.items() if _is_policy(given)]
         alike = [player_of(key) for key in others if _spaces(env, key) == spaces]
         return next((other for other in alike if isinstance(other, Agent)), None)
 
@@ -168,6 +197,16 @@ def _choices_in(space: Space) -> dict[Any, Any]:
 
 def is_random(source: Any) -> bool:
     return isinstance(source, str) and source == RANDOM and not Path(source).exists()
+
+
+def _is_function(source: Any) -> bool:
+    """Return whether it is called as a player. Models can be called too, but not like that."""
+    is_model = hasattr(source, "model_config") or isinstance(source, type | torch.nn.Module)
+    return callable(source) and not is_model
+
+
+def _is_policy(source: Any) -> bool:
+    return not (is_random(source) or _is_function(source))
 
 
 def _agent(source: Any, agent: Any, trust: bool) -> Agent:

@@ -6,8 +6,8 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import Algorithm
 
 from ..core.freezing import Layers, frozen_with, require_globs, select
+from ..rllib.common.adapter import zoo_policy_of
 from ..rllib.config.apply import record_freeze
-from ..rllib.default_stack.base import holds_modelv2
 from ..rllib.policies.live import map_models
 from ..rllib.policies.updating import freeze_in, zoo_parameters
 
@@ -18,7 +18,7 @@ def freeze(target: Any, layers: Layers, *, module_id: str | None = None) -> None
     Args:
         target: A built Algorithm, a Policy or a model.
         layers: A glob over the layers' names, a list of globs, or "hidden" for all but the heads.
-        module_id: The one policy to change. By default every zoo model of the target changes.
+        module_id: The one policy to change. By default every zoo model changes, or else yours.
     """
     _change(target, module_id, layers, lambda names, frozen: frozen_with(names, frozen, layers))
 
@@ -29,7 +29,7 @@ def unfreeze(target: Any, layers: Layers = "*", *, module_id: str | None = None)
     Args:
         target: A built Algorithm, a Policy or a model.
         layers: A glob over the layers' names, a list of globs, or "hidden" for all but the heads.
-        module_id: The one policy to change. By default every zoo model of the target changes.
+        module_id: The one policy to change. By default every zoo model changes, or else yours.
     """
     _change(target, module_id, layers, lambda names, frozen: frozen - select(names, layers))
 
@@ -41,8 +41,8 @@ def _change(
     choose: Callable[[list[str], set[str]], set[str]],
 ) -> None:
     models = zoo_parameters(target, module_id)
-    for policy_id, is_held in map_models(target, holds_modelv2).items():
-        if is_held and policy_id in models:
+    for policy_id, is_users in map_models(target, lambda x: zoo_policy_of(x) is None).items():
+        if is_users and policy_id in models:
             require_globs(models[policy_id][0], layers)
     # Every model's globs are checked before any model changes.
     for policy_id, frozen in {key: choose(*names) for key, names in models.items()}.items():

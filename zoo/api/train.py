@@ -13,6 +13,7 @@ from ..training.folder import new_run
 from ..training.loop import SECONDS_BETWEEN_SAVES, Run, ray_for, title_of
 from ..training.progress import Console
 from ..training.signals import Stop
+from .findings import findings_of
 from .load import load
 
 
@@ -63,6 +64,8 @@ def train(
                 algorithm = config.build_algo()
             try:
                 run.train(algorithm, steps, SECONDS_BETWEEN_SAVES)
+                if findings := findings_of(algorithm, run.steps):
+                    console.say(findings)
                 agents = {key: load(algorithm, key) for key in sorted(config.policies)}
             finally:
                 algorithm.stop()

@@ -18,7 +18,7 @@ def transfer(
     module_id: str | None = None,
     trust: bool = False,
 ) -> TransferReport:
-    """Load the source's layers that fit into a zoo model, and restart its optimizer.
+    """Load the source's layers that fit into a zoo model or your own, and restart its optimizer.
 
     An error changes nothing. The report says which layers were loaded, and which were not.
 

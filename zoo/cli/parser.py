@@ -101,8 +101,32 @@ def make_parser() -> ArgumentParser:
     add("--module-id", metavar="ID", help="which of several policies")
     add("--model", **_OWN_MODEL)
     add("--trust", **_TRUST)
+    add(
+        "--info",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY",
+        help="report these from each episode's last info; is_success is reported unasked",
+    )
     add("--json", action="store_true", help="print every return and length as JSON")
     add("--gif", type=Path, metavar="FILE", help="record the first episode")
+
+    add = command(
+        "diagnose",
+        "see why a policy does not learn",
+        "Play some episodes, and show each layer's activations. The exit status is 1 if it finds "
+        "a fault.",
+    )
+    add("source", metavar="RUN", help=_SOURCE)
+    add("--env", **_ENV)
+    add("--env-config", **_ENV_CONFIG)
+    add("--episodes", type=whole_number(1), default=10, metavar="N", help="default: 10")
+    add("--seed", **_SEED, default=0, help="the first episode's (default: 0)")
+    add("--max-steps", type=whole_number(1), default=1000, metavar="N", help="of an episode")
+    add("--module-id", metavar="ID", help="which of several policies")
+    add("--model", **_OWN_MODEL)
+    add("--trust", **_TRUST)
 
     add = command(
         "eject",

@@ -11,6 +11,7 @@ from pathlib import Path
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
+from ..api.findings import findings_of
 from ..rllib.policies.checkpoints import read_config
 from ..rllib.policies.opening import open_policies
 from ..rllib.policies.pickles import unpickle
@@ -153,6 +154,7 @@ def _train(
         algorithm = build()
         try:
             run.train(algorithm, arguments.steps, arguments.save_every or SECONDS_BETWEEN_SAVES)
+            run.findings = "" if run.stop.signal else findings_of(algorithm, run.steps)
         except KeyboardInterrupt:
             run.stop.signal = signal.SIGINT
         finally:

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ..acting.playing import RewardError
@@ -22,7 +23,8 @@ from ..rllib.config.inheriting import filtered
 from ..rllib.policies.updating import try_loading
 from ..training import defaults
 from ..training.environments import make
-from ..training.recipes import find_recipe, scale_rewards, set_filter
+from ..training.plans import plan
+from ..training.rewards import scale_rewards
 from . import environments, models
 from .arguments import plain
 from .batch_sizes import fit_batch_sizes
@@ -32,17 +34,14 @@ from .setting_checks import checked
 
 def apply_recipe(arguments: Namespace) -> None:
     """Fill in the environment, the model, the algorithm and the steps that were left out."""
-    if arguments.recipe is not None:
-        recipe = find_recipe(arguments.recipe, arguments.env, arguments.algo, arguments.weights)
-        if arguments.stack == "old" or is_tensorflow(arguments.model):
-            raise UsageError("A recipe is for the default stack: drop --stack and _tf.")
-        for flag in ("env", "model", "steps", "algo"):
-            setattr(arguments, flag, getattr(arguments, flag) or getattr(recipe, flag))
-    source = arguments.weights, arguments.source_id, arguments.trust
-    arguments.model = arguments.model or defaults.source_of(*source)[0]
-    arguments.algo = arguments.algo or "PPO"
-    if missing := [f"--{flag}" for flag in ("env", "steps") if getattr(arguments, flag) is None]:
-        raise UsageError(f"Give {', '.join(missing)}, or a --recipe from `zoo list`.")
+    if arguments.recipe is None:
+        if missing := [f"--{x}" for x in ("env", "steps") if getattr(arguments, x) is None]:
+            raise UsageError(f"Give {', '.join(missing)}, or a --recipe from `zoo list`.")
+    elif arguments.stack == "old" or is_tensorflow(arguments.model):
+        raise UsageError("A recipe is for the default stack: drop --stack and _tf.")
+    flags = ("env", "model", "algo", "steps")
+    given = (getattr(arguments, x) for x in (*flags, "recipe", "weights", "source_id", "trust"))
+    vars(arguments).update(zip(flags, plan(*given), strict=False))
 
 
 def make_config(arguments: Namespace) -> AlgorithmConfig:
@@ -108,8 +107,10 @@ def _config(arguments: Namespace, options: dict[str, Any]) -> AlgorithmConfig:
         config.lr_schedule = None
     config.update_from_dict(checked_settings)
     fit_batch_sizes(config, settings, options.get("max_seq_len"))
-    if arguments.normalize is not None:
-        set_filter(config, arguments.normalize)
+    if arguments.normalize and stack == "old":
+        config.env_runners(observation_filter="MeanStdFilter")
+    elif arguments.normalize:
+        config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter())
     if arguments.reward_scale:
         scale_rewards(config, arguments.reward_scale)
     return config

@@ -1,13 +1,21 @@
-"""Imports the code that a run needs, if the user has named it or trusts the run."""
+"""Finds the model and the environment of a run, and imports their code only if it may."""
 
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from ..acting.files import find_file, network_class_of
+from ..api.evaluate import is_random
 from ..registry import lookup
-from ..training.folder import read_record
+from ..rllib.policies.stand_ins import require_trusted
+from ..trained import find_trained, trained_policies
+from ..training import importing
+from ..training.environments import of_config
+from ..training.folder import CHECKPOINT, read_record
 from ..training.importing import names_code
+from ..training.recipes import RECIPES
 from ..weights.folders import whole
 from ..weights.policy_file.format import is_policy_file, read
 from .errors import UsageError
@@ -31,10 +39,39 @@ def import_own_model(source: str | Path, given: str | None, trust: bool) -> None
             find_name(recorded)
 
 
-def require_known_environment(name: str) -> None:
-    """Raise if to make a run's environment would import or call code of the run's choosing."""
-    from ..training.recipes import RECIPES
+def environment_of(arguments: Namespace) -> tuple[str, dict[str, Any]]:
+    """Return the environment's name and settings. The run's stay, unless `--env` names another."""
+    trained_env, settings = _trained_on(arguments.source, arguments.trust)
+    if find_trained(arguments.source) and not arguments.env:
+        RECIPES[arguments.source].require_packages()
+    name = importing.absolute(arguments.env) if arguments.env else trained_env
+    if name is None:
+        raise UsageError(f"{arguments.source} does not name its environment. Give --env.")
+    if not (arguments.env or arguments.trust):
+        _require_known_environment(name)
+    settings = (settings if name == trained_env else {}) | dict(arguments.env_config)
+    require_trusted(settings, "The run's environment")
+    return name, settings
 
+
+def _trained_on(source: str, trust: bool) -> tuple[str | None, dict[str, Any]]:
+    if find_trained(source):
+        return RECIPES[source].env, {}
+    if find_file(source) or is_random(source) or "://" in source:
+        return None, {}
+    from ..rllib.policies.checkpoints import read_checkpoint, read_config
+
+    folder = whole(Path(source).expanduser())
+    if not folder.exists():
+        names = ", ".join(trained_policies())
+        raise UsageError(f"{source} is no path, and none of the trained policies: {names}.")
+    read_checkpoint(folder, trust)  # For its error, if this is another kind of folder.
+    inner = whole(folder / CHECKPOINT)
+    return of_config(read_config(inner if inner.is_dir() else folder, trust))
+
+
+def _require_known_environment(name: str) -> None:
+    """Raise if to make a run's environment would import or call code of the run's choosing."""
     if names_code(name) and name not in (recipe.env for recipe in RECIPES.values()):
         raise _untrusted("--env", name)
 

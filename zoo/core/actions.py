@@ -150,12 +150,12 @@ class Actions(ActionLayout):
         values: list[Any] = []
         for given in self.given_parts:
             value, part = np.ravel(given.pick(action)), flat_part(given)
-            values += [*(value.astype(np.int64) - part.starts)] if part.is_categorical else [value]
+            if part.is_categorical:
+                values += [*(value.astype(np.int64) - part.starts)]
+            else:
+                values.append(as_drawn(value, part.space) if self.normalize else value)
         pieces = []
-        for factor, part, value in zip(self.factors, self.owners, values, strict=True):
-            if isinstance(box := part.space, spaces.Box) and self.normalize and is_scaled(box):
-                width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
-                value = 2 * (value.astype(float) - box.low) / width - 1
+        for factor, value in zip(self.factors, values, strict=True):
             row = distribution_of(factor).outputs_for(value, factor.width)
             pieces.append(np.tile(row, factor.rows))
         return np.concatenate(pieces).astype(np.float32)
@@ -174,6 +174,21 @@ class Actions(ActionLayout):
         """Scale and clip a sampled action, as RLlib's settings of these names do."""
         values = (_scaled(x.pick(drawn), x.space, normalize, clip) for x in self.given_parts)
         return nest(self.space, values)
+
+
+def as_drawn(values: Any, space: Space) -> NDArray[Any]:
+    """Undo `normalize_actions`: return an environment's action as a model would have drawn it."""
+    if not (isinstance(space, spaces.Box) and space.is_bounded()):
+        return np.asarray(values)
+    if np.issubdtype(space.dtype, np.integer):
+        return np.asarray(values, float) - space.low
+    if not is_scaled(space):
+        return np.asarray(values)
+    # In the space's dtype first, so that a recorded action rounds as a gate's idle action does.
+    offsets = np.asarray(values, space.dtype).astype(float) - space.low
+    return (
+        2 * offsets / np.where(space.high > space.low, space.high.astype(float) - space.low, 1) - 1
+    )
 
 
 def _scaled(action: Tensor, space: Space, normalize: bool, clip: bool) -> Tensor:

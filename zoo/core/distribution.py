@@ -25,7 +25,7 @@ class ActionDistribution:
     """
 
     def __init__(self, layout: ActionLayout, logits: Tensor, bounds: Mapping[int, Any]) -> None:
-        self._layout, self._bounds = layout, bounds
+        self._layout, self._logits, self._bounds = layout, logits, bounds
         self._groups = [Choices(take(logits, group.outputs)) for group in layout.groups]
         self._outputs = {
             index: logits[..., f.outputs] if f.parent is None else table_of(f, logits)
@@ -60,6 +60,16 @@ class ActionDistribution:
     def kl(self, other: Self) -> Tensor:
         terms = [self._expected(i, x.kl(other._singles[i])) for i, x in self._singles.items()]
         return _total([*terms, *map(Choices.kl, self._groups, other._groups)])
+
+    def marginals(self) -> list[Tensor]:
+        """Return, for each choice, the probability of each of its values."""
+        layout = self._layout
+        return [
+            self._probs(index)
+            if index in layout.singles
+            else self._logits[..., layout.factors[index].outputs].softmax(-1)
+            for index in layout.choice_places
+        ]
 
     @cached_property
     def _singles(self) -> dict[int, Any]:

@@ -40,7 +40,7 @@ def require_globs(parameters: Collection[str], layers: Layers) -> None:
     """Refuse "hidden" for a model whose heads may have any names."""
     if "hidden" in (layers if isinstance(layers, list | tuple) else [layers]):
         raise ValueError(
-            "The zoo cannot tell which layers of a ModelV2 of your own are 'hidden'. Give globs "
+            "The zoo cannot tell which layers of a model of your own are 'hidden'. Give globs "
             f"over: {_layer_names(parameters)}. For a layer of that name, write 'hidden.*'."
         )
 

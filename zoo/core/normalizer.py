@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 LIMIT = 10.0
 """Where values are clipped, in standard deviations. A rare one cannot swamp the others."""
+_SETTLED_COUNT = 1e10
 
 
 class Totals(NamedTuple):
@@ -109,6 +110,15 @@ class RunningStatistics(nn.Module):
             self.running_mean.copy_(mean)
             self.running_std.copy_((squares / rows.clamp(min=1)).sqrt())
             self.count.copy_(rows)
+
+    def settle(self) -> None:
+        """Give the statistics so much weight that later training hardly moves them.
+
+        Those of a few examples would shift within a batch or two, under layers that rely on them.
+        """
+        if self.count:
+            self.totals = None
+            self.count.fill_(_SETTLED_COUNT)
 
     def _published_totals(self) -> Totals:
         rows, mean, std = (x.double() for x in (self.count, self.running_mean, self.running_std))

@@ -292,6 +292,17 @@ class Step:
         """Return which logits stand for an action that may be taken."""
         return self.logits() != ILLEGAL_LOGIT
 
+    @torch.no_grad()
+    def forbids(self, action: Any) -> Tensor:
+        """Return, for each row, whether the policy could never draw this action."""
+        actions, logits = self._policy.actions, self.logits()
+        # Only where it is forced can a Gaussian forbid an action, however narrow it has become.
+        widest = constant(actions.limits, logits.device)
+        is_free = widest.isfinite() & (True if self.decides is None else self.decides[..., None])
+        is_free = is_free & (logits != ILLEGAL_LOGIT)
+        widened = actions.distribution(torch.where(is_free, widest, logits))
+        return widened.log_prob(action) < ILLEGAL_LOGIT / 2
+
     def values(self) -> Tensor:
         return self._run.values()
 

@@ -6,10 +6,9 @@ from html import escape
 
 from ray.rllib.core import DEFAULT_MODULE_ID
 
-_COLUMNS = ("layer", "type", "output shape", "parameters", "status")
-_NUMBERS = _COLUMNS.index("parameters")
+from ..tables import Row, TextTable
 
-Row = tuple[str, ...]
+_COLUMNS = ("layer", "type", "output shape", "parameters", "status")
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,9 @@ class Section:
     states: dict[str, tuple[int, ...]]
     notes: list[str]
 
-    def rows(self) -> list[Row]:
-        return [layer.row() for layer in self.layers]
+    def table(self) -> TextTable:
+        rows = [layer.row() for layer in self.layers]
+        return TextTable(_COLUMNS, rows, ["parameters"], [x for x in rows if x[-1] == "frozen"])
 
     def footer(self) -> list[str]:
         states = ", ".join(f"{name} {_shape(shape)}" for name, shape in self.states.items())
@@ -62,14 +62,14 @@ class Summary:
 
     def __repr__(self) -> str:
         blocks = [
-            "\n".join([title, *_text_table(section.rows()), *section.footer()])
+            "\n".join([title, *section.table().lines(), *section.footer()])
             for title, section in self._titled()
         ]
         return "\n\n".join(blocks + self._grand_total())
 
     def _repr_html_(self) -> str:
         blocks = [
-            f"<p><b>{escape(title)}</b></p>{_html_table(section.rows())}"
+            f"<p><b>{escape(title)}</b></p>{section.table().html()}"
             f"<p>{'<br>'.join(map(escape, section.footer()))}</p>"
             for title, section in self._titled()
         ]
@@ -96,29 +96,3 @@ def _totals(layers: list[Layer]) -> str:
     total = sum(layer.total for layer in layers)
     trainable = sum(layer.trainable for layer in layers)
     return f"{total:,} in total, {trainable:,} trainable, {total - trainable:,} frozen"
-
-
-def _text_table(rows: list[Row]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(_COLUMNS, *rows, strict=True)]
-
-    def line(cells: Row) -> str:
-        padded = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
-        padded[_NUMBERS] = cells[_NUMBERS].rjust(widths[_NUMBERS])
-        return "  ".join(padded).rstrip()
-
-    rule = line(tuple("-" * width for width in widths))
-    return [line(_COLUMNS), rule, *map(line, rows), rule]
-
-
-def _html_table(rows: list[Row]) -> str:
-    def line(tag: str, cells: Row) -> str:
-        aligned = "".join(
-            f'<{tag} style="text-align:{"right" if index == _NUMBERS else "left"}">'
-            f"{escape(cell)}</{tag}>"
-            for index, cell in enumerate(cells)
-        )
-        dimmed = ' style="opacity:0.6"' if cells[-1] == "frozen" else ""
-        return f"<tr{dimmed}>{aligned}</tr>"
-
-    body = "".join(line("td", row) for row in rows)
-    return f"<table><thead>{line('th', _COLUMNS)}</thead><tbody>{body}</tbody></table>"

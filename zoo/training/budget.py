@@ -1,15 +1,15 @@
-"""The number of steps that a config was made for."""
+"""The number of steps that a config was made for, and the schedules that run over them."""
 
+import copy
+import math
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from ..rllib.common.algorithms import algorithm_of
-from .defaults import schedules_for
-
 DEFAULT_STEPS = 100_000
-_STEPS = "_zoo_steps"
+_STEPS, _SCHEDULES = "_zoo_steps", "_zoo_schedules"
 
 
 def whole_steps(steps: Any) -> int:
@@ -19,9 +19,17 @@ def whole_steps(steps: Any) -> int:
     return int(float(steps))
 
 
-def record(config: AlgorithmConfig, steps: int) -> None:
-    """Note the budget in the config, for `zoo.train`."""
-    vars(config)[_STEPS] = steps
+def stretched(settings: Mapping[str, Any], planned: int, steps: int) -> dict[str, Any]:
+    """Return the settings with their schedules moved from one budget to another."""
+    return dict(settings) | {
+        name: [[math.ceil(step * steps / planned), value] for step, value in schedule]
+        for name, schedule in _schedules_in(settings).items()
+    }
+
+
+def record(config: AlgorithmConfig, steps: int, settings: Mapping[str, Any]) -> None:
+    """Note the budget in the config for `zoo.train`, with the schedules that we set for it."""
+    vars(config).update({_STEPS: steps, _SCHEDULES: copy.deepcopy(_schedules_in(settings))})
 
 
 def fitted(config: AlgorithmConfig, steps: Any) -> tuple[AlgorithmConfig, int]:
@@ -31,7 +39,12 @@ def fitted(config: AlgorithmConfig, steps: Any) -> tuple[AlgorithmConfig, int]:
         raise TypeError("Give zoo.train its steps, since this config is not from zoo.make_config.")
     config, steps = config.copy(copy_frozen=False), whole_steps(planned if steps is None else steps)
     if planned is not None:
-        before, after = (schedules_for(algorithm_of(config), n) for n in (planned, steps))
-        vars(config).update({key: after[key] for key in after if vars(config)[key] == before[key]})
-        record(config, steps)
+        ours = {key: x for key, x in vars(config)[_SCHEDULES].items() if vars(config)[key] == x}
+        schedules = stretched(ours, planned, steps)
+        vars(config).update(schedules)
+        record(config, steps, schedules)
     return config, steps
+
+
+def _schedules_in(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if isinstance(value, list)}

@@ -1,16 +1,12 @@
-"""The settings and the model options of `zoo.make_config`. docs/training.md explains them."""
+"""The settings of `zoo.make_config`. docs/training.md explains them."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from ..registry import is_tensorflow, lookup, torch_models
 from ..rllib.common.algorithms import ALGORITHMS
 from ..rllib.default_stack.advantages import ADVANTAGES_EVERY
-from ..rllib.policies.opening import read_snapshots
-from ..rllib.policies.saved import architecture_of
 from ..spaces.flat_actions import is_continuous
 from ..spaces.parts import parts_of
 from ..wrappers.needed import has_mask
@@ -19,8 +15,6 @@ from .environments import Task
 SHARED_POLICY = "shared"
 _FEWEST_STEPS = 8  # The advantages of a step or two cannot be standardised.
 _STEPS_AN_ITERATION = 2000
-# A user who gives one of these means both towers.
-_OF_LAYERS = ("fcnet_hiddens", "fcnet_activation", "trunk", "vf_share_layers")
 
 # RLlib drops whatever a slow environment gives after these timeouts. Not all of them take None.
 _TWO_WEEKS = 14 * 24 * 3600.0
@@ -59,11 +53,18 @@ def to_shared_policy(*_: Any, **__: Any) -> str:
     return SHARED_POLICY
 
 
-def settings_for(algorithm: str, task: Task, steps: int, has_memory: bool) -> dict[str, Any]:
-    """Return the settings of RLlib's for this budget. APPO and IMPALA keep RLlib's own."""
+def settings_for(
+    algorithm: str, task: Task, steps: int, has_memory: bool, goes_on: bool
+) -> dict[str, Any]:
+    """Return the settings of RLlib's for this budget. APPO and IMPALA keep RLlib's own.
+
+    `goes_on` says that all the layers of a trained policy are to learn further.
+    """
     if algorithm == "PPO":
         batch = min(max(steps, _FEWEST_STEPS), 1024)
-        return schedules_for(algorithm, steps) | {
+        return {
+            # The steps that suit a fresh policy would wreck a trained one.
+            "lr": [[0, 3e-4], [steps, 3e-5]] if goes_on else [[0, 2e-3], [steps, 2e-4]],
             "num_envs_per_env_runner": math.gcd(batch, 8),
             "train_batch_size": batch,
             "minibatch_size": min(batch, 256),
@@ -81,7 +82,7 @@ def settings_for(algorithm: str, task: Task, steps: int, has_memory: bool) -> di
         }
     if algorithm not in ("DQN", "SAC"):
         return {}
-    replay = schedules_for(algorithm, steps) | {
+    replay = {
         "replay_buffer_config": {
             "type": "EpisodeReplayBuffer",
             "capacity": 200_000,
@@ -95,54 +96,13 @@ def settings_for(algorithm: str, task: Task, steps: int, has_memory: bool) -> di
     if has_memory:  # A row of the batch is then a whole sequence.
         replay["train_batch_size_per_learner"] = 16
     return replay | {
+        "lr": [[0, 1e-3], [steps, 1e-4]],
+        "epsilon": [[0, 1.0], [math.ceil(steps / 5), 0.05]],
         "n_step": 1 if has_memory else 3,
         "target_network_update_freq": 250,
         # Huber's loss takes the rare step that ends an episode for an outlier.
         "td_error_loss_fn": "mse",
     }
-
-
-def schedules_for(algorithm: str, steps: int) -> dict[str, Any]:
-    """Return the settings that change in the course of the budget."""
-    if algorithm == "PPO":
-        return {"lr": [[0, 2e-3], [steps, 2e-4]]}
-    if algorithm == "DQN":
-        return {"lr": [[0, 1e-3], [steps, 1e-4]], "epsilon": [[0, 1.0], [steps // 5 + 1, 0.05]]}
-    return {}
-
-
-def options_for(model: str, algorithm: str, task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of the options for small budgets that this model has a use for."""
-    options: dict[str, Any] = {
-        "fcnet_hiddens": [64, 64] if algorithm == "PPO" else [256, 256],
-        "fcnet_activation": "tanh" if algorithm == "PPO" else "relu",
-        "lstm_cell_size": 64,
-    }
-    is_gaussian = given.get("action_distribution", "gaussian") == "gaussian"
-    if algorithm == "PPO" and is_continuous(task.action_space) and is_gaussian:
-        options["free_log_std"] = True
-    if algorithm == "PPO" and not any(given.get(name) is not None for name in _OF_LAYERS):
-        options["critic_trunk"] = "normed"
-    if not is_tensorflow(model):
-        options["normalize_observations"] = True
-    options_class = lookup(model).Options
-    unused = options_class.unused(options | dict(given))
-    return {
-        name: value
-        for name, value in options.items()
-        if options_class.has_zoos_default(name) and name not in unused
-    }
-
-
-def source_of(weights: Any, source_id: str | None, trust: bool) -> tuple[str, dict[str, Any]]:
-    """Return the name and the options of the source's model. Without one, the name is zoo_auto."""
-    if weights is not None:
-        sources = [*read_snapshots(weights, source_id, trust, None).values()]
-        theirs = {getattr(source, "architecture", None) for source in sources}
-        for name in torch_models():
-            if {architecture_of(lookup(name))} == theirs:
-                return name, dict(getattr(sources[0], "options", {}))
-    return "zoo_auto", {}
 
 
 def _is_continuous(task: Task) -> bool:

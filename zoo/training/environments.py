@@ -4,7 +4,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 import gymnasium
@@ -60,15 +60,15 @@ def task_of(env: Any, settings: Mapping[str, Any], action_per: Any = None) -> Ta
                 f"{env} is no gymnasium environment, and no game of PettingZoo's or RLlib's."
             )
         wrappers = wrappers_needed(made, action_per)
-        ready = wrapped(made, wrappers)
-        observations, actions = (
-            _shared_spaces(ready) if is_game else (ready.observation_space, ready.action_space)
-        )
+        observations, actions = spaces_of(wrapped(made, wrappers))
     return Task(observations, actions, is_game, env, dict(settings), wrappers)
 
 
-def _shared_spaces(game: Any) -> tuple[Space, Space]:
-    spaces = {key: (x, action_space_of(game, key)) for key, x in spaces_by_agent(game).items()}
+def spaces_of(env: Any) -> tuple[Space, Space]:
+    """Return an environment's two spaces, or those that all the agents of a game share."""
+    if not kind_of(env):
+        return env.observation_space, env.action_space
+    spaces = {key: (x, action_space_of(env, key)) for key, x in spaces_by_agent(env).items()}
     first, *others = spaces
     if unlike := [agent for agent in others if spaces[agent] != spaces[first]]:
         raise UsageError(
@@ -81,6 +81,16 @@ def _shared_spaces(game: Any) -> tuple[Space, Space]:
 def make(env: Any, settings: Mapping[str, Any]) -> Any:
     """Make an environment from its class, a function, or a name as `--env` takes it."""
     return make_with_maker(env, settings)[0]
+
+
+def opened(env: Any) -> AbstractContextManager[Any]:
+    """Give an environment that is built already, or make one and close it afterwards."""
+    is_built = hasattr(env, "step") and not isinstance(env, type)
+    if not (is_built or isinstance(env, str) or callable(env)):
+        raise TypeError(f"Give an environment, its ID, or its class or function, not {env!r}.")
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise TypeError("Give a single environment, not a vector of them.")
+    return nullcontext(env) if is_built else closing(make(env, {}))
 
 
 def make_with_maker(name: Any, settings: Mapping[str, Any]) -> tuple[Any, Any]:

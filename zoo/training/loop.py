@@ -74,6 +74,8 @@ class Run:
     best: float = -math.inf
     unbounded: Set[Any] = frozenset()
     """The names of the tensors that were not finite at the start, such as a constant of -inf."""
+    findings: str = ""
+    """What `zoo.diagnose` found at the end, for the command to show last."""
 
     def train(self, algorithm: Algorithm, total: int, seconds_between_saves: float) -> None:
         """Train to that many steps, and save a checkpoint however the training ends."""

@@ -1,4 +1,4 @@
-"""Settings that are known to learn a task. docs/performance.md has their curves."""
+"""Commands that are known to learn a task. docs/performance.md has their scores."""
 
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
@@ -8,117 +8,64 @@ from ..registry import lookup
 from ..suggestions import suggest
 from .errors import UsageError
 
-# What every recipe was measured with, unless it says otherwise.
-_PPO_BASE = {"lr": 3e-4, "num_epochs": 8, "lambda_": 0.95, "vf_loss_coeff": 0.5}
-_PPO_BASE |= {"train_batch_size": 2000, "minibatch_size": 128, "vf_clip_param": float("inf")}
-_BASE_OPTIONS = {"normalize_values": False, "largest_grid": 0}
-
 
 @dataclass(frozen=True)
 class Recipe:
-    """A `zoo train` command: its fields up to `needs` are that command's flags."""
+    """The arguments of `zoo.make_config` for a task, and what that needs beyond the defaults."""
 
     summary: str
     env: str
     model: str
     steps: int
-    option: dict[str, Any]
-    set: dict[str, Any]
-    normalize: bool | None = None
-    reward_scale: float | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    """RLlib's. A schedule is for the recipe's own steps, and stretches to any others."""
     algo: str = "PPO"
     needs: list[str] = field(default_factory=list)
-    """Packages from the extra [examples]."""
+    """The packages that the environment comes from."""
     starts_from: str | None = None
-    """The recipe that makes a checkpoint for `--weights`."""
-
-    def apply_to(self, config: Any) -> None:
-        """Give a config this recipe's settings."""
-        if "train_batch_size" in self.set:  # SAC has a default for this, which would win.
-            config.train_batch_size_per_learner = None
-        config.update_from_dict((_PPO_BASE if self.algo == "PPO" else {}) | self.set)
-        if self.normalize:
-            set_filter(config, True)
-        if self.reward_scale:
-            scale_rewards(config, self.reward_scale)
+    """The recipe whose policy it takes as `weights=`."""
 
     def options_for(self, model: str, given: dict[str, Any]) -> dict[str, Any]:
         """Return those of the recipe's options that this model has."""
-        options, options_class = _BASE_OPTIONS | self.option, lookup(model).Options
-        names = options_class.types().keys() - options_class.unused(options | given)
-        return {name: value for name, value in options.items() if name in names}
+        options_class = lookup(model).Options
+        names = options_class.types().keys() - options_class.unused(self.options | given)
+        return {name: value for name, value in self.options.items() if name in names}
 
+    def require_packages(self) -> None:
+        """Raise if the environment's packages are not installed."""
+        if missing := [name for name in self.needs if not find_spec(name.replace("-", "_"))]:
+            raise UsageError(f"{self.env} needs more: pip install {' '.join(missing).lower()}")
 
-_PPO = {
-    "num_envs_per_env_runner": 16,
-    "train_batch_size": 1024,
-    "minibatch_size": 256,
-    "use_kl_loss": False,
-    "clip_param": 0.2,
-    "grad_clip": 0.5,
-}
-_SMALL_LSTM = {"fcnet_hiddens": [64], "fcnet_activation": "relu", "lstm_cell_size": 64}
 
 _PENDULUM = Recipe(
-    "swing a pendulum up; the start for pendulum-tuning",
-    "Pendulum-v1",
-    "zoo_fc",
-    steps=60_000,
-    option={"fcnet_hiddens": [64, 64], "fcnet_activation": "relu", "free_log_std": True},
-    set=_PPO
-    | {"num_envs_per_env_runner": 8, "train_batch_size": 1600, "minibatch_size": 200}
-    | {"lr": [[0, 2e-3], [60_000, 2e-4]], "gamma": 0.92, "lambda_": 0.9}
-    # The clip alone lets a narrow Gaussian jump, and a good policy then collapses.
-    | {"use_kl_loss": True, "kl_coeff": 1.0, "kl_target": 0.015},
-    reward_scale=0.1,
+    "swing a pendulum up; the start for pendulum-tuning", "Pendulum-v1", "zoo_fc", 60_000
 )
-
 _REPEAT_PREVIOUS = Recipe(
     "POPGym's RepeatPreviousEasy: name an earlier card's suit",
     "popgym:popgym-RepeatPreviousEasy-v0",
     "zoo_lstm",
-    steps=40_000,
-    option=_SMALL_LSTM | {"max_seq_len": 26},
-    set=_PPO | {"lr": 3e-3, "gamma": 0.5, "lambda_": 0.5, "num_epochs": 4},
+    40_000,
+    settings={"gamma": 0.5},  # An answer is paid at once, and changes nothing after it.
     needs=["popgym"],
 )
-
 _LAVA_GAP = Recipe(
     "MiniGrid's LavaGapS5, from RGB pixels",
     "zoo.tasks:LavaGapPixels-v0",
     "zoo_impala",
-    steps=24_000,
-    option={},
-    set=_PPO
-    | {"num_envs_per_env_runner": 8, "train_batch_size": 256, "minibatch_size": 64}
-    | {"lr": [[0, 3e-4], [24_000, 3e-5]], "gamma": 0.95, "num_epochs": 4, "entropy_coeff": 0.02}
-    | {"use_kl_loss": True, "kl_coeff": 0.5},
+    24_000,
+    # Many small steps suit a convolutional network, for which each epoch is costly.
+    settings={"train_batch_size": 256, "minibatch_size": 64, "num_epochs": 4, "gamma": 0.95}
+    | {"lr": [[0, 3e-4], [24_000, 3e-5]]}
+    # Without these, a policy that is nearly perfect can collapse.
+    | {"entropy_coeff": 0.02, "use_kl_loss": True, "kl_coeff": 0.5},
     needs=["minigrid"],
 )
-
-_TAXI = Recipe(
-    "Taxi, with its action mask",
-    "zoo.tasks:MaskedTaxi-v0",
-    "zoo_masked",
-    steps=120_000,
-    option={"fcnet_hiddens": [64]},
-    set=_PPO
-    | {"train_batch_size": 2048, "lr": 5e-3, "gamma": 0.95, "lambda_": 0.8}
-    | {"num_epochs": 4, "entropy_coeff": 0.01},
-)
+_TAXI = Recipe("Taxi, with its action mask", "zoo.tasks:MaskedTaxi-v0", "zoo_masked", 120_000)
 
 RECIPES = {
     "cartpole-memory": Recipe(
-        "CartPole without its velocities",
-        "zoo.tasks:CartPoleNoVelocity-v0",
-        "zoo_lstm",
-        steps=50_000,
-        option=_SMALL_LSTM | {"max_seq_len": 16, "lstm_use_prev_action": True},
-        set=_PPO
-        | {"num_envs_per_env_runner": 8, "train_batch_size": 512, "minibatch_size": 128}
-        | {"lr": [[0, 2e-3], [50_000, 2e-4]], "gamma": 0.98, "lambda_": 0.9},
-        normalize=True,
-        reward_scale=0.05,
+        "CartPole without its velocities", "zoo.tasks:CartPoleNoVelocity-v0", "zoo_lstm", 50_000
     ),
     "repeat-previous": _REPEAT_PREVIOUS,
     "lava-gap": _LAVA_GAP,
@@ -129,20 +76,12 @@ RECIPES = {
         summary="train only the heads, now that torque is costly",
         env="zoo.tasks:CostlyPendulum-v0",
         steps=30_000,
-        option=_PENDULUM.option | {"freeze": "hidden"},
+        options={"freeze": "hidden"},
         starts_from="pendulum",
     ),
     "lava-gap-cnn": replace(_LAVA_GAP, model="zoo_cnn"),
     "pendulum-sac": Recipe(
-        "swing a pendulum up with SAC, in few steps",
-        "Pendulum-v1",
-        "zoo_simba",
-        steps=5000,
-        option={},
-        set={"actor_lr": 1e-3, "critic_lr": 1e-3, "alpha_lr": 3e-3, "gamma": 0.97, "tau": 0.02}
-        | {"train_batch_size": 128, "num_steps_sampled_before_learning_starts": 400}
-        | {"rollout_fragment_length": 4, "min_sample_timesteps_per_iteration": 200},
-        algo="SAC",
+        "swing a pendulum up with SAC, in few steps", "Pendulum-v1", "zoo_simba", 5000, algo="SAC"
     ),
     "repeat-previous-gru": replace(_REPEAT_PREVIOUS, model="zoo_gru"),
     "repeat-previous-medium": replace(
@@ -151,18 +90,23 @@ RECIPES = {
         env="popgym:popgym-RepeatPreviousMedium-v0",
         model="zoo_attention",
         steps=30_000,
-        option=_SMALL_LSTM | {"max_seq_len": 52},
+        options={"max_seq_len": 52},  # A whole episode.
+    ),
+    "repeat-previous-hard": replace(
+        _REPEAT_PREVIOUS,
+        summary="POPGym's RepeatPreviousHard: the card lies 64 steps back",
+        env="popgym:popgym-RepeatPreviousHard-v0",
+        model="zoo_attention",
+        steps=60_000,
+        options={"max_seq_len": 78, "attention_window": 80},
+        settings={"gamma": 0.2},
     ),
     "taxi-auto": replace(_TAXI, model="zoo_auto"),
     "door-key": Recipe(
         "MiniGrid's DoorKey, from the numbers of its tiles",
         "zoo.tasks:DoorKey-v0",
         "zoo_auto",
-        steps=30_000,
-        option={"encoders": {"image": {"kind": "embedding", "size": 8}}},
-        set=_PPO
-        | {"num_envs_per_env_runner": 8, "train_batch_size": 512, "minibatch_size": 128}
-        | {"lr": 5e-4, "gamma": 0.95, "num_epochs": 4, "entropy_coeff": 0.01},
+        40_000,
         needs=["minigrid"],
     ),
 }
@@ -180,25 +124,6 @@ def find_recipe(name: str, env: Any, algo: str | None, weights: Any) -> Recipe:
             f"{name} starts from a trained policy. Give --weights {recipe.starts_from}, which is "
             f"weights={recipe.starts_from!r} in Python, or run that recipe and give its checkpoint."
         )
-    for package in recipe.needs:
-        if env is None and not find_spec(package):
-            raise UsageError(f"{name} needs another package: pip install {package}")
+    if env is None:
+        recipe.require_packages()
     return recipe
-
-
-def set_filter(config: Any, is_on: bool) -> None:
-    """Put RLlib's MeanStdFilter into a config, or take a recipe's out."""
-    from ray.rllib.connectors.env_to_module import MeanStdFilter  # Too slow for `zoo list`.
-
-    if config.enable_rl_module_and_learner:
-        config.env_runners(env_to_module_connector=(lambda *_: MeanStdFilter()) if is_on else None)
-    else:
-        config.env_runners(observation_filter="MeanStdFilter" if is_on else "NoFilter")
-
-
-def scale_rewards(config: Any, scale: float) -> None:
-    """Multiply the rewards that a config's learner gets."""
-    from ..rllib.common.versions import set_learner
-    from .rewards import ScaleRewards
-
-    set_learner(config, learner_connector=lambda *_: ScaleRewards(scale))

@@ -1,6 +1,9 @@
-"""The same weights as Keras lays them out. It needs no TensorFlow."""
+"""The same weights as Keras lays them out. Only to read a file does it need TensorFlow."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,20 @@ def keras_tensors(model: Any) -> dict[str, Any]:
     """Return a Keras model's weights in torch's form. An unknown variable keeps its name."""
     arrays = dict(zip(map(id, model.weights), keras_weights(model), strict=True))
     return _by_layer(model, arrays)
+
+
+def read_keras_file(file: Path) -> dict[str, Any]:
+    """Return the weights of a model that Keras saved. Its safe mode runs no code from the file."""
+    if not find_spec("keras"):
+        raise ValueError('That takes Keras: pip install ".[tf]" in rllib-zoo.')
+    if file.name.endswith(".weights.h5"):
+        raise ValueError(
+            "It names no layers. Load it into its model with load_weights, and pass that model."
+        )
+    # Importing RLlib puts TensorFlow into graph mode, which Keras 3 does not support.
+    with import_module("tensorflow.python.eager.context").eager_mode():
+        saving = import_module("keras").saving
+        return keras_tensors(saving.load_model(file, compile=False, safe_mode=True))
 
 
 def _by_layer(model: Any, arrays: Mapping[int, NDArray[Any]]) -> dict[str, Any]:

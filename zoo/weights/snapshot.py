@@ -87,7 +87,7 @@ class Snapshot:
     notes: tuple[str, ...] = ()
     """How the source computes something other than what its weights give in a zoo model."""
     as_named: Named | None = None
-    """A torch ModelV2's."""
+    """Those of a torch ModelV2, or of an RLModule that is not the zoo's."""
     keeps_its_names: bool = False
     """Whether, as a target, it takes weights by those names alone."""
 

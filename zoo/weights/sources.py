@@ -13,7 +13,7 @@ import torch
 
 from ..core.freezing import layer_of, select
 from ..suggestions import suggest
-from .keras import is_keras_model, keras_tensors
+from .keras import is_keras_model, keras_tensors, read_keras_file
 from .snapshot import Named, Weights, WeightSource
 
 
@@ -87,7 +87,13 @@ def _load_torch(file: Path) -> Any:
         ) from None
 
 
-_READERS = {".pt": _load_torch, ".pth": _load_torch, ".safetensors": safetensors.torch.load_file}
+_READERS = {
+    ".pt": _load_torch,
+    ".pth": _load_torch,
+    ".safetensors": safetensors.torch.load_file,
+    ".keras": read_keras_file,
+    ".h5": read_keras_file,
+}
 
 
 def _read_file(file: Path) -> Any:

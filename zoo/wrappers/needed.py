@@ -22,10 +22,17 @@ Wrappers = dict[str, dict[str, Any]]
 
 def wrappers_needed(env: Any, action_per: ActionPer | None = None) -> Wrappers:
     """Name the wrappers that this environment or game needs. It may be reset for that."""
-    by_agent = spaces_by_agent(env) if kind_of(env) else {None: env.observation_space}
-    wrappers: Wrappers = {}
-    if not any(map(has_mask, by_agent.values())) and offers_mask(env):
-        wrappers["mask"] = {}
+    lacks_mask = not any(map(has_mask, _observation_spaces(env).values())) and offers_mask(env)
+    return ({"mask": {}} if lacks_mask else {}) | padding_needed(env, action_per)
+
+
+def _observation_spaces(env: Any) -> dict[Any, Space]:
+    return spaces_by_agent(env) if kind_of(env) else {None: env.observation_space}
+
+
+def padding_needed(env: Any, action_per: ActionPer | None) -> Wrappers:
+    """Name `Pad` if this environment or game has lists, graphs or texts."""
+    by_agent, wrappers = _observation_spaces(env), Wrappers()
     parts = [part for space in by_agent.values() for part in parts_of(space)]
     if unpadded := {part.name for part in parts if needs_padding(part.space)}:
         wrappers["pad"] = {}

@@ -86,8 +86,16 @@ def test_an_environments_own_error_comes_out(ray_cluster):
 
 
 def test_a_recipe():
-    config = zoo.make_config(recipe="taxi")
-    assert (config.lr, config.gamma, options_of(config)["fcnet_hiddens"]) == (5e-3, 0.95, [64])
+    config = zoo.make_config(recipe="repeat-previous-medium")
+    assert (config.lr[-1][0], config.gamma, options_of(config)["max_seq_len"]) == (30_000, 0.5, 52)
+
+
+def test_a_trained_policy_goes_on_at_a_lower_rate():
+    rates = [
+        zoo.make_config("Pendulum-v1", "zoo_fc", **options).lr[0][1]
+        for options in ({}, {"weights": "pendulum"}, {"weights": "pendulum", "freeze": "hidden"})
+    ]
+    assert rates == [2e-3, 3e-4, 2e-3]
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_values(text, value):
         (["--recipe", "taxy"], "Did you mean 'taxi'"),
         (["--recipe", "taxi", "--algo", "DQN"], "This recipe is for PPO"),
         (["--recipe", "pendulum-tuning"], "Give --weights pendulum"),
-        (["--recipe", "pendulum"], "free_log_std needs a Box"),
+        (["-o", "free_log_std=true"], "free_log_std needs a Box"),
         (["--out", "earlier"], "earlier run's checkpoint"),
         (["--env", "Pendulum-v1", "--algo", "DQN"], "DQN needs discrete actions"),
         (["--weights", "earlier"], "not an RLlib checkpoint"),

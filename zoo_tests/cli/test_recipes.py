@@ -1,4 +1,4 @@
-"""The recipes run. `make learning` measures how well they learn."""
+"""The recipes run. `make recipes` measures how well they learn."""
 
 import gymnasium
 import numpy as np
@@ -10,7 +10,7 @@ import zoo
 from zoo.cli import main
 from zoo.cli.parser import make_parser
 from zoo.cli.settings import apply_recipe, make_config
-from zoo.training import recipes
+from zoo.training import budget, recipes
 from zoo.training.recipes import RECIPES
 from zoo_tests.helpers import assert_trained, model_of, weights_of
 from zoo_tests.older_ray.installed import is_before
@@ -41,18 +41,22 @@ def test_a_recipe_trains(build_algo, tmp_path, name):
     assert zoo.load(algorithm).act(env.reset(seed=0)[0]) in env.action_space
 
 
-def test_flags_override_the_recipe(build_algo):
-    flags = ["-o", "lstm_cell_size=5", "--set", "gamma=0.5", "--no-normalize"]
-    algorithm = build_algo(config_of("--recipe", "cartpole-memory", *flags))
-    options = model_of(algorithm).zoo_policy.network.options
-    assert (options.lstm_cell_size, options.max_seq_len) == (5, 16)
-    assert (algorithm.config.gamma, algorithm.config.lambda_) == (0.5, 0.9)
-    assert not algorithm.env_runner._env_to_module[MeanStdFilter]
+def test_a_recipe_adds_to_the_defaults_and_flags_override_both(build_algo):
+    flags = ["-o", "attention_dim=8", "--set", "num_epochs=3"]
+    algorithm = build_algo(config_of("--recipe", "repeat-previous-medium", *flags))
+    options, config = model_of(algorithm).zoo_policy.network.options, algorithm.config
+    assert (options.attention_dim, options.max_seq_len, options.normalize_values) == (8, 52, True)
+    assert (config.num_epochs, config.gamma, config.lambda_) == (3, 0.5, 0.97)
 
 
 def test_another_model_takes_the_options_that_it_has():
-    summary = zoo.summary(config_of("--recipe", "cartpole-memory", "--model", "zoo_fc"))
-    assert summary.total == 2 * (2 * 64 + 64) + (64 * 2 + 2) + (64 + 1)
+    summary = zoo.summary(config_of("--recipe", "repeat-previous-hard", "--model", "zoo_fc"))
+    assert summary.total == 2 * (4 * 64 + 64 + 64 * 64 + 64) + (64 * 4 + 4) + (64 + 1)
+
+
+def test_a_recipes_schedule_stretches_to_the_steps():
+    assert config_of("--recipe", "lava-gap", "--steps", 1000).lr == [[0, 3e-4], [1000, 3e-5]]
+    assert budget.fitted(zoo.make_config(recipe="lava-gap"), 1000)[0].lr[-1] == [1000, 3e-5]
 
 
 def test_no_normalize_leaves_out_the_sources_filter(trained):
@@ -100,8 +104,8 @@ def test_dqns_targets_read_the_reward_as_the_agent_did(build_algo):
 
 def test_the_size_of_sacs_batch_can_be_set_as_any_others():
     recipe = ["--recipe", "pendulum-sac"]
-    assert config_of(*recipe).total_train_batch_size == 128
-    assert config_of(*recipe, "--set", "train_batch_size=64").total_train_batch_size == 64
+    assert config_of(*recipe).total_train_batch_size == 64
+    assert config_of(*recipe, "--set", "train_batch_size=32").total_train_batch_size == 32
 
 
 def test_a_file_of_bare_weights_is_a_source(build_algo, tmp_path):

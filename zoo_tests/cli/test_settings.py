@@ -131,11 +131,11 @@ def test_a_word_for_a_boolean_setting_or_option_is_refused(flags, words):
         (f"{CARTPOLE} --set minibatch_size=none", 1024, None),
         (f"{CARTPOLE} --set rollout_fragment_length=750 --env-runners 2", 12000, 256),
         (f"{CARTPOLE} --stack old --model zoo_lstm -o max_seq_len=300", 1024, 300),
-        ("--recipe taxi", 2048, 256),
+        ("--recipe taxi", 1024, 256),
         ("--recipe taxi --set train_batch_size=64", 64, 64),
         ("--recipe taxi --set minibatch_size=4000", 4000, 4000),
         ("--recipe taxi --set train_batch_size=200 --set rollout_fragment_length=50", 200, 200),
-        ("--recipe pendulum-sac --set n_step=5", 128, None),
+        ("--recipe pendulum-sac --set n_step=5", 64, None),
     ],
 )
 def test_the_default_sizes_give_way(flags, batch, minibatch):

@@ -87,6 +87,7 @@ def objects():
         "table": encoder.table,
         "agent": zoo.load(module),
         "check": zoo.check(zoo.ActionMasked, *spaces),
+        "diagnosis": zoo.diagnose("taxi", "Taxi-v3", 1, max_steps=1),
         "evaluation": zoo.evaluate("random", "CartPole-v1", 1),
         "failure": zoo.check(zoo.ActionMasked, *spaces).failures[0],
         "image": network.inputs.images()[0],

@@ -3,7 +3,6 @@
 To measure a learner again, delete its rows first.
 """
 
-import csv
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +16,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 import zoo
 
 from ...starting import start, start_ray
+from ..stored import append, markdown, rows_in
 from ..structured import stock
 from ..structured.runner import FIRST_UNSEEN_SEED
 from . import drones, errands
@@ -107,30 +107,25 @@ def follow(task: Task, rule: Callable[[Any, gymnasium.Env], Any]) -> dict[str, f
     return scores
 
 
-def stored(task: str, learner: str) -> list[dict[str, str]]:
-    rows = csv.DictReader(FILE.read_text("utf-8").splitlines())
-    return [row for row in rows if (row["task"], row["learner"]) == (task, learner)]
-
-
 def measure(task: str, learner: str, seed: int, run: Callable[[], dict[str, float]]) -> None:
-    if str(seed) in [row["seed"] for row in stored(task, learner)]:
+    if rows_in(FILE, task=task, learner=learner, seed=seed):
         return
     start_ray()
     started, scores = time.process_time(), run()
     minutes = f"{(time.process_time() - started) / 60:.1f}"
-    with FILE.open("a", newline="", encoding="utf-8") as file:
-        rows = [[task, learner, seed, exam, f"{x:.3f}", minutes] for exam, x in scores.items()]
-        csv.writer(file, lineterminator="\n").writerows(rows)
+    run = {"task": task, "learner": learner, "seed": seed}
+    rows = [{"exam": exam, "score": f"{x:.3f}", "minutes": minutes} for exam, x in scores.items()]
+    append(FILE, [run | row for row in rows])
 
 
 def table(name: str, task: Task) -> str:
-    lines = [[f"`{name}`", *task.exams, "minutes"], ["---"] * (len(task.exams) + 2)]
+    lines = []
     for learner in [*task.models, *task.rules]:
-        rows = stored(name, learner)
+        rows = rows_in(FILE, task=name, learner=learner)
         scores = ([f"{float(x['score']):.2f}" for x in rows if x["exam"] == e] for e in task.exams)
         minutes = f"{fmean(float(x['minutes']) for x in rows):.1f}" * (learner in task.models)
         lines.append([learner, *(", ".join(each) or "does not fit" for each in scores), minutes])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return markdown([f"`{name}`", *task.exams, "minutes"], lines)
 
 
 for name in start("benchmarks.learning.abilities", __doc__, TASKS):

@@ -6,6 +6,7 @@ from statistics import fmean, median
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from ..stored import short
 from .learners import RANDOM, SB3, SCALED, STOCK, ZOO, Point
 from .results import Results
 from .tasks import TASKS
@@ -56,10 +57,7 @@ def _final(curves: Curves) -> float | None:
 
 
 def _short(score: float | None) -> str:
-    if score is None:
-        return "not run"
-    digits = 0 if abs(score) >= 100 else 1 if abs(score) >= 1.5 else 2
-    return f"{score:.{digits}f}".replace("-", "−")
+    return "not run" if score is None else short(score)
 
 
 def _scores(curves: Curves) -> str:

@@ -13,21 +13,16 @@ from PIL import Image
 from tqdm import tqdm
 
 from ...acting.evaluation import Evaluation
-from ...acting.files import find_file
 from ...api.evaluate import as_in_training, is_random, played, players
 from ...api.load import load
 from ...core.side_effects import errors_only
-from ...rllib.policies.stand_ins import require_trusted
-from ...trained import find_trained, trained_policies
-from ...training import importing
-from ...training.environments import of_config
-from ...training.folder import CHECKPOINT
-from ...weights.folders import replacing_file, whole
+from ...weights.folders import replacing_file
 from ...wrappers.games import kind_of
 from .. import environments
 from ..errors import UsageError, mistakes_as_usage_errors
-from ..sources import import_own_model, named_by_the_run, require_known_environment
+from ..sources import environment_of, import_own_model, named_by_the_run
 
+_OUTCOMES = "wins", "draws", "losses"
 _MOST_FRAMES = 1000
 _FRAMES_A_SECOND = 30
 _GIF_COMMENT = b"Recorded by zoo eval"
@@ -41,7 +36,7 @@ def run(arguments: Namespace) -> int:
             )
         source, trust = arguments.source, arguments.trust
         import_own_model(source, arguments.model, trust)
-        name, settings = _environment(arguments)
+        name, settings = environment_of(arguments)
         with nullcontext() if arguments.env else named_by_the_run():
             env = environments.make(name, settings)
         with closing(env), errors_only("ray"):
@@ -58,39 +53,10 @@ def run(arguments: Namespace) -> int:
             }
     if arguments.json:
         described = _as_json(results["policy"]) | {"random": _as_json(results["random"])}
-        print(json.dumps({"env": name, **described}))
+        print(json.dumps({"env": name, **described}, default=str))
     else:
         print(f"Mean return:  {results['policy']}\nRandom play:  {results['random']}")
     return 0
-
-
-def _environment(arguments: Namespace) -> tuple[str, dict[str, Any]]:
-    """Return the environment's name and settings. The run's stay, unless `--env` names another."""
-    trained_env, settings = _trained_on(arguments.source, arguments.trust)
-    name = importing.absolute(arguments.env) if arguments.env else trained_env
-    if name is None:
-        raise UsageError(f"{arguments.source} does not name its environment. Give --env.")
-    if not (arguments.env or arguments.trust):
-        require_known_environment(name)
-    settings = (settings if name == trained_env else {}) | dict(arguments.env_config)
-    require_trusted(settings, "The run's environment")
-    return name, settings
-
-
-def _trained_on(source: str, trust: bool) -> tuple[str | None, dict[str, Any]]:
-    if find_trained(source):
-        return trained_policies()[source]["env"], {}
-    if find_file(source) or is_random(source) or "://" in source:
-        return None, {}
-    from ...rllib.policies.checkpoints import read_checkpoint, read_config
-
-    folder = whole(Path(source).expanduser())
-    if not folder.exists():
-        names = ", ".join(trained_policies())
-        raise UsageError(f"{source} is no path, and none of the trained policies: {names}.")
-    read_checkpoint(folder, trust)  # For its error, if this is another kind of folder.
-    inner = whole(folder / CHECKPOINT)
-    return of_config(read_config(inner if inner.is_dir() else folder, trust))
 
 
 def _evaluate(
@@ -99,7 +65,9 @@ def _evaluate(
     seeds = range(arguments.seed, arguments.seed + arguments.episodes)
     with tqdm(seeds, label, unit="episode", leave=False) as bar:
         episodes = played(env, player_of, bar, arguments.explore, arguments.max_steps)
-        return Evaluation._of([*episodes])
+        # Random play may never come to the end that has a key.
+        games, keys = [*episodes], [key for keys in arguments.info for key in keys.split(",")]
+        return Evaluation._of(games, keys, requires_keys=label == "policy")
 
 
 def _is_recording(file: Path) -> bool:
@@ -149,5 +117,7 @@ def _as_json(result: Evaluation) -> dict[str, Any]:
         "returns": result.returns,
         "lengths": result.lengths,
         "was_cut": result.was_cut,
+        **({"info": result.info} if result.info else {}),
+        **({} if result.wins is None else {x: getattr(result, x) for x in _OUTCOMES}),
         **({"by_agent": by_agent} if by_agent else {}),
     }

@@ -20,6 +20,8 @@ def run(arguments: Namespace) -> int:
     paths = {label: done.folder / name for label, name in places.items()}
     lines = (f"{label:<16}{path}" for label, path in paths.items() if path.exists())
     print_if_open("\n".join([done.curve.summary(), *lines]))
+    if done.findings:
+        print_if_open(f"\n{done.findings}")
     if done.steps and done.saved_steps != done.steps:
         return NOT_SAVED
     return _SIGNALLED + done.stop.signal if done.stop.signal else 0

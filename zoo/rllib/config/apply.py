@@ -13,12 +13,15 @@ from ..common import private
 from ..common.algorithms import algorithm_of, require_supported, stack_of
 from ..common.model_config import refuse_memory_wrappers
 from ..common.tf_runtime import require_extra
+from ..default_stack.own_modules import is_own_module_class
 from ..policies.live import read_live
 from ..policies.opening import pair_snapshots
+from ..policies.updating import zoo_parameters
 from . import default_stack, given, unread
 from .given import Target
 from .inheriting import action_scaling, install_filter
 from .models import ResolvedModel, implied_options, resolve
+from .own_modules import record_frozen, resolve_own_module
 from .request import Model, ModelRequest, find_model
 from .searches import without_searches
 from .start_weights import PENDING, Pending
@@ -61,14 +64,17 @@ def ask_about_options(config: AlgorithmConfig, request: ModelRequest) -> None:
     except ValueError:  # A later call may still add the policy, or name its model.
         return
     for target in targets:
-        if not target.model.is_modelv2:
+        if target.model.is_network:
             implied_options(config, target, given.options_of(config, target))
 
 
 def record_freeze(algorithm: Algorithm, policy_id: str) -> None:
     """Write a model's present options into its algorithm's config, for the next checkpoint."""
-    config = algorithm.config
-    _stack(config).record_options(config, policy_id, read_live(algorithm)[policy_id])
+    config, saved = algorithm.config, read_live(algorithm)[policy_id]
+    if is_own_module_class(saved.model_class):
+        record_frozen(config, policy_id, zoo_parameters(algorithm, policy_id)[policy_id][1])
+    else:
+        _stack(config).record_options(config, policy_id, saved)
 
 
 def _targets(config: AlgorithmConfig, requests: Iterable[ModelRequest]) -> list[Target]:
@@ -120,7 +126,7 @@ def _named_models(
 
 
 def _require_framework(config: AlgorithmConfig, targets: list[Target]) -> None:
-    names = [target.model.name for target in targets if not target.model.is_modelv2]
+    names = [target.model.name for target in targets if target.model.is_network]
     is_torch = config.framework_str == "torch"
     for name in names:  # First, since no other change to the config would help.
         if is_torch:
@@ -138,7 +144,7 @@ def _require_framework(config: AlgorithmConfig, targets: list[Target]) -> None:
 
 
 def _install(config: AlgorithmConfig, targets: list[Target]) -> None:
-    if not all(target.model.is_modelv2 for target in targets):  # RLlib may wrap a user's ModelV2.
+    if any(target.model.is_network for target in targets):  # A user's model may read these.
         for settings in (config.model, config.model_config):
             refuse_memory_wrappers(settings)
     sources = {x.policy_id: x.source for x in targets if x.source is not None}
@@ -156,8 +162,10 @@ def _install(config: AlgorithmConfig, targets: list[Target]) -> None:
 
 
 def _resolve(config: AlgorithmConfig, target: Target) -> ResolvedModel:
-    if not target.model.is_modelv2:
+    if target.model.is_network:
         return resolve(config, target)
+    if target.model.is_own_module:
+        return resolve_own_module(config, target)
     from .modelv2 import resolve_modelv2
 
     return resolve_modelv2(config, target)

@@ -36,6 +36,7 @@ from ..workers import env_runner_class, learner_class
 from . import given
 from .callbacks import raise_learners_faults, require_replayable, require_restored
 from .models import ResolvedModel
+from .own_modules import install_freezing
 from .start_weights import PENDING, LoadWeights, OnAlgorithmInit
 
 Models = Mapping[str, ResolvedModel]
@@ -63,6 +64,7 @@ def install(config: AlgorithmConfig, models: Models) -> None:
         if model.sequence_length:
             _draw_sequences(config, algorithm, model.sequence_length)
     _install_learner(config, algorithm, models)
+    install_freezing(config, models)
     _fit_evaluation(config, models)
     vars(config).update(_sampling_settings(config, models))
     _install_callbacks(config, algorithm)
@@ -173,6 +175,10 @@ def _multi_module_spec(
 
 def _module_spec(config: AlgorithmConfig, policy_id: str, model: ResolvedModel) -> RLModuleSpec:
     """Return the user's spec, with its spaces, and with this model in it."""
+    spec = given.spec_of(config, policy_id)
+    if model.target.model.is_own_module:
+        settings = model.kept | {key: x for key, x in model.keywords.items() if key != "freeze"}
+        return replace(spec, module_class=model.module_class, model_config=settings)
     settings = model.kept | {
         KEYWORDS: model.keywords | model.implied,
         ASKS_FOR_SHARING: model.asks_for_sharing,
@@ -183,7 +189,6 @@ def _module_spec(config: AlgorithmConfig, policy_id: str, model: ResolvedModel) 
         settings |= stored_spec(model.target.model.cls, algorithm_of(config))
     if model.sequence_length:
         settings[SEQUENCES] = True
-    spec = given.spec_of(config, policy_id)
     return replace(spec, module_class=model.module_class, model_config=settings)
 
 

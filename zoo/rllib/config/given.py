@@ -149,7 +149,9 @@ def spec_settings(config: AlgorithmConfig, target: Target, module_class: type) -
     """Return the model config in the user's RLModuleSpec, unless that is for another class."""
     spec = spec_of(config, target.policy_id)
     settings = changed_model_config(spec.model_config)
-    if spec.module_class is None:
+    if spec.module_class is None or (
+        target.model.is_own_module and spec.module_class is module_class
+    ):
         return settings
     # The zoo wrote it. A spec of release 0.1.0 shows that only by the connectors beside it.
     connectors = private.env_to_module_connector.of(config)

@@ -18,6 +18,7 @@ from ..common.adapter import Adapter
 from ..common.algorithms import features_of, require_supported
 from ..common.kinds import is_modelv2_class, is_users
 from ..common.model_config import refuse_memory_wrappers
+from ..default_stack.own_modules import is_own_module_class
 from ..old_stack.catalog import model_class_of
 from ..policies.opening import Snapshots
 from .searches import refuse_searches, searched
@@ -28,18 +29,28 @@ T = TypeVar("T")
 
 
 class Model(NamedTuple):
-    """A registered network under its name, or a user's own ModelV2."""
+    """A registered network under its name, or a user's own ModelV2 or RLModule."""
 
     name: str
     cls: Any
 
     @property
+    def is_network(self) -> bool:
+        return issubclass(self.cls, Network)
+
+    @property
+    def is_own_module(self) -> bool:
+        return is_own_module_class(self.cls)
+
+    @property
     def is_modelv2(self) -> bool:
-        return not issubclass(self.cls, Network)
+        return not (self.is_network or self.is_own_module)
 
 
 def find_model(given: Any) -> Model:
-    """Return the model that a name, a `custom_model` string or a ModelV2 class stands for."""
+    """Return the model that a name, a `custom_model` string or a user's class stands for."""
+    if is_own_module_class(given):
+        return Model(given.__name__, given)
     if isinstance(given, str) and given not in registry.networks:
         given = model_class_of({"custom_model": given})
     if isinstance(given, type) and is_modelv2_class(given):
@@ -123,9 +134,9 @@ class ModelRequest:
 
     def _for(self, model: Model) -> Self:
         """Leave out the options that only other candidates have. A misspelt one stays."""
-        networks = [other.cls for other in self.candidates.values() if not other.is_modelv2]
+        networks = [other.cls for other in self.candidates.values() if other.is_network]
         others = {name for network in networks for name in network.Options.types()}
-        if not model.is_modelv2:
+        if model.is_network:
             options_class = model.cls.Options
             others -= options_class.types().keys() - options_class.unused(self.options)
         options = {name: value for name, value in self.options.items() if name not in others}
@@ -144,7 +155,7 @@ class ModelRequest:
     def check(self, algorithm: str) -> None:
         """Refuse the arguments that are wrong whatever the config's settings turn out to be."""
         refuse_searches(self.options)
-        if self.model is None:
+        if self.model is None or self.model.is_own_module:
             return
         if self.model.is_modelv2:
             require_supported(algorithm, "default", {"modelv2"})

@@ -31,7 +31,7 @@ def refuse_settings(config: AlgorithmConfig, models: Mapping[str, ResolvedModel]
     if len(models) == len(config.policies):  # Else they may be for a model that is not ours.
         _refuse_hidden_searches(config, list(models.values()))
         for model in models.values():
-            if not model.target.model.is_modelv2:
+            if model.target.model.is_network:
                 _refuse_model_settings(config, model)
 
 
@@ -54,7 +54,7 @@ def _refuse_old_stack_settings(config: AlgorithmConfig, models: list[ResolvedMod
     gets_filter = filtered(model.target.source for model in models)
     if config.observation_filter not in (None, "NoFilter") and not gets_filter:
         advice = "give the model the option normalize_observations=True"
-        if any(model.target.model.is_modelv2 for model in models):
+        if not all(model.target.model.is_network for model in models):
             several = ", multi_agent=True" if config.is_multi_agent else ""
             advice = (
                 "write config.env_runners(env_to_module_connector=lambda *_: "

@@ -8,6 +8,7 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.spaces.space_utils import unsquash_action
 
+from ...core.actions import as_drawn
 from ...spaces.parts import Part, nest, parts_of
 from ..common import private
 from .advantages import wrap_advantage_estimation
@@ -73,12 +74,7 @@ class ConvertRecordedActions(ConnectorV2):
         box: Any = part.space
         if not self._normalize:
             return unsquash_action(np.asarray(values), box).astype(np.float32)
-        if np.issubdtype(box.dtype, np.integer):
-            return (np.asarray(values, float) - box.low).astype(np.float32)
-        # Rounded as a gate's idle action is, which a recorded one has to equal.
-        offsets = np.asarray(values, box.dtype).astype(float) - box.low
-        width = np.where(box.high > box.low, box.high.astype(float) - box.low, 1)
-        return (2 * offsets / width - 1).astype(np.float32)
+        return as_drawn(values, box).astype(np.float32)
 
 
 def _is_rescaled(part: Part) -> bool:

@@ -11,7 +11,8 @@ from torch import Tensor
 from ...acting.selectors import epsilon_greedy
 from ...core.distributed import with_zero_gradients
 from ...core.policy import Step
-from ...spaces.actions import LOWEST_LOGIT, ActionLayout
+from ...core.q_values import dqn_q_values
+from ...spaces.actions import ActionLayout
 from ...spaces.previous import NEXT_PREV_REWARDS, PREV_ACTIONS, PREV_REWARDS
 from .off_policy import Batch, OffPolicy
 
@@ -70,11 +71,4 @@ class ForDQN(OffPolicy):
         return outputs | self._learn_from(step, batch)
 
     def _q_values(self, step: Step) -> Tensor:
-        """Return every action's Q value. An illegal action has one that no maximum picks."""
-        scores = step.logits()
-        if not self._spec.dueling:
-            return scores
-        legal = step.legal()
-        mean = (scores * legal).sum(dim=-1, keepdim=True) / legal.sum(dim=-1, keepdim=True)
-        q_values = scores - mean + step.values()[..., None]
-        return torch.where(legal, q_values.clamp(min=LOWEST_LOGIT), scores)
+        return dqn_q_values(step, self._spec.dueling)

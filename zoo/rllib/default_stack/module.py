@@ -21,7 +21,6 @@ from ...core.nan_check import DeferErrors
 from ...core.network import Network, State
 from ...core.policy import Policy, Step
 from ...core.repeatable import is_repeatable
-from ...spaces.actions import ILLEGAL_LOGIT
 from ...spaces.errors import ZooError
 from ...spaces.parts import Space
 from ...spaces.previous import PREV_REWARDS
@@ -244,13 +243,7 @@ class ZooModule(TorchAdapter, SkipsModeSwitches, BaseModule):
     @torch.no_grad()
     def _require_allowed_actions(self, batch: Batch, step: Step) -> None:
         """Refuse a recorded action that the policy could never take."""
-        logits = step.logits()
-        # Only where it is forced can a Gaussian forbid an action, however narrow it has become.
-        widest = constant(self.zoo_policy.actions.limits, logits.device)
-        is_free = widest.isfinite() & (True if step.decides is None else step.decides[..., None])
-        logits = torch.where(is_free, widest, logits)
-        logp = self.get_train_action_dist_cls().from_logits(logits).logp(batch[Columns.ACTIONS])
-        is_forbidden = (logp < ILLEGAL_LOGIT / 2) & batch.get(Columns.LOSS_MASK, True)
+        is_forbidden = step.forbids(batch[Columns.ACTIONS]) & batch.get(Columns.LOSS_MASK, True)
         if not is_forbidden.any():
             return
         row = is_forbidden.nonzero()[0, 0]

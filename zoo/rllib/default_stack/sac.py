@@ -10,13 +10,11 @@ from ray.rllib.algorithms.sac import sac_learner as sac
 from ray.rllib.core.columns import Columns
 from torch import Tensor, nn
 from torch.distributions import TanhTransform
-from torch.func import functional_call
 
-from ...core.network import Network, read_by
-from ...layers.inputs import Inputs
+from ...core.network import Network
+from ...core.q_values import SACCritics, lowest
 from ...spaces.actions import ILLEGAL_LOGIT, ActionLayout
-from ...spaces.flat_actions import flat_part, is_continuous
-from ...spaces.parts import Part
+from ...spaces.flat_actions import is_continuous
 from ..common.made_classes import class_factory
 from ..common.versions import TorchDeterministic, TorchSquashedGaussian, require_discrete_sac
 from .off_policy import Batch, OffPolicy
@@ -95,7 +93,7 @@ class ForSAC(OffPolicy):
 
     def compute_q_values(self, batch: Batch) -> Tensor:
         x = self._step(batch).x
-        return _lowest(self._q_values(self.own_network, x, batch.get(Columns.ACTIONS)))
+        return lowest(self._critics.q_values(self.own_network, x, batch.get(Columns.ACTIONS)))
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
         """Return the Q value of the most probable action."""
@@ -103,20 +101,17 @@ class ForSAC(OffPolicy):
         actions = (
             self.get_inference_action_dist_cls().from_logits(logits).to_deterministic().sample()
         )
-        q_values = self.compute_q_values({**batch, Columns.ACTIONS: actions})
-        if not self._is_discrete:
-            return q_values
-        return q_values.gather(1, self.zoo_policy.actions.index_of(actions)[:, None])[:, 0]
+        return self._critics.value_of(self.zoo_policy, self._step(batch).x, actions)
 
     def forward_target(self, batch: Batch) -> Tensor:
         x = self._step(batch).x
-        return _lowest(self._q_values(self.target, x, batch.get(Columns.ACTIONS)))
+        return lowest(self._critics.q_values(self.target, x, batch.get(Columns.ACTIONS)))
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
         self._require_trainable(batch)
         network, step = self.own_network, self._step(batch)
         x, logits = step.x, step.logits()
-        q_values = self._q_values(network, x, batch[Columns.ACTIONS])
+        q_values = self._critics.q_values(network, x, batch[Columns.ACTIONS])
         # Each has a loss of its own, which needs a gradient even if its layers are all frozen.
         for output in (logits, *q_values):
             output.requires_grad_()
@@ -137,7 +132,7 @@ class ForSAC(OffPolicy):
         else:
             distribution = SquashedGaussian.from_logits(logits)
             actions, outputs["logp_resampled"] = distribution.rsample_with_logp()
-            outputs["q_curr"] = _lowest(self._q_values(network, x, actions, trains=False))
+            outputs["q_curr"] = lowest(self._critics.q_values(network, x, actions, trains=False))
         return outputs | self._learn_from(step, batch)
 
     @property
@@ -145,8 +140,8 @@ class ForSAC(OffPolicy):
         return isinstance(self.action_space, spaces.Discrete)
 
     @cached_property
-    def _action_part(self) -> Part:
-        return Part((Columns.ACTIONS,), flat_part(Part((), self.action_space)).space, True)
+    def _critics(self) -> SACCritics:
+        return SACCritics(self.action_space, self._spec.twin_q)
 
     def _policy_heads(self) -> list[nn.Module]:
         return [layer for name, layer in self.named_children() if name in _POLICY_HEADS]
@@ -157,42 +152,8 @@ class ForSAC(OffPolicy):
             if name.removeprefix("twin_") not in ("critic", "value_head"):
                 yield from layer.parameters()
 
-    def _prefixes(self) -> list[str]:
-        return ["", "twin_"] if self._spec.twin_q else [""]
-
     def _extend(self, network: Network) -> None:
-        parts = [*network.inputs] if self._is_discrete else [*network.inputs, self._action_part]
-        inputs = Inputs(parts, self.action_space)
-        for prefix in self._prefixes():
-            tower, head = network.another_critic(inputs, by_action=self._is_discrete)
-            network.add_module(f"{prefix}critic", tower)
-            network.add_module(f"{prefix}value_head", head)
-
-    def _q_values(
-        self, network: Network, x: dict[str, Tensor], actions: Any, trains: bool = True
-    ) -> list[Tensor]:
-        """Return each critic's Q values: of every action if they are discrete, or else of these."""
-
-        def call(name: str, given: Any) -> Tensor:
-            layer: nn.Module = getattr(network, name)
-            if trains:
-                return layer(given)
-            return functional_call(
-                layer, {k: p.detach() for k, p in layer.named_parameters()}, (given,)
-            )
-
-        if not self._is_discrete:
-            flat = actions.float().reshape(-1, self._action_part.size)
-            x = x | {self._action_part.name: self.zoo_policy.in_own_precision(flat)}
-        found = []
-        for prefix in self._prefixes():
-            head, features = f"{prefix}value_head", call(f"{prefix}critic", x)
-            found.append(call(head, read_by(getattr(network, head), features)))
-        return found if self._is_discrete else [q_values[:, 0] for q_values in found]
-
-
-def _lowest(q_values: list[Tensor]) -> Tensor:
-    return torch.minimum(q_values[0], q_values[-1])
+        self._critics.add_to(network)
 
 
 def _probs_and_logs(logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -66,18 +66,18 @@ def _is_served(algorithm: Algorithm) -> bool:
     ):
         return False
     learner = algorithm.learner_group._learner
-    module = learner.module[DEFAULT_MODULE_ID]
+    module, steps = learner.module[DEFAULT_MODULE_ID], learner._learner_connector.connectors
     return (
         isinstance(learner, QuickOffPolicyLearner)
         and isinstance(learner.metrics, LatestLogger)
-        and {type(step) for step in learner._learner_connector.connectors} == _DEFAULT_CONNECTORS
+        and {type(step) for step in steps} == _DEFAULT_CONNECTORS
         and isinstance(module, ZooModule)
         and not (module.is_stateful() or module.previous_columns)
     )
 
 
 class ReplayStep:
-    """Samples and learns in RLlib's order, for a whole iteration, and gathers metrics at its end."""
+    """Samples and learns in RLlib's order, for a whole iteration, and then gathers metrics."""
 
     def __init__(self, algorithm: Algorithm) -> None:
         self._algorithm, self._learner = algorithm, algorithm.learner_group._learner
@@ -98,7 +98,10 @@ class ReplayStep:
             while True:
                 taken = sum(self._sample() for _ in range(samples))
                 steps += taken
-                if len(buffer) and before + steps >= config.num_steps_sampled_before_learning_starts:
+                if (
+                    len(buffer)
+                    and before + steps >= config.num_steps_sampled_before_learning_starts
+                ):
                     for _ in range(updates):
                         self._update(before + steps)
                     self._send_weights(copies)

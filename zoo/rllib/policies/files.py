@@ -1,4 +1,4 @@
-"""Makes an RLModule of a policy file, for a summary, a transfer or an ONNX file."""
+"""Makes an RLModule of a policy file or an agent, for a summary, a transfer or an ONNX file."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,10 +7,12 @@ from typing import Any
 import torch
 import tree
 
+from ...acting.actor import Actor
 from ...acting.files import read_actor
 from ...weights.policy_file.format import read
 from ...weights.policy_file.options import LeftOut
 from ...weights.snapshot import Snapshot, Unknown
+from ...weights.sources import arrays_of
 from ..classes import module_class_for
 from ..common.model_config import module_config
 from ..common.versions import FrameStacking
@@ -39,19 +41,31 @@ class _FromFile(Saved):
 def read_policy_file(file: Path) -> Saved:
     """Read a policy file. A function gate has no weights, so an open gate stands in for it."""
     lacks_gate = isinstance(read(file).options.get("gate"), LeftOut)
-    actor, policy = read_actor(file, {"gate": _always_open} if lacks_gate else {})
-    preprocessing = policy.preprocessing
+    return saved_actor(read_actor(file, {"gate": _always_open} if lacks_gate else {})[0])
+
+
+def saved_actor(actor: Actor) -> Saved:
+    """Describe the policy that an agent holds."""
+    preprocessing, policy, model_space = (
+        actor.preprocessing,
+        actor.policy,
+        actor.selector.model_space,
+    )
+    if policy is None or model_space is None:
+        raise ValueError(
+            f"This agent holds a {type(actor.selector.model).__name__}, which is no zoo model. "
+            "Give the checkpoint or the algorithm that it came from."
+        )
+    preprocessing = replace(preprocessing, filters={None: actor.filter} if actor.filter else {})
     if preprocessing.frames > 1:
         stacking = (FrameStacking.__name__,)
-        preprocessing = replace(
-            preprocessing, observation_space=policy.model_space, other_steps=stacking
-        )
-    assert actor.policy
-    spec = actor.policy.spec
-    settings = module_config(spec)
-    spaces = policy.model_space, policy.action_space
-    module_class = module_class_for(spec.network_class).serving(settings)
-    return _FromFile(module_class, settings, *spaces, policy.weights, preprocessing)
+        preprocessing = replace(preprocessing, observation_space=model_space, other_steps=stacking)
+    settings = module_config(policy.spec)
+    module_class = module_class_for(policy.spec.network_class).serving(settings)
+    weights = arrays_of(policy.network.state_dict())
+    return _FromFile(
+        module_class, settings, model_space, actor.action_space, weights, preprocessing
+    )
 
 
 def _always_open(observation: Any) -> torch.Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 from ray import train, tune
 from ray.rllib.core import DEFAULT_MODULE_ID
 
+from ...acting.agent import Agent
 from ...acting.files import find_file
 from ...core.side_effects import random_state_kept
 from ...suggestions import pick
@@ -17,7 +18,7 @@ from ...weights.snapshot import Named, WeightSource
 from ...weights.sources import Source, edited, read_bare
 from ..common.kinds import is_live
 from .checkpoints import read_checkpoint
-from .files import read_policy_file
+from .files import read_policy_file, saved_actor
 from .live import read_live
 from .saved import Saved
 
@@ -36,6 +37,8 @@ def open_policies(source: Any, trust: bool = False) -> Mapping[str, Saved]:
         raise TypeError(f"trust is True or False, not {trust!r}.")
     if is_live(source):
         return read_live(source)
+    if isinstance(source, Agent):
+        return {DEFAULT_MODULE_ID: saved_actor(source._actor)}
     if file := find_file(source):
         return {DEFAULT_MODULE_ID: read_policy_file(file)}
     # What Algorithm.save returns, and a Tune trial's result, each hold a checkpoint.

@@ -12,10 +12,11 @@ from ...core.side_effects import errors_only, random_state_kept
 from ...spaces.images import Image, as_images, layout_of, unusual_images
 from ...spaces.parts import Part, Space, parts_of
 from ...weights import stock
-from ...weights.snapshot import Preprocessing, Snapshot, Weights
+from ...weights.snapshot import Named, Preprocessing, Snapshot, Weights
 from ..common.adapter import Adapter
 from ..common.kinds import is_users
 from ..common.model_config import MODULE_DEFAULTS, as_dict
+from ..default_stack.own_modules import in_target_networks, is_own_module_class
 from .stand_ins import require_imported
 
 
@@ -108,15 +109,27 @@ class Saved:
             if "layout" in options:
                 options["layout"] = _stated_layouts(unusual_images(network.modules()))
             return Snapshot(name, weights, options, list(network.inputs), *rest)
+        as_named = self._as_named()
+        names: Any = {
+            "as_named": as_named,
+            "keeps_its_names": is_own_module_class(self.model_class),
+        }
         if layers := self._stock():
             options = layers.options
             if "conv_filters" in options:  # RLlib reads every image with its channels last.
                 images = [x for x in self._inputs() if layout_of(x.raw_shape) != "channels_last"]
                 options = options | {"layout": _stated_layouts(as_images(images, "channels_last"))}
-            return Snapshot(
-                layers.architecture, layers.weights, options, self._inputs(), *rest, layers.notes
-            )
-        return Snapshot(self.name, self.weights, {}, self._inputs(), *rest)
+            found = layers.architecture, layers.weights, options, self._inputs(), *rest
+            return Snapshot(*found, layers.notes, **names)
+        return Snapshot(self.name, as_named.weights, {}, self._inputs(), *rest, **names)
+
+    def _as_named(self) -> Named:
+        """Return the weights under the model's own names, without a target network's."""
+        has_targets = is_own_module_class(self.model_class) and issubclass(
+            self.model_class, TargetNetworkAPI
+        )
+        followers = in_target_networks(self.build()) if has_targets else set()
+        return Named(self.name, {k: x for k, x in self.weights.items() if k not in followers}, {})
 
     def _stock(self) -> stock.Stock | None:
         layers = stock.read_stock(self.weights, MODULE_DEFAULTS | as_dict(self.model_config))

@@ -13,11 +13,13 @@ from ...layers.pretrained import Pretrained, pretrained_in
 from ...suggestions import pick
 from ...weights.fitting import Fit, fit
 from ...weights.report import TransferReport
-from ...weights.snapshot import Filter, Snapshot, WeightSource
+from ...weights.snapshot import Filter, Snapshot, Weights, WeightSource
 from ..common.adapter import zoo_policy_of
 from ..common.kinds import is_live
 from ..common.versions import pipeline_of
+from ..default_stack import own_modules
 from ..default_stack.base import BaseModule
+from ..default_stack.own_modules import is_own_module_class
 from .copies import for_each_copy, on_learners, on_runners, wait_for_learners
 from .filters import set_statistics
 from .live import map_models, policies_of, read_live
@@ -32,7 +34,10 @@ _BUILD_AGAIN = (
 def zoo_parameters(
     target: Any, module_id: str | None = None
 ) -> dict[str, tuple[list[str], set[str]]]:
-    """Name the parameters, and the frozen ones, of each zoo model or only of `module_id`'s."""
+    """Name the parameters, and the frozen ones, of `module_id`'s model or else of each zoo model.
+
+    A user's RLModule counts unasked only where there is no zoo model: it may be a fixed opponent.
+    """
     if not is_live(target):
         raise TypeError(
             f"The target must be a built Algorithm, a Policy or a model, not a "
@@ -51,17 +56,21 @@ def zoo_parameters(
         raise ValueError(
             f"The policy {module_id!r} has no zoo model. These have one: {', '.join(found)}."
         )
-    return found if module_id is None else {module_id: pick(found, module_id, "module_id")}
+    if module_id is not None:
+        return {module_id: pick(found, module_id, "module_id")}
+    is_own = map_models(target, lambda model: is_own_module_class(type(model)))
+    return {key: names for key, names in found.items() if not is_own[key]} or found
 
 
 def load_into(target: Any, sources: Mapping[str, WeightSource]) -> dict[str, TransferReport]:
     """Load each policy's source, and return its report. An error leaves the target as it was."""
     wait_for_learners(target)
-    parameters, live = zoo_parameters(target), read_live(target)
+    parameters, live = map_models(target, _parameters), read_live(target)
     fetched = map_models(target, _pretrained_layers)
     fresh = {
-        key: [name for name in frozen if not name.startswith(fetched[key])]
-        for key, (_, frozen) in parameters.items()
+        key: [name for name in names[1] if not name.startswith(fetched[key])]
+        for key, names in parameters.items()
+        if names
     }
     fits = {
         key: fit(source, live[key].snapshot(), fresh[key], takes_filter=bool(policies_of(target)))
@@ -111,7 +120,7 @@ def freeze_in(target: Any, policy_id: str, frozen: Collection[str]) -> None:
 
         freeze_policy(frozen, policy)
 
-    for_each_copy(target, policy_id, lambda model: model.set_frozen(frozen), on_policy)
+    for_each_copy(target, policy_id, partial(_set_frozen, frozen), on_policy)
     if isinstance(target, Algorithm) and target.learner_group is not None:
         on_learners(target, lambda learner: learner._log_trainable_parameters())
 
@@ -122,8 +131,22 @@ def _parameters(model: Any) -> tuple[list[str], set[str]] | None:
     elif policy := zoo_policy_of(model):
         network = policy.network
     else:
-        return None
+        return own_modules.parameters_of(model) if is_own_module_class(type(model)) else None
     return freezable_in(network), frozen_in(network)
+
+
+def _set_frozen(frozen: Collection[str], model: Any) -> None:
+    if is_own_module_class(type(model)):
+        own_modules.freeze_exactly(model, frozen)
+    else:
+        model.set_frozen(frozen)
+
+
+def _load_weights(weights: Weights, model: Any) -> None:
+    if is_own_module_class(type(model)):
+        own_modules.load_weights(model, weights)
+    else:
+        model.load_weights(weights)
 
 
 def _pretrained_layers(model: Any) -> tuple[str, ...]:
@@ -138,7 +161,7 @@ def _apply(target: Any, policy_id: str, fitted: Fit) -> TransferReport:
 
         load_policy(fitted, policy)
 
-    for_each_copy(target, policy_id, lambda model: model.load_weights(fitted.weights), on_policy)
+    for_each_copy(target, policy_id, partial(_load_weights, fitted.weights), on_policy)
     if isinstance(target, Algorithm) and target.learner_group is not None:
         on_learners(target, partial(_reset_optimizers, policy_id))
         if fitted.filters:

@@ -11,7 +11,9 @@ def draws_of(buffer_class, **end):
     buffer, steps = buffer_class(capacity=5), {"actions": [0] * 4, "rewards": [1.0] * 4}
     buffer.rng = np.random.default_rng(0)
     for _ in range(2):
-        episode = SingleAgentEpisode(observations=[*range(5)], **steps, len_lookback_buffer=0, **end)
+        episode = SingleAgentEpisode(
+            observations=[*range(5)], **steps, len_lookback_buffer=0, **end
+        )
         buffer.add(episode.to_numpy())
     return {
         x.get_observations(0): (x.get_extra_model_outputs("n_step", 0), x.is_done, x.is_terminated)
@@ -22,7 +24,12 @@ def draws_of(buffer_class, **end):
 @pytest.mark.parametrize("ends", [True, False])
 def test_a_window_that_is_cut_short_has_its_episodes_end_and_its_own_length(ends):
     found = draws_of(UniformReplay, terminated=ends, truncated=not ends)
-    assert found == {0: (3, False, False), 1: (3, True, ends), 2: (2, True, ends), 3: (1, True, ends)}
+    assert found == {
+        0: (3, False, False),
+        1: (3, True, ends),
+        2: (2, True, ends),
+        3: (1, True, ends),
+    }
 
 
 def test_rllibs_own_buffer_still_loses_that_end():

@@ -170,7 +170,9 @@ def test_a_run_gives_the_same_weights_and_metrics(build_algo, case, algorithm, s
             built.local_replay_buffer.rng, before = InOrder(), weights_of(built)
             result = [built.train() for _ in range(2)][-1]
         learned = built.learner_group._learner.module["default_policy"].state_dict()
-        runs.append((weights_of(built), dict(learned), built.env_runner.module.state_dict(), result))
+        runs.append(
+            (weights_of(built), dict(learned), built.env_runner.module.state_dict(), result)
+        )
     (*ours, result), (*theirs, expected) = runs
     assert_trained(before, ours[0])
     tree.map_structure(lambda *x: np.testing.assert_allclose(*x, atol=1e-4), ours, theirs)

@@ -1,0 +1,1 @@
+"""Clones from `zoo.imitate`, and what PPO makes of them."""

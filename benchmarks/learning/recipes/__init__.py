@@ -1,0 +1,1 @@
+"""The recipes, beside random play and published figures."""

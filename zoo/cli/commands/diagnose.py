@@ -1,0 +1,26 @@
+"""`zoo diagnose`."""
+
+from argparse import Namespace
+from contextlib import closing, nullcontext
+
+from ...api.diagnose import diagnose
+from ...core.side_effects import errors_only
+from .. import environments
+from ..errors import mistakes_as_usage_errors
+from ..sources import environment_of, import_own_model, named_by_the_run
+
+FAULTY = 1
+_KEYWORDS = "episodes", "seed", "max_steps", "module_id", "trust"
+
+
+def run(arguments: Namespace) -> int:
+    with mistakes_as_usage_errors():
+        import_own_model(arguments.source, arguments.model, arguments.trust)
+        name, settings = environment_of(arguments)
+        with nullcontext() if arguments.env else named_by_the_run():
+            env = environments.make(name, settings)
+        with closing(env), errors_only("ray"):
+            keywords = {key: getattr(arguments, key) for key in _KEYWORDS}
+            report = diagnose(arguments.source, env, **keywords)
+    print(report)
+    return 0 if report.ok else FAULTY

@@ -1,0 +1,1 @@
+"""Behaviour cloning for `zoo.imitate`, in plain torch."""
