@@ -73,7 +73,7 @@ class Agent:
             reward: As for `act`.
         """
         arrays, is_single = self._read_all(observation)
-        values = self._decide(arrays, is_single, reward, with_value=True)[1].value
+        values = self._decide(arrays, is_single, reward, with_value=True, looks_ahead=True)[1].value
         if values is None or not self._actor.has_values:
             raise ValueError(
                 "This policy has no trained critic, as after imitation, or in an env runner's copy "
@@ -95,7 +95,9 @@ class Agent:
             reward: As for `act`.
         """
         arrays, is_single = self._read(observation)
-        logits = self._decide(arrays, is_single, reward)[1].logits
+        with torch.random.fork_rng([]):  # A user's module may have other logits when it explores.
+            explore = self._actor.runs_other_code
+            logits = self._decide(arrays, is_single, reward, explore, looks_ahead=True)[1].logits
         marginals = [x.numpy() for x in marginals_of(self._actor, logits)]
         _require_finite_outputs(marginals, None)
         return by_part(self._actor.actions, [x[0] if is_single else x for x in marginals])
@@ -107,11 +109,15 @@ class Agent:
         reward: ArrayLike | None,
         explore: bool = False,
         with_value: bool = False,
+        looks_ahead: bool = False,
     ) -> tuple[Any, Decision]:
-        """Check a batch, and run the model on it from the present memory."""
+        """Check a batch, and run the model on it from the present memory.
+
+        A batch that `looks_ahead` may hold many positions that follow one remembered episode.
+        """
         actor = self._actor
         batch, rows = as_tensors(self.observation_space, arrays), len(arrays[0])
-        state, previous_actions = self._recall(rows) if self._remembers else ({}, None)
+        state, previous_actions = self._recall(rows, looks_ahead) if self._remembers else ({}, None)
         previous = {PREV_ACTIONS: previous_actions} if previous_actions is not None else {}
         if PREV_REWARDS in actor.previous_columns:
             previous[PREV_REWARDS] = self._previous_rewards(reward, rows)
@@ -153,13 +159,13 @@ class Agent:
     def _read_all(self) -> Reader:
         return reader_for(self.observation_space)
 
-    def _recall(self, rows: int) -> Any:
+    def _recall(self, rows: int, may_share: bool) -> Any:
         """Return the state and the previous actions, which start anew in rows that were reset."""
         space = self._actor.previous_columns.get(PREV_ACTIONS)
         fresh = self._actor.initial_state(rows), None if space is None else zeros(space, rows)
         if not self._is_running.any():
             return fresh
-        if rows != len(self._is_running):
+        if len(self._is_running) not in (rows, 1 if may_share else rows):
             raise ValueError(
                 f"The agent remembers {len(self._is_running)} episodes, and got {rows} "
                 "observations. Call reset() before the batch size changes."

@@ -127,5 +127,5 @@ def _summary(key: str, values: list[Any]) -> str:
     if all(isinstance(value, Real) for value in given):
         share = f", in the {len(given)} episodes that have it" if len(given) < len(values) else ""
         return f"{statistics.fmean(given):.4g} on average{share}"
-    counts = Counter(textwrap.shorten(str(value), 40) for value in given).most_common(_MOST_SHOWN)
-    return ", ".join(f"{value} in {count}" for value, count in counts)
+    counts = Counter(map(str, given)).most_common(_MOST_SHOWN)
+    return ", ".join(f"{textwrap.shorten(value, 80)} in {count}" for value, count in counts)

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from ..acting.agent import Agent
+from ..acting.evaluation import Evaluation
 from ..diagnosis.activations import gradient_sizes
 from ..diagnosis.critic import fit_of
 from ..diagnosis.recording import Recording
@@ -70,10 +71,8 @@ def diagnose(
 
 
 def _measures(recording: Recording) -> Iterator[str]:
-    yield (
-        f"Return: {fmean(recording.returns):.4g} with sampled actions, and "
-        f"{fmean(recording.random_returns):.4g} at random"
-    )
+    own, random = (Evaluation._of(x).mean for x in (recording.episodes, recording.random_episodes))
+    yield f"Return: {own:.4g} with sampled actions, and {random:.4g} at random"
     if recording.entropies:
         yield f"Entropy: {fmean(recording.entropies):.0%} of the most that the legal actions allow"
     if recording.stds:

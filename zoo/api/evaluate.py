@@ -61,7 +61,7 @@ def evaluate(
         trust: Whether a checkpoint may run the code that came with it.
     """
     require_counts(episodes, max_steps, seed)
-    keys = [info] if isinstance(info, str) else [*info]
+    keys = [info] if isinstance(info, str) else [*(info or ())]
     with opened(env) as built:
         seeds = range(seed, seed + episodes)
         source, built = as_in_training(source, built, trust)

@@ -1,5 +1,6 @@
 """`zoo.imitate`."""
 
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -54,8 +55,10 @@ def imitate(
     """
     if not 0 < held_out < 1:
         raise ValueError(f"held_out is a share between 0 and 1, not {held_out!r}.")
-    if not (isinstance(max_epochs, int) and max_epochs > 0 and lr > 0):
-        raise ValueError(f"max_epochs and lr must be above 0, not {max_epochs!r} and {lr!r}.")
+    if not (isinstance(max_epochs, Integral) and max_epochs > 0 and lr > 0):
+        raise ValueError(
+            f"max_epochs is whole and above 0, and lr above 0, not {max_epochs!r} and {lr!r}."
+        )
     network_class = lookup(model)
     require_torch(model, "the clone as weights= of that model")
     with opened(env) as built:

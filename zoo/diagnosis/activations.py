@@ -99,8 +99,8 @@ class Activations(TorchFunctionMode):
                 if isinstance(layer, _MEASURED):
                     hooks.enter_context(layer.register_forward_hook(partial(self._after, name)))
                 elif name:
-                    hooks.enter_context(layer.register_forward_pre_hook(partial(self._step, 1)))
-                    hooks.enter_context(layer.register_forward_hook(partial(self._step, -1)))
+                    hooks.enter_context(layer.register_forward_pre_hook(self._enter))
+                    hooks.enter_context(layer.register_forward_hook(self._leave))
             yield
 
     def layers(self) -> list[Layer]:
@@ -128,8 +128,14 @@ class Activations(TorchFunctionMode):
                     flat.add((result if kind == "tanh" else result - 0.5).abs() > limit, axis)
         return result
 
-    def _step(self, change: int, *_: Any) -> None:
-        self._depth += change
+    def _enter(self, *_: Any) -> None:
+        self._depth += 1
+
+    def _leave(self, _: nn.Module, inputs: Any, output: Any) -> None:
+        """Follow the latest layer's output through a norm, say, on its way to the activation."""
+        self._depth -= 1
+        if self._latest and inputs and inputs[0] is self._latest[1] and isinstance(output, Tensor):
+            self._latest = self._latest[0], output, self._latest[2]
 
     def _after(self, name: str, layer: nn.Module, inputs: Any, outputs: Any) -> None:
         output = tree.flatten(outputs)[0]

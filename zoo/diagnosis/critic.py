@@ -15,7 +15,7 @@ from .recording import Trajectory
 _DISCOUNTS = 0.0, 0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999
 _OF_THE_PROBE = 0.9, 0.95
 _NEIGHBOURS, _FEWEST_ROWS, _MOST_ROWS = 10, 100, 2000
-_FEWEST_EPISODES = 4
+FEWEST_EPISODES = 4
 
 
 class CriticFit(NamedTuple):
@@ -29,12 +29,18 @@ class CriticFit(NamedTuple):
 
 def fit_of(trajectories: list[Trajectory]) -> CriticFit | None:
     """Measure the critic, or return None if there is none or too few episodes."""
-    if len(trajectories) < _FEWEST_EPISODES or not all(x.values for x in trajectories):
+    if len(trajectories) < FEWEST_EPISODES or not all(x.values for x in trajectories):
         return None
-    values = np.concatenate([x.values for x in trajectories])
+    # The last step of a cut episode only lends its value to those before it.
+    counts = np.concatenate(
+        [[True] * (len(x.values) - 1) + [x.is_terminated] for x in trajectories]
+    )
+    values = np.concatenate([x.values for x in trajectories])[counts]
+    if len(values) < 2:
+        return None
     explained, if_rescaled = [0.0], [0.0]
     for gamma in _DISCOUNTS:
-        returns = np.concatenate([_returns(x, gamma, x.values[-1]) for x in trajectories])
+        returns = np.concatenate([_returns(x, gamma, x.values[-1]) for x in trajectories])[counts]
         if _varies(returns) and values.std() > 0:
             explained.append(1 - (returns - values).var() / returns.var())
             if_rescaled.append(max(np.corrcoef(returns, values)[0, 1], 0) ** 2)
@@ -64,7 +70,7 @@ def _explained_by_neighbours(trajectories: list[Trajectory], gamma: float) -> fl
     episodes, features, returns = map(
         np.array, zip(*rows[:: 1 + len(rows) // _MOST_ROWS], strict=True)
     )
-    if not _varies(returns) or len(set(episodes)) < _FEWEST_EPISODES:
+    if not _varies(returns) or len(set(episodes)) < FEWEST_EPISODES:
         return 0
     features = np.nan_to_num(features, posinf=0, neginf=0).astype(float)
     features /= np.maximum(features.std(0), 1e-12)

@@ -38,9 +38,9 @@ class Recording:
     def __init__(self, agent: Agent) -> None:
         self.agent, self.actor, self.activations = agent, agent._actor, Activations()
         self.trajectories: list[Trajectory] = []
-        self.returns: list[float] = []
-        self.random_returns: list[float] = []
-        self.is_game = False
+        self.episodes: list[Episode] = []
+        self.random_episodes: list[Episode] = []
+        """On the same seeds."""
         self.entropies: list[float] = []
         """Of each step that had a choice, as a share of the most that its legal actions allow."""
         self.stds: list[float] = []
@@ -71,8 +71,7 @@ class Recording:
         return _Watched(self, seat, instead)
 
     def finish(self, episode: Episode, is_own: bool) -> None:
-        self.is_game = None not in episode.returns
-        (self.returns if is_own else self.random_returns).append(sum(episode.returns.values()))
+        (self.episodes if is_own else self.random_episodes).append(episode)
         for seat, trajectory in self._running.items():
             trajectory.rewards.append(episode.returns[seat] - sum(trajectory.rewards))
             trajectory.is_terminated = bool(episode.terminated & {seat, "__all__"})

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from statistics import fmean, variance
+from statistics import fmean, stdev
+
+from scipy.special import stdtrit
 
 from ..checks.report import Failure
-from .critic import fit_of
+from .critic import FEWEST_EPISODES, fit_of
 from .recording import Recording
 
 MOST_DEAD = MOST_SATURATED = 0.8
@@ -13,6 +15,7 @@ LARGEST_INPUT, SMALLEST_INPUT = 100.0, 1e-3
 LEAST_EXPLAINED, WORTH_EXPLAINING = 0.1, 0.3
 LEAST_ENTROPY, LEAST_STD = 0.05, 0.02
 FEWEST_STEPS, FEWEST_OBSERVATIONS = 50, 30
+_CONFIDENCE = 0.99
 
 _NORMALIZE = (
     "Give a zoo model the option normalize_observations=True, or scale the entry to about 1 in the "
@@ -47,8 +50,8 @@ def _dead_units(recording: Recording) -> Iterator[Failure]:
             "dead-units",
             f"at most {MOST_DEAD:.0%} of a layer's ReLU units that never fire",
             "; ".join(f"{x.dead:.0%} of the {x.units} units of {x.name}" for x in layers),
-            "A dead unit never comes back, so train anew with a lower lr, or with "
-            "fcnet_activation='elu'.",
+            "A dead unit never comes back, so train anew with a lower lr, or with ELU, which in a "
+            "zoo model is fcnet_activation='elu'.",
         )
 
 
@@ -59,8 +62,8 @@ def _saturation(recording: Recording) -> Iterator[Failure]:
             "saturation",
             f"at most {MOST_SATURATED:.0%} of a layer's outputs where its activation is flat",
             "; ".join(f"{x.saturated:.0%} of those of {x.name} ({x.activation})" for x in layers),
-            "Hardly any gradient passes there. Train anew with normalize_observations=True, and "
-            "if that is on already, with a lower lr.",
+            "Hardly any gradient passes there. Train anew with a lower lr, and with inputs of a "
+            "size near 1, as a zoo model's normalize_observations=True gives.",
         )
 
 
@@ -70,28 +73,24 @@ def _blind_critic(recording: Recording) -> Iterator[Failure]:
         return
     if fit.if_rescaled > 0.75 * fit.by_neighbours:
         return
-    fix = (
-        "Train with zoo.configure and normalize_values=True. RLlib's vf_clip_param gives no "
-        "gradient to a value that is far off, so for any other model raise that."
-    )
+    fix = "Set vf_clip_param=float('inf'). RLlib gives no gradient to a value that is further off."
+    if policy:
+        fix = "Train with zoo.configure and normalize_values=True, under PPO on the default stack."
     if policy and (policy.value_normalizer or policy.spec.is_off_policy):
         fix = "See that neither the critic nor value_head is frozen. Then train for longer."
     yield Failure(
         "blind-critic",
         "values that follow the returns",
-        f"value_head explains {fit.explained:.0%} of their variance, where the returns of similar "
-        f"observations explain {fit.by_neighbours:.0%}",
+        f"{'value_head' if policy else 'the critic'} explains {fit.explained:.0%} of their "
+        f"variance, where the returns of similar observations explain {fit.by_neighbours:.0%}",
         fix,
     )
 
 
 def _no_exploration(recording: Recording) -> Iterator[Failure]:
-    own, random, policy = recording.returns, recording.random_returns, recording.actor.policy
-    explores_by_itself = recording.actor.has_values and not (
-        policy and policy.spec.algorithm == "DQN"
-    )
-    if recording.is_game or len(own) < 2 or not explores_by_itself:
-        return
+    policy = recording.actor.policy
+    if not recording.actor.has_values or (policy and policy.spec.algorithm == "DQN"):
+        return  # A clone need not explore, and DQN does so by its schedule.
     spreads = []
     if recording.entropies:
         share = fmean(recording.entropies)
@@ -99,16 +98,29 @@ def _no_exploration(recording: Recording) -> Iterator[Failure]:
     if recording.stds:
         std = fmean(recording.stds)
         spreads.append((std < LEAST_STD, f"a standard deviation of {std:.2g}"))
-    error = math.sqrt((variance(own) + variance(random)) / len(own))
-    if spreads and all(is_low for is_low, _ in spreads) and fmean(own) <= fmean(random) + error:
+    if spreads and all(is_low for is_low, _ in spreads) and (returns := _at_chance(recording)):
+        (own, random), spread = returns, " and ".join(text for _, text in spreads)
         yield Failure(
             "no-exploration",
             "a policy that still explores, or plays better than chance",
-            f"policy_head has {' and '.join(text for _, text in spreads)}, and a return of "
-            f"{fmean(own):.4g}, where random play has {fmean(random):.4g}",
+            f"{'policy_head' if policy else 'the policy'} has {spread}, "
+            f"and a return of {own:.4g}, where random play has {random:.4g}",
             "Train anew with a lower lr, or a higher entropy_coeff. Under SAC, raise "
             "target_entropy.",
         )
+
+
+def _at_chance(recording: Recording) -> tuple[float, float] | None:
+    """Return the policy's mean return and random play's, if the first is surely not much higher."""
+    if any(x.was_cut or None not in x.returns for x in recording.episodes):
+        return None  # A cut hides how an episode ends, and in a game the policy plays itself.
+    pairs = zip(recording.episodes, recording.random_episodes, strict=True)
+    returns = [(x.returns[None], y.returns[None]) for x, y in pairs if not y.was_cut]
+    if len(returns) < FEWEST_EPISODES:
+        return None
+    leads, (own, random) = [x - y for x, y in returns], zip(*returns, strict=True)
+    margin = stdtrit(len(leads) - 1, _CONFIDENCE) * stdev(leads) / math.sqrt(len(leads))
+    return (fmean(own), fmean(random)) if fmean(leads) + margin <= stdev(random) / 2 else None
 
 
 def _has_seen_enough(recording: Recording) -> bool:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import torch
 import tree
-from gymnasium.spaces import Box, MultiBinary
+from gymnasium.spaces import Box, Dict, MultiBinary, Tuple
 from numpy.typing import NDArray
 
 from ..acting.batches import Reader, as_numbers, as_tensors, is_sequence, reader_for, zeros
@@ -20,7 +21,8 @@ from ..spaces.parts import Part, Space, nest, parts_of
 from ..spaces.previous import PREV_ACTIONS
 
 Arrays = list[NDArray[Any]]
-_CHECKED_AT_ONCE = 256
+_CHECKED_AT_ONCE, _FEW = 256, 4
+_ACTION = "action"
 
 
 @dataclass
@@ -66,7 +68,7 @@ def read_examples(policy: Policy, space: Space, observations: Any, actions: Any)
     """Read rows or a list of episodes, and raise for the first that the policy cannot learn."""
     read = reader_for(space, _critics_entries(policy))
     observations, actions = _listed(observations), _listed(actions)
-    has_episodes = _holds_episodes(observations, read)
+    has_episodes = _holds_episodes(observations, read, space)
     if policy.is_recurrent and not has_episodes:
         raise ValueError(
             "A model with memory learns from episodes. Give a list with the observations of each "
@@ -80,7 +82,9 @@ def read_examples(policy: Policy, space: Space, observations: Any, actions: Any)
             f"{len(actions) if is_sequence(actions) else 1}. Give a list of each, equally long."
         )
     episodes = [
-        _read_episode(read, policy.actions.space, *pair, f" of episode {index}" * has_episodes)
+        _read_episode(
+            read, space, policy.actions.space, *pair, f" of episode {index}" * has_episodes
+        )
         for index, pair in enumerate(zip(observations, actions, strict=True))
     ]
     seen, taken = (
@@ -96,6 +100,7 @@ def read_examples(policy: Policy, space: Space, observations: Any, actions: Any)
         [len(arrays[0]) for arrays, _ in episodes],
     )
     _require_learnable(policy, examples, lambda row: nest(space, (x[row] for x in seen)))
+    _require_in_scale(policy, space, seen, examples)
     return examples
 
 
@@ -110,38 +115,33 @@ def _listed(values: Any) -> Any:
     return values.to_numpy() if hasattr(values, "to_numpy") else values
 
 
-def _holds_episodes(observations: Any, read: Reader) -> bool:
-    if not (is_sequence(observations) and len(observations)):
+def _holds_episodes(observations: Any, read: Reader, space: Space) -> bool:
+    """Return whether the items are episodes. It looks at a few, since any one may be faulty."""
+    if not is_sequence(observations) or _is_batch(observations, read):
         return False
-    try:
-        read(observations)
-    except ValueError:
-        first = observations[0]
-        return any(_is_batch(x, read) for x in (first, _first_row(first)))
-    return False
-
-
-def _first_row(episode: Any) -> Any:
-    return [episode[0]] if is_sequence(episode) and len(episode) else None
+    items = islice(observations, _FEW)
+    rows = (row for item in items for row in islice(_rows_in(item, space), _FEW))
+    return any(_is_batch([row], read) for row in rows)
 
 
 def _is_batch(values: Any, read: Reader) -> bool:
     try:
-        return not read(values)[1]
+        return bool(len(values)) and not read(values)[1]
     except ValueError:
         return False
 
 
 def _read_episode(
-    read: Reader, action_space: Space, observations: Any, actions: Any, where: str
+    read: Reader, space: Space, action_space: Space, observations: Any, actions: Any, where: str
 ) -> tuple[Arrays, Arrays]:
-    seen = _read_rows(read, observations, "observations", where)
+    seen = _read_rows(read, space, observations, "observations", where)
     parts = parts_of(action_space)
     if not parts[0].path and (numbers := as_numbers(actions)) is not None and numbers.ndim:
         # An action of one number may come with an axis of its own, or without.
         is_alike = numbers.size == len(numbers) * parts[0].raw_size and numbers.size
         actions = numbers.reshape(len(numbers), *parts[0].raw_shape) if is_alike else actions
-    taken = _read_rows(Reader(action_space), actions, "actions", where)
+    named = Dict({_ACTION: action_space})  # A reader's errors call a bare space "observation".
+    taken = _read_rows(Reader(named), named, {_ACTION: actions}, "actions", where)
     counts = len(seen[0]), len(taken[0])
     if counts[0] != counts[1]:
         lacking = "action" if counts[0] > counts[1] else "observation"
@@ -160,13 +160,13 @@ def _read_episode(
     return seen, taken
 
 
-def _read_rows(read: Reader, values: Any, what: str, where: str) -> Arrays:
+def _read_rows(read: Reader, space: Space, values: Any, what: str, where: str) -> Arrays:
     if is_sequence(values) and not len(values):
         raise ValueError(f"The {what}{where} are empty.")
     try:
         arrays, is_single = read(values)
     except ValueError as error:
-        for row, item in enumerate(_rows_in(values)):
+        for row, item in enumerate(_rows_in(values, space)):
             with _naming(f"Row {row}{where}, among the {what}"):
                 read([item])
         raise ValueError(f"Cannot read the {what}{where}. {error}") from None
@@ -175,12 +175,33 @@ def _read_rows(read: Reader, values: Any, what: str, where: str) -> Arrays:
     return arrays
 
 
-def _rows_in(values: Any) -> Iterator[Any]:
-    if isinstance(values, Mapping):
-        columns = zip(*map(_rows_in, values.values()), strict=False)
-        yield from (dict(zip(values, row, strict=True)) for row in columns)
+def _rows_in(values: Any, space: Any) -> Iterator[Any]:
+    """Yield the steps of a list of them, or of a batch that is stacked by entry."""
+    if isinstance(values, Mapping) and isinstance(space, Dict):
+        columns = (_rows_in(column, space.get(key)) for key, column in values.items())
+        yield from (dict(zip(values, row, strict=True)) for row in zip(*columns, strict=False))
+    elif isinstance(values, tuple) and isinstance(space, Tuple) and len(values) == len(space):
+        yield from zip(*map(_rows_in, values, space), strict=False)
     elif is_sequence(values):
         yield from values
+
+
+def _require_in_scale(policy: Policy, space: Space, seen: Arrays, examples: Examples) -> None:
+    """Refuse observations in other units. Many environments stray a little past their bounds."""
+    unchecked = {x.path for table in policy.layout.tables if table.present for x in table.parts}
+    unchecked |= _critics_entries(policy)
+    for part, values in zip(parts_of(space), seen, strict=True):
+        if isinstance(box := part.space, Box) and part.path not in unchecked:
+            width = box.high.astype(float) - box.low
+            is_wrong = (values < box.low - width) | (values > box.high + width)
+            if box.dtype == np.uint8 != values.dtype:
+                is_wrong |= (values % 1 != 0) | (values < 0) | (values > box.high)
+            if len(rows := np.flatnonzero(is_wrong.reshape(len(values), -1).any(1))):
+                raise ValueError(
+                    f"{examples.name_of(rows[0])} has the number {values[is_wrong][0]:g} in "
+                    f"{part.name!r}, which is not in {box}. Record the observations as the "
+                    "environment gives them, or declare a space that holds them."
+                )
 
 
 def _is_inside(part: Part, values: NDArray[Any]) -> NDArray[np.bool_]:

@@ -39,7 +39,11 @@ class Recipe:
 
 
 _PENDULUM = Recipe(
-    "swing a pendulum up; the start for pendulum-tuning", "Pendulum-v1", "zoo_fc", 60_000
+    "swing a pendulum up; the start for pendulum-tuning",
+    "Pendulum-v1",
+    "zoo_fc",
+    60_000,
+    settings={"gamma": 0.95},  # A short horizon, which this model's small critic can fit.
 )
 _REPEAT_PREVIOUS = Recipe(
     "POPGym's RepeatPreviousEasy: name an earlier card's suit",

@@ -106,7 +106,7 @@ def fit(
     notes = [*source.notes, *differences(source, target)]
     if unused:
         notes.append(f"The target has no place for the source's {', '.join(unused)}.")
-    return Fit(weights, filters, TransferReport([*used], skipped, notes))
+    return Fit(weights, filters, TransferReport([name or "(top)" for name in used], skipped, notes))
 
 
 def _require_not_diverged(spoilt: Iterable[str]) -> None:

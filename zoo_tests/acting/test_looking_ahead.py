@@ -6,6 +6,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.core.rl_module.torch import TorchRLModule
 
 import zoo
 from zoo_tests.cases import Case
@@ -60,6 +61,21 @@ def test_several_parts_have_the_form_that_gymnasium_samples_from():
     np.testing.assert_array_equal(found["c"] > 0.5, greedy["c"])
 
 
+class Tempered(TorchRLModule):
+    def _forward(self, batch, **kwargs):
+        return {"action_dist_inputs": torch.tensor([[2.0, 0.0]])}
+
+    def _forward_exploration(self, batch, **kwargs):
+        return {"action_dist_inputs": torch.zeros(1, 2)}
+
+
+def test_they_are_those_of_a_modules_own_way_to_explore():
+    agent = zoo.load(Tempered(observation_space=VECTOR, action_space=Discrete(2)))
+    state = torch.get_rng_state()
+    assert agent.probabilities(X).tolist() == [0.5, 0.5]
+    assert torch.equal(torch.get_rng_state(), state)
+
+
 def test_a_continuous_action_has_none():
     with pytest.raises(ValueError, match="for discrete actions"):
         agent_for(Box(-1, 1, (2,))).probabilities(X)
@@ -72,6 +88,7 @@ def test_they_read_the_memory_and_leave_it():
     agent.act(X)
     later = agent.value(X), *agent.probabilities(X)
     assert all(x != y for x, y in zip(first, later, strict=True))
+    assert agent.value([X, -X, X])[2] == pytest.approx(later[0], abs=1e-6)
     agent.reset()
     agent.act(X)
     assert (agent.value(X), *agent.probabilities(X)) == later

@@ -7,6 +7,8 @@ import torch
 from gymnasium.spaces import Box, Dict
 from gymnasium.wrappers import TransformObservation
 from pettingzoo.classic import tictactoe_v3
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import nn
 
 import zoo
 from zoo.api.findings import findings_of
@@ -82,11 +84,36 @@ def test_a_critic_is_blind_if_it_explains_nothing_and_not_if_it_has_another_scal
 
 def test_a_policy_that_is_sure_and_no_better_than_chance():
     model = model_for(CARTPOLE)
-    assert "no-exploration" not in found(model, CARTPOLE)
+    assert "no-exploration" not in found(model, CARTPOLE, episodes=10)
     model.policy_head.bias.data[0] = 20
-    assert "entropy_coeff" in found(model, CARTPOLE)["no-exploration"].fix
+    assert "entropy_coeff" in found(model, CARTPOLE, episodes=10)["no-exploration"].fix
     narrow = model_for("Pendulum-v1", log_std_init=-6.0)
-    assert "no-exploration" in found(narrow, "Pendulum-v1", max_steps=30)
+    narrow.policy_head.bias.data[0] = 1
+    assert "no-exploration" in found(narrow, "Pendulum-v1", episodes=12)
+
+
+def test_a_sure_policy_is_no_fault_where_cuts_or_luck_hide_its_lead():
+    climber = model_for("MountainCar-v0", fcnet_hiddens=[])
+    climber.policy_head.weight.data = torch.tensor([[0, -1e7], [0, 0], [0, 1e7]])
+    assert "no-exploration" not in found(climber, "MountainCar-v0", max_steps=50)
+    gambler = model_for("Blackjack-v1", fcnet_hiddens=[])  # It draws up to 14.
+    gambler.policy_head.weight.data[1, :32] = 20 * torch.where(torch.arange(32) < 15, 1, -1)
+    assert not any(found(gambler, "Blackjack-v1", episodes=10, seed=10 * n) for n in range(10))
+
+
+class Normed(TorchRLModule):
+    def setup(self):
+        self.fc, self.norm, self.pi = nn.Linear(4, 8), nn.LayerNorm(8), nn.Linear(8, 2)
+        self.norm.bias.data -= 50
+
+    def _forward(self, batch, **kwargs):
+        return {"action_dist_inputs": self.pi(torch.relu(self.norm(self.fc(batch["obs"]))))}
+
+
+def test_a_users_module_that_calls_its_activation_after_a_norm():
+    env = gymnasium.make(CARTPOLE)
+    module = Normed(observation_space=env.observation_space, action_space=env.action_space)
+    assert found(module, env)["dead-units"].seen == "100% of the 8 units of fc"
 
 
 def test_a_game_with_one_policy():

@@ -3,7 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Tuple
 
 import zoo
 from zoo_tests.envs import Noise
@@ -137,6 +137,7 @@ def with_row(array, value, row=7):
 
 
 _MASKS = {"x": ROWS, "action_mask": with_row(np.ones((600, 3)), np.arange(3) != CHOICES[7])}
+_PAIRS = Tuple([Discrete(3)] * 2), Discrete(3)
 _FORCES = (VECTOR, Box(-1, 1, (3,)))
 
 
@@ -154,6 +155,14 @@ _FORCES = (VECTOR, Box(-1, 1, (3,)))
         (([ROWS[:5], ROWS[:9]], [CHOICES[:5]]), {}, "for 2 episodes, and actions for 1"),
         ((ROWS, CHOICES), {"memory": "gru"}, "learns from episodes"),
         ((ROWS, CHOICES), {"gate": {"above": 0.5}}, "forbidden there"),
+        ((with_row(ROWS, 100), CHOICES), {}, "Row 7 has the number 100 in 'observation'"),
+        (
+            (ROWS / 2 + 0.5, CHOICES, (Box(0, 255, (3,), np.uint8), Discrete(3))),
+            {},
+            "Row 0 has the",
+        ),
+        (((CHOICES, with_row(CHOICES, 9)), CHOICES, _PAIRS), {}, "Row 7, among the observations"),
+        (([with_row(CHOICES, 9, 0)], [CHOICES], (Discrete(3),) * 2), {}, "Row 0 of episode 0, am"),
         (([], []), {}, "are empty"),
         ((ROWS[:1], CHOICES[:1]), {}, "at least two steps"),
         ((ROWS, CHOICES), {"held_out": 10}, "between 0 and 1"),

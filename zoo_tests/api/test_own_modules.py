@@ -143,6 +143,7 @@ def test_two_learners_keep_it_frozen(build_algo):
         ("new", {"freeze": "bdy"}, "matches no layer"),
         ("new", {"freeze": "*"}, "nothing to train"),
         ("new", {"freez": "body"}, "Did you mean 'freeze'"),
+        ("new", {"normalize_values": True}, "would do nothing for Mine"),
         ("old", {}, "only RLlib's default stack"),
     ],
 )

@@ -1,6 +1,6 @@
 """Runs whatever scores.csv lacks for these recipes, and prints the manual's table.
 
-The policy of seed 0 goes into the package. To train a recipe again, delete its rows first.
+The policy of the first seed goes into the package. To train a recipe again, delete its rows first.
 """
 
 import json
@@ -15,7 +15,9 @@ from ..stored import append, markdown, rows_in, short
 from .running import config_of, score, train
 
 FILE = Path(__file__).with_name("scores.csv")
-SEEDS = dict.fromkeys(RECIPES, 3) | {"cartpole-memory": 5, "repeat-previous-hard": 5}
+SEEDS = dict.fromkeys(RECIPES, range(3))
+SEEDS |= dict.fromkeys(["cartpole-memory", "repeat-previous-hard"], range(5))
+SEEDS |= dict.fromkeys(["pendulum", "pendulum-tuning"], range(1, 4))  # Seed 0 served for tuning.
 COLUMNS = ["recipe", "model", "steps", "minutes", "random play", "return", "worst fall"]
 
 
@@ -23,7 +25,7 @@ def measure(name: str, seed: int) -> None:
     start_ray()
     outcome, env = train(config_of(name, seed)), RECIPES[name].env
     result = score(outcome.agent, env)
-    if seed == 0:
+    if seed == SEEDS[name][0]:
         outcome.agent.save(FOLDER / f"{name}.safetensors")
         margin, random = result.interval[1] - result.mean, score("random", env).mean
         figures = {"score": result.mean, "margin": margin, "random": random}
@@ -50,8 +52,8 @@ def row_of(name: str) -> list[str]:
 
 
 names = start("benchmarks.learning.recipes", __doc__, RECIPES)
-for seed in range(max(SEEDS.values())):
+for seed in sorted({seed for seeds in SEEDS.values() for seed in seeds}):
     for name in names:
-        if seed < SEEDS[name] and not rows_in(FILE, recipe=name, seed=seed):
+        if seed in SEEDS[name] and not rows_in(FILE, recipe=name, seed=seed):
             measure(name, seed)
 print(markdown(COLUMNS, [*map(row_of, names)]))

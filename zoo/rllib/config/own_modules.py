@@ -20,6 +20,7 @@ from .models import ResolvedModel, spaces_of
 from .searches import one_trial, refuse_searches
 
 _OF_CONFIGURE = "weights", "freeze", "module_id", "source_id"
+_OF_ZOO_MODELS = {"normalize_observations", "normalize_values"}
 
 
 def resolve_own_module(config: AlgorithmConfig, target: Target) -> ResolvedModel:
@@ -31,6 +32,11 @@ def resolve_own_module(config: AlgorithmConfig, target: Target) -> ResolvedModel
             "config.api_stack(...)."
         )
     refuse_searches(keywords)
+    if misplaced := sorted(keywords.keys() & _OF_ZOO_MODELS):
+        raise ValueError(
+            f"{misplaced[0]} is an option of the zoo's models, and would do nothing for {name}. If "
+            "that reads it, put it into config.rl_module(model_config=...)."
+        )
     for key in keywords.keys() - {"freeze"}:
         if meant := get_close_matches(key, _OF_CONFIGURE, cutoff=0.85):
             raise ValueError(
