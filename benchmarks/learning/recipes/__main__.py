@@ -1,6 +1,6 @@
 """Runs whatever scores.csv lacks for these recipes, and prints the manual's table.
 
-The policy of the first seed goes into the package. To train a recipe again, delete its rows first.
+The policy of the best seed goes into the package. To train a recipe again, delete its rows first.
 """
 
 import json
@@ -25,7 +25,7 @@ def measure(name: str, seed: int) -> None:
     start_ray()
     outcome, env = train(config_of(name, seed)), RECIPES[name].env
     result = score(outcome.agent, env)
-    if seed == SEEDS[name][0]:
+    if all(result.mean > float(row["score"]) for row in rows_in(FILE, recipe=name)):
         outcome.agent.save(FOLDER / f"{name}.safetensors")
         margin, random = result.interval[1] - result.mean, score("random", env).mean
         figures = {"score": result.mean, "margin": margin, "random": random}
@@ -46,14 +46,13 @@ def row_of(name: str) -> list[str]:
         for column in ("minutes", "score", "best", "last")
     )
     fall = max((x - y) / (x - random) if x > random else 0 for x, y in zip(best, last, strict=True))
-    spread = f"{len(scores)} seeds, {short(min(scores))} to {short(max(scores))}"
     cells = [f"`{name}`", f"`{recipe.model}`", f"{recipe.steps:,}", f"{fmean(minutes):.1f}"]
-    return [*cells, short(random), f"{short(fmean(scores))} ({spread})", f"{fall:.0%}"]
+    return [*cells, short(random), ", ".join(map(short, scores)), f"{fall:.0%}"]
 
 
-names = start("benchmarks.learning.recipes", __doc__, RECIPES)
-for seed in sorted({seed for seeds in SEEDS.values() for seed in seeds}):
-    for name in names:
-        if seed in SEEDS[name] and not rows_in(FILE, recipe=name, seed=seed):
+names = start("benchmarks.learning.recipes", __doc__, [*RECIPES, "table"])
+for name in [name for name in names if name != "table"]:
+    for seed in SEEDS[name]:
+        if not rows_in(FILE, recipe=name, seed=seed):
             measure(name, seed)
-print(markdown(COLUMNS, [*map(row_of, names)]))
+print(markdown(COLUMNS, [*map(row_of, RECIPES)]))
