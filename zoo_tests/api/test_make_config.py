@@ -64,7 +64,9 @@ def test_the_users_options_and_later_settings_win():
 
 
 def test_a_source_of_weights_keeps_its_own_layers():
-    config = zoo.make_config("Pendulum-v1", weights="pendulum", freeze="hidden")
+    env = gymnasium.make("Pendulum-v1")
+    source = zoo.build("zoo_fc", env.observation_space, env.action_space, fcnet_activation="relu")
+    config = zoo.make_config("Pendulum-v1", weights=source, freeze="hidden")
     assert config.rl_module_spec.module_class is zoo.FreezableFCModule
     assert options_of(config)["fcnet_activation"] == "relu"
     assert not options_of(config).get("normalize_observations")

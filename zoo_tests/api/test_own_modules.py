@@ -134,7 +134,7 @@ def test_two_learners_keep_it_frozen(build_algo):
     before = algorithm.get_weights()["default_policy"]
     algorithm.train()
     after = algorithm.get_weights()["default_policy"]
-    assert {name[:2] for name in before if (before[name] != after[name]).any()} == {"pi", "vf"}
+    assert {name[:2] for name in before if np.any(before[name] != after[name])} == {"pi", "vf"}
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def test_a_model_that_cannot_run_still_shows_its_layers():
 
 def statuses(model):
     [section] = zoo.summary(model).sections.values()
-    return {row[0]: row[-1] for row in section.rows()}
+    return {row[0]: row[-1] for row in section.table().rows}
 
 
 def test_a_batch_norm_whose_statistics_move_is_not_frozen():
