@@ -8,8 +8,8 @@ from minatar.gym import register_envs
 from zoo.tasks.tours import Tours
 
 
-def first_step(env_id, action, **settings):
-    env = gymnasium.make(env_id, **settings)
+def first_step(env_id, action):
+    env = gymnasium.make(env_id)
     env.reset(seed=0)
     return env.step(action)
 

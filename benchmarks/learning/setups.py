@@ -43,8 +43,8 @@ class Setup:
         return config
 
     def with_model(self, seed: int, weights: Any = None) -> AlgorithmConfig:
-        options, kind = _OPTIONS | self.options, lookup(self.model).Options
-        names = kind.types().keys() - kind.unused(options)
+        options = _OPTIONS | self.options
+        names = lookup(self.model).Options.usable(options)
         usable = {name: value for name, value in options.items() if name in names}
         return zoo.configure(self.without_model(seed), self.model, weights=weights, **usable)
 

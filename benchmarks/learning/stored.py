@@ -25,6 +25,16 @@ def append(file: Path, rows: list[dict[str, Any]]) -> None:
         writer.writerows(rows)
 
 
+def append_run(file: Path, run: dict[str, Any], minutes: float, score: float) -> None:
+    append(file, [run | {"minutes": f"{minutes:.2f}", "score": f"{score:.4g}"}])
+
+
+def minutes_and_score(runs: list[dict[str, str]]) -> tuple[str, str]:
+    """Sum up rows from `append_run` for a table."""
+    minutes, scores = ([float(run[key]) for run in runs] for key in ("minutes", "score"))
+    return f"{fmean(minutes):.1f}", mean_and_range(scores)
+
+
 def short(score: float) -> str:
     """Write a score as the manual's tables do."""
     digits = 0 if abs(score) >= 100 else 1 if abs(score) >= 10 else 2

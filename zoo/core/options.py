@@ -172,6 +172,11 @@ class Options:
         }
 
     @classmethod
+    def usable(cls, values: Mapping[str, Any]) -> set[str]:
+        """Name the options that this model has, less those that have no use among `values`."""
+        return cls.types().keys() - cls.unused(values)
+
+    @classmethod
     def types(cls) -> dict[str, Any]:
         """Return each option's type, by name."""
         # Kept on the class: one defined in a script or a notebook reaches Ray's workers

@@ -30,8 +30,7 @@ class Recipe:
 
     def options_for(self, model: str, given: dict[str, Any]) -> dict[str, Any]:
         """Return those of the recipe's options that this model has."""
-        options_class = lookup(model).Options
-        names = options_class.types().keys() - options_class.unused(self.options | given)
+        names = lookup(model).Options.usable(self.options | given)
         return {name: value for name, value in self.options.items() if name in names}
 
     def require_packages(self) -> None:

@@ -6,7 +6,6 @@ To measure a learner again, delete its rows first.
 import time
 from itertools import product
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import stable_baselines3 as sb3
@@ -15,7 +14,7 @@ import zoo
 
 from ...starting import start, start_ray
 from ..recipes.running import score, train
-from ..stored import append, mean_and_range, publish, rows_in
+from ..stored import append_run, minutes_and_score, publish, rows_in
 
 SCORES = Path(__file__).with_name("scores.csv")
 
@@ -46,8 +45,7 @@ RACES = {
 def ours(algo: str, race: Race, seed: int) -> tuple[Any, float]:
     start_ray()
     config = zoo.make_config(race.env, algo=algo, steps=race.our_steps)
-    outcome = train(config.debugging(seed=seed))
-    return outcome.agent, outcome.minutes
+    return train(config.debugging(seed=seed))
 
 
 def theirs(algo: str, race: Race, seed: int) -> tuple[Any, float]:
@@ -59,8 +57,8 @@ def theirs(algo: str, race: Race, seed: int) -> tuple[Any, float]:
 def figures(algo: str, learner: str, steps: int) -> list[str]:
     if not (runs := rows_in(SCORES, algo=algo, learner=learner)):
         return ["not run", "", ""]
-    minutes = fmean(float(run["minutes"]) for run in runs)
-    return [mean_and_range([float(run["score"]) for run in runs]), f"{steps:,}", f"{minutes:.1f}"]
+    minutes, mean = minutes_and_score(runs)
+    return [mean, f"{steps:,}", minutes]
 
 
 LEARNERS = {"zoo": ours, "sb3": theirs}
@@ -70,8 +68,7 @@ algos, learners = ([x for x in kind if x in names] or [*kind] for kind in (RACES
 for seed, algo, learner in product(range(2), algos, learners) if names != ["table"] else []:
     if not rows_in(SCORES, **(run := {"algo": algo, "learner": learner, "seed": seed})):
         player, minutes = LEARNERS[learner](algo, RACES[algo], seed)
-        result = score(player, RACES[algo].env)
-        append(SCORES, [run | {"minutes": f"{minutes:.2f}", "score": f"{result.mean:.4g}"}])
+        append_run(SCORES, run, minutes, score(player, RACES[algo].env).mean)
 publish(
     ["algorithm", "environment", "zoo", "steps", "minutes", "SB3", "steps", "minutes"],
     [

@@ -10,7 +10,7 @@ from zoo.trained import FOLDER, SCORES, trained_policies
 from zoo.training.recipes import RECIPES
 
 from ...starting import start, start_ray
-from ..stored import append, rows_in
+from ..stored import append_run, rows_in
 from . import report
 from .rivals import RIVALS
 from .running import config_of, score, train
@@ -34,7 +34,7 @@ def measure_recipe(name: str, seed: int) -> tuple[float, float]:
 
 def measure_rival(name: str, seed: int) -> tuple[float, float]:
     recipe, _, changes, rule = RIVALS[name]
-    player, minutes = (rule, 0.0) if rule else train(config_of(recipe, seed, **changes))[:2]
+    player, minutes = (rule, 0.0) if rule else train(config_of(recipe, seed, **changes))
     return minutes, score(player, changes.get("env", RECIPES[recipe].env)).mean
 
 
@@ -53,6 +53,5 @@ for name in [name for name in names if name != "table"]:
         if not rows_in(report.SCORES, recipe=name, seed=seed):
             start_ray()
             minutes, mean = (measure_recipe if name in RECIPES else measure_rival)(name, seed)
-            figures = {"minutes": f"{minutes:.2f}", "score": f"{mean:.4g}"}
-            append(report.SCORES, [{"recipe": name, "seed": seed} | figures])
+            append_run(report.SCORES, {"recipe": name, "seed": seed}, minutes, mean)
 report.write_table()

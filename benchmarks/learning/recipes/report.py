@@ -1,12 +1,11 @@
 """Makes the manual's table of recipes from the stored scores and the published figures."""
 
 from pathlib import Path
-from statistics import fmean
 
 from zoo.trained import trained_policies
 from zoo.training.recipes import RECIPES
 
-from ..stored import mean_and_range, publish, rows_in, short
+from ..stored import minutes_and_score, publish, rows_in, short
 from .rivals import RIVALS
 
 SCORES = Path(__file__).with_name("scores.csv")
@@ -37,7 +36,6 @@ def write_table() -> None:
 
 def _figures(name: str) -> tuple[str, str]:
     runs = rows_in(SCORES, recipe=name)
-    scores = [float(run["score"]) for run in runs]
     if name in RIVALS and RIVALS[name].rule:
-        return "", short(*scores)
-    return f"{fmean(float(run['minutes']) for run in runs):.1f}", mean_and_range(scores)
+        return "", short(float(runs[0]["score"]))
+    return minutes_and_score(runs)

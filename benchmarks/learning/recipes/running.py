@@ -2,29 +2,23 @@
 
 import tempfile
 import time
-from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 import zoo
-from zoo.training.curve import TABLE, Curve
 from zoo.training.recipes import RECIPES
 
 EPISODES = 100
 # On these, the episodes differ far more than the policies do.
 _MORE_EPISODES = {RECIPES["tours"].env: 1000, RECIPES["intersection"].env: 200}
 FIRST_SEED = 1_000_000  # Of those episodes, so that no run has trained on them.
-PARTS = 10
 
 
 class Outcome(NamedTuple):
     agent: Any
     minutes: float
     """Of processor time."""
-    curve: list[float]
-    """The mean return of training in each tenth of the run."""
 
 
 def config_of(name: str, seed: int, **changes: Any) -> AlgorithmConfig:
@@ -36,12 +30,7 @@ def train(config: AlgorithmConfig) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         started = time.process_time()
         agent = zoo.train(config, out=folder)
-        minutes = (time.process_time() - started) / 60
-        points = Curve.read(Path(folder, TABLE)).training
-    parts: dict[int, list[float]] = {}
-    for steps, score in points.items():
-        parts.setdefault((steps - 1) * PARTS // max(points), []).append(score)
-    return Outcome(agent, minutes, [fmean(scores) for scores in parts.values()])
+        return Outcome(agent, (time.process_time() - started) / 60)
 
 
 def score(source: Any, env: Any) -> Any:

@@ -197,7 +197,7 @@ def _merge(
     """Join the settings in RLlib's place with the zoo's, and warn of those that have no effect."""
     options_class = network_class.Options
     refuse_memory_wrappers(asked | zoo_options)
-    names = options_class.types().keys() - options_class.unused(asked | zoo_options)
+    names = options_class.usable(asked | zoo_options)
     # All policies share one dict. `configure` has refused what can be meant for none of them.
     others = [name for name in zoo_options if is_configured and name not in names]
     zoo_options = {name: value for name, value in zoo_options.items() if name not in others}

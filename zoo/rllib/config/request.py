@@ -138,7 +138,7 @@ class ModelRequest:
         others = {name for network in networks for name in network.Options.types()}
         if model.is_network:
             options_class = model.cls.Options
-            others -= options_class.types().keys() - options_class.unused(self.options)
+            others -= options_class.usable(self.options)
         options = {name: value for name, value in self.options.items() if name not in others}
         return replace(self, model=model, options=options)
 
