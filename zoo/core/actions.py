@@ -1,5 +1,6 @@
 """All that lies between a policy head's outputs and an environment's action."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -19,6 +20,7 @@ from ..spaces.actions import (
     has_unscaled_bounds,
     is_scaled,
 )
+from ..spaces.errors import ZooError
 from ..spaces.flat_actions import flat_part
 from ..spaces.masks import Mask, find_mask
 from ..spaces.parts import Space, nest
@@ -27,6 +29,8 @@ from .constants import constant, take
 from .distribution import ActionDistribution, as_action, distribution_of, indices_in
 from .masks import Masking, above_illegal, is_in_range, read_mask
 from .options import Options
+
+logger = logging.getLogger(__name__)
 
 MOST_COMBINATIONS = 4096
 
@@ -43,6 +47,11 @@ class Actions(ActionLayout):
         """Describe a model's actions, with the observation's mask if it has one."""
         actions = cls(space, **options.action_settings(), normalize=options.normalize_actions)
         actions.mask = find_mask(observation_space, options.mask_key, actions)
+        if doubt := actions.mask and actions.mask.doubt:
+            # Options that were stored with their class, by 0.1.0 or 0.2.0, lack the field.
+            if not vars(options).get("sort_masks", True):
+                raise ZooError(doubt)
+            logger.warning("%s This model reads them in the order shown.", doubt)
         bounds = {}
         for index, (factor, part) in enumerate(zip(actions.factors, actions.owners, strict=True)):
             if isinstance(box := part.space, spaces.Box):

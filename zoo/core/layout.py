@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
@@ -21,6 +22,7 @@ from ..spaces.ranges import Range, flag_range, index_range
 from ..spaces.tables import tables_in
 from .actions import Actions
 from .network import Network
+from .options import Options
 from .pointers import PointerHead
 from .spec import ModelSpec
 from .token_actions import TokenActions
@@ -53,6 +55,7 @@ def network_inputs(spec: ModelSpec, observation_space: Space, actions: Actions) 
     mask, reads_integers = actions.mask, spec.network_class.reads_integers
     parts = [x for x in observation_parts(observation_space) if not (mask and mask.holds(x.path))]
     _require_distinct(Inputs(parts), observation_space)
+    parts = [replace(x, is_scaled=True) if _needs_scaling(x, spec.options) else x for x in parts]
     parts = [IntegerPart(x.path, x.space) if reads_integers(x, spec.options) else x for x in parts]
     previous = previous_parts(previous_columns(spec.options, actions.space), actions)
     return Inputs([*parts, *previous], actions.space)
@@ -146,7 +149,8 @@ class Layout:
                 return Role.LINKS
             if part.name in flags or not part.is_amount:
                 return Role.FLAGS
-            if part.name in scaled or (part.name in images and part.space.dtype == np.uint8):
+            has_scale = part.is_scaled or part.space.dtype == np.uint8
+            if part.name in scaled or (part.name in images and has_scale):
                 return Role.PIXELS
             if part.is_image or (part.name in images and part.has_range_of_pixels):
                 holds_counts = part.name in in_tables and highest_value(part) > LARGEST_RAW_PIXEL
@@ -188,6 +192,20 @@ class Layout:
 def highest_value(part: Part) -> float:
     """Return the upper bound of a Box."""
     return float(part.space.high.max())  # type: ignore[attr-defined]
+
+
+def has_large_pixels(part: Part) -> bool:
+    """Return whether a part has the range of an image, up to 255, and holds no bytes."""
+    is_raw = part.has_range_of_pixels and part.space.dtype != np.uint8
+    return is_raw and highest_value(part) > LARGEST_RAW_PIXEL
+
+
+def _needs_scaling(part: Part, options: Options) -> bool:
+    entries = options.entries_to_normalize()
+    is_normalized = entries if isinstance(entries, bool) else any(map(part.is_in, entries))
+    # Options that were stored with their class, by 0.1.0 or 0.2.0, lack the field.
+    may_scale = vars(options).get("normalize_raw_images", False)
+    return may_scale and not is_normalized and has_large_pixels(part)
 
 
 def _require_distinct(inputs: Inputs, space: Space) -> None:

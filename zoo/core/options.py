@@ -58,6 +58,8 @@ class Options:
     """The layers that do not train: "hidden" for all but the heads, a glob, or a list of globs."""
     mask_key: str | None = None
     """The observation entry that holds the action mask, if it is not "action_mask"."""
+    sort_masks: bool = field(default=False, metadata={"was": True})
+    """Whether a `MultiDiscrete` may take a `Dict` of masks of one size, in sorted order."""
     free_log_std: bool = False
     """Whether a Gaussian's log-stds are parameters, and not outputs. All are clamped to ±20."""
     vf_share_layers: bool = False
@@ -75,7 +77,7 @@ class Options:
     normalize_observations: bool | str | Sequence[str] = False
     """Whether to standardise the inputs by running statistics, or which entries. Torch only."""
     normalize_raw_images: bool = field(default=True, metadata={"was": False})
-    """Whether that includes an image with values above 10 which no encoder scales."""
+    """Whether a raw image with values above 10 is normalised too, or else scaled by its CNN."""
     action_distribution: Annotated[str, AfterValidator(_require_distribution)] = "gaussian"
     """How a `Box` action is drawn: "gaussian", or "beta" to stay inside its bounds. Torch only."""
     depends_on: DependsOn | None = None

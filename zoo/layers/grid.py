@@ -52,8 +52,7 @@ class Grid(nn.Module):
 
     def forward(self, x: dict[str, Tensor]) -> Tensor:
         frames, rows = as_frames(self.image, x)
-        if self.tiles is not None:
-            frames = self.tiles(frames)
+        frames = frames / self.image.scale if self.tiles is None else self.tiles(frames)
         maps = self.conv_norm(self.conv(frames).flatten(1)).relu()
         return self.norm(self.dense(maps)).relu().reshape(*rows, self.dense.out_features)
 

@@ -40,7 +40,7 @@ class Image:
     def scale(self) -> float:
         """What to divide the pixels by. The space decides, as the old stack makes them floats."""
         space = self.part.space
-        if isinstance(space, spaces.Box) and space.dtype == np.uint8:
+        if isinstance(space, spaces.Box) and (space.dtype == np.uint8 or self.part.is_scaled):
             return max(float(space.high.max()), 1.0)
         return 1.0
 

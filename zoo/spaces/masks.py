@@ -1,6 +1,5 @@
 """Where the action mask lies in an observation, and whether it fits the actions."""
 
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,8 +12,6 @@ from .flat_actions import action_name
 from .padding import PRESENT, ROWS
 from .parts import Path, Space, parts_of, path_name, unsorted_keys, walk
 from .tables import padded_entries
-
-logger = logging.getLogger(__name__)
 
 DEFAULT_MASK_KEY = "action_mask"
 
@@ -29,6 +26,8 @@ class Mask:
 
     places: NDArray[np.int64] | None = None
     """Under `depends_on`, each logit's flag: one row of flags may serve a whole table."""
+    doubt = ""
+    """Why the sorted order of its keys may not be the order of the choices, if it may not."""
     _is_one_choice = False
 
     def __init__(self, path: Path, space: Space, actions: ActionLayout) -> None:
@@ -163,12 +162,12 @@ class Mask:
                     f"{actions.space}: {path_name(path)!r} should hold {action.size} flags for "
                     f"{action.space}, but holds {given or 'none'}."
                 )
-            if len(inside) > 1 and any(isinstance(key, str) for key in inside[0].path[len(path) :]):
-                logger.warning(
-                    "The components of %s have no names, and so get the masks in sorted order: %s. "
-                    "If theirs is another, make the mask a Tuple.",
-                    action.space,
-                    [part.name for part in inside],
+            is_named = any(isinstance(key, str) for key in inside[0].path[len(path) :])
+            if is_named and len(set(given)) < len(given):
+                self.doubt = (
+                    f"The components of {action.space} have no names, so it is ambiguous which "
+                    f"of the masks {[part.name for part in inside]} is for which. Make them a "
+                    "Tuple, in the components' order."
                 )
 
 

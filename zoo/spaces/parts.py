@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
@@ -32,6 +32,8 @@ class Part:
     space: Space
     is_previous: bool = False
     """Whether it is of the previous action or reward, and not of the observation."""
+    is_scaled: bool = field(default=False, compare=False, kw_only=True)
+    """Whether a CNN divides it by its upper bound, as it does bytes."""
 
     action_per = cast(str | None, None)
     """Of a previous action with numbers for each token: the tokens' entry."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.layout import has_large_pixels
 from ..core.options import plain
 from ..layers.dense import activation_class
 from ..spaces.actions import ActionLayout
@@ -13,7 +14,7 @@ from .snapshot import Filter, Snapshot, Unknown
 
 # These have no bearing on what the layers compute.
 _HARMLESS = {"freeze", "mask_key", "max_seq_len", "normalize_actions"}
-_HARMLESS |= {"normalize_values", "log_std_init"}
+_HARMLESS |= {"normalize_values", "log_std_init", "sort_masks"}
 _ACTIVATIONS = {"fcnet_activation", "conv_activation", "head_fcnet_activation"}
 
 
@@ -77,7 +78,9 @@ def _unused_options(snapshot: Snapshot) -> set[str]:
     if not any(len(part.shape) >= 2 for part in snapshot.inputs):
         unused.add("largest_grid")
     images = [x for x in snapshot.inputs if len(x.shape) >= 2 and x.has_range_of_pixels]
-    if not (snapshot.options.get("normalize_observations") is True and images):
+    normalizes = snapshot.options.get("normalize_observations") is True and images
+    convolves = any(array.ndim == 4 for array in snapshot.weights.values())
+    if not (normalizes or (convolves and any(map(has_large_pixels, images)))):
         unused.add("normalize_raw_images")
     return unused
 

@@ -11,6 +11,7 @@ from .snapshot import Snapshot, Unknown
 
 # These say how to train, or repeat a setting of RLlib's.
 _NEVER = {"freeze", "max_seq_len", "normalize_actions", "normalize_values", "log_std_init"}
+_NEVER |= {"sort_masks"}  # The masks' order is the environment's, and has no weights.
 _OF_ACTIONS = {"free_log_std", "action_distribution", "depends_on", "points_to", "gate"}
 _OF_ACTIONS |= {"action_per"}
 # What an algorithm has no place for.

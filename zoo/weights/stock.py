@@ -214,6 +214,7 @@ def _as_cnn(parts: Parts, model_config: Mapping[str, Any]) -> Stock:
         "head_fcnet_hiddens": hiddens,
         **({"head_fcnet_activation": model_config["head_fcnet_activation"]} if hiddens else {}),
         "vf_share_layers": parts.is_shared,
+        "normalize_raw_images": False,
     }
     return Stock("PlainCNN", parts.named("stacks.0.convs"), options, ())
 

@@ -25,6 +25,22 @@ def test_legal_logits_are_untouched_and_the_mask_is_no_input():
     assert count_parameters(module) == count_parameters(zoo.build("zoo_fc", floats(3), Discrete(4)))
 
 
+def named_masks(*sizes):
+    return masked(floats(3), Dict(move=flags(sizes[0]), attack=flags(sizes[1])))
+
+
+def test_named_masks_that_could_be_swapped_are_refused():
+    with pytest.raises(ValueError, match=r"ambiguous.*Make them a Tuple"):
+        zoo.build("zoo_masked", named_masks(2, 2), MultiDiscrete([2, 2]))
+
+
+@pytest.mark.parametrize(("sizes", "options"), [((3, 2), {}), ((2, 2), {"sort_masks": True})])
+def test_other_named_masks_go_in_sorted_order(sizes, options):
+    module = zoo.build("zoo_masked", named_masks(*sizes), MultiDiscrete(sizes[::-1]), **options)
+    mask = {"move": [1, 0, 0][: sizes[0]], "attack": [0, 1]}
+    assert zoo.load(module).act({"observation": [0, 0, 0], "action_mask": mask}).tolist() == [1, 0]
+
+
 def test_an_empty_component_allows_all_of_its_actions():
     module = masked_module(MultiDiscrete([2, 3]), 5)
     empty, full = logits_of(module, [[0, 0, 0, 1, 0], [1, 1, 0, 1, 0]])

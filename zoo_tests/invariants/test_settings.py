@@ -60,6 +60,7 @@ VALUES = {
     "convolve_grey": [False, True],
     "ignore_redeclared": [False, False],
     "normalize_raw_images": [True, False],
+    "sort_masks": [True, False],
     "largest_grid": [0, 5],
     "width": [4, 6],
     "depth": [2, 0],

@@ -135,6 +135,21 @@ def test_bytes_are_scaled_to_one(high, scale):
     assert module.shared.resnets[0].image.scale == scale
 
 
+@pytest.mark.parametrize("name", ["zoo_impala", "zoo_cnn", "zoo_lstm"])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_a_picture_up_to_255_gives_the_same_policy_in_any_dtype(name, dtype):
+    spaces = Box(0, 255, (9, 9, 3), dtype, seed=0), Discrete(4)
+    original = zoo.build(name, pixels(9, 9, 3), Discrete(4))
+    new, earlier = zoo.build(name, *spaces), zoo.build(name, *spaces, normalize_raw_images=False)
+    image = spaces[0].sample().astype("uint8")
+    for model in (new, earlier):
+        model.load_state_dict(original.state_dict())
+    expected = zoo.load(original).value(image)
+    assert zoo.load(new).value(image) == pytest.approx(expected, abs=1e-6)
+    assert zoo.load(earlier).value(image) != pytest.approx(expected, abs=1e-3)
+    assert "normalize_raw_images=False" in str(zoo.transfer(earlier, new))
+
+
 def test_warns_without_an_image(caplog):
     zoo.build("zoo_impala", floats(4), Discrete(2))
     assert "no image" in caplog.text

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Dict, Discrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 
 import zoo
@@ -97,6 +97,14 @@ def test_a_cnn(build_algo, tmp_path, options):
     )
     assert (report.skipped, report.notes) == ({}, [])
     assert_close(*(outputs_of(trained_model_of(algorithm)).values for algorithm in both))
+
+
+def test_a_cnn_goes_on_reading_large_floats_as_they_are(build_algo):
+    spaces = Box(0, 255, (9, 8, 3), seed=0), STEERING
+    source = build_algo(stock("new", spaces, conv_filters=FILTERS, vf_share_layers=True))
+    moved = build_algo(zoo.configure(config_for("new", spaces), "zoo_cnn", weights=source))
+    image = spaces[0].sample()
+    assert zoo.load(moved).value(image) == pytest.approx(zoo.load(source).value(image), rel=1e-4)
 
 
 def test_a_cnn_with_separate_towers_gives_its_actor(build_algo, tmp_path):
