@@ -156,8 +156,8 @@ class Pretrained(nn.Module):
             )
         except (OSError, ValueError, ImportError) as error:
             raise ValueError(
-                f"Cannot open {model!r} as a vision model with an image processor. Give its name "
-                f"on the Hugging Face hub, or its folder. {error}"
+                f"Cannot open {model!r} as a vision model with an image processor for PIL. Give "
+                f"the name of one on the Hugging Face hub, or its folder. {_ADVICE} {error}"
             ) from error
         try:
             if hasattr(config, "text_config"):

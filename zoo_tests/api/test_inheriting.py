@@ -88,6 +88,14 @@ def test_a_stock_source_brings_its_layers_its_filter_and_its_scaling(
     assert_same_action(*(zoo.load(x).act(far_out) for x in (target, source)), 1e-4)
 
 
+@pytest.mark.parametrize("stack", STACKS)
+def test_the_sources_scaling_of_actions_can_be_declined(build_algo, stack):
+    source = build_algo(stock("new", SCALED).environment(normalize_actions=False))
+    for keywords in ({}, {"normalize_actions": True}):
+        config = zoo.configure(config_for(stack, SCALED), "zoo_fc", weights=source, **keywords)
+        assert config.to_dict()["normalize_actions"] == bool(keywords)
+
+
 def test_a_filter_over_a_dict_comes_with_its_flattening(build_algo):
     config = stock("new", NESTED, fcnet_hiddens=[8])
     config.env_runners(env_to_module_connector=lambda *_: [FlattenObservations(), MeanStdFilter()])

@@ -148,7 +148,8 @@ def _install(config: AlgorithmConfig, targets: list[Target]) -> None:
         for settings in (config.model, config.model_config):
             refuse_memory_wrappers(settings)
     sources = {x.policy_id: x.source for x in targets if x.source is not None}
-    vars(config).update(action_scaling(config, sources))
+    if not any(target.request.options.get("normalize_actions") for target in targets):
+        vars(config).update(action_scaling(config, sources))
     models = {target.policy_id: _resolve(config, target) for target in targets}
     unread.refuse_settings(config, models)
 
