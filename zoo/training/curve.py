@@ -1,14 +1,17 @@
 """A run's learning curve."""
 
 import csv
+from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import mean
 from typing import Self
 
 from ..weights.folders import replacing_file
 
 PICTURE = "learning_curve.png"
 TABLE = "learning_curve.csv"
+_FEWEST_EPISODES = 10
 
 
 @dataclass
@@ -17,6 +20,18 @@ class Curve:
 
     training: dict[int, float] = field(default_factory=dict)
     evaluation: dict[int, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        last = [*self.training.values()][-1:]
+        self._latest = deque(last * _FEWEST_EPISODES, maxlen=_FEWEST_EPISODES)
+
+    def add(self, steps: int, mean_return: float, episodes: int) -> None:
+        """Add a point of training. If few episodes ended, earlier ones make up the number.
+
+        Where episodes are long, one early failure would otherwise look like a collapse.
+        """
+        self._latest.extend([mean_return] * episodes)
+        self.training[steps] = mean(self._latest or [mean_return])
 
     @classmethod
     def read(cls, file: Path) -> Self:

@@ -108,13 +108,12 @@ class Run:
                 show()
 
     def _note(self, result: dict[str, Any], events: SummaryWriter) -> None:
-        for points, metrics in [
-            (self.curve.training, result),
-            (self.curve.evaluation, result.get("evaluation", {}) if _evaluated(result) else {}),
-        ]:
-            mean = metrics.get("env_runners", {}).get("episode_return_mean", math.nan)
-            if not math.isnan(mean):
-                points[self.steps] = float(mean)
+        if not math.isnan(mean := _mean_return(result)):
+            self.curve.add(self.steps, mean, int(result["env_runners"].get("num_episodes", 0)))
+        if _evaluated(result) and not math.isnan(
+            mean := _mean_return(result.get("evaluation", {}))
+        ):
+            self.curve.evaluation[self.steps] = mean
         for name, value in _numbers(result):
             events.add_scalar(f"ray/tune/{name}", value, self.steps)  # Under Tune's own tags.
         events.flush()
@@ -177,6 +176,10 @@ def _train_once(algorithm: Algorithm) -> dict[str, Any]:
 def _not_finite_in(algorithm: Algorithm) -> set[Any]:
     weights = tree.flatten_with_path(algorithm.get_weights())
     return {path for path, array in weights if not np.isfinite(array).all()}
+
+
+def _mean_return(metrics: dict[str, Any]) -> float:
+    return float(metrics.get("env_runners", {}).get("episode_return_mean", math.nan))
 
 
 def _evaluated(result: dict[str, Any]) -> bool:

@@ -142,7 +142,9 @@ def test_ppo_goes_on_where_it_stopped(zoo_here, capsys):
 
     assert [*curve().training] == [64, 128, 192, 256, 320]
     assert curve().training.items() > before.items()
-    assert logged_returns() == pytest.approx(curve().training)
+    logged = logged_returns()
+    assert sorted(logged) == [*curve().training]
+    assert logged[64] == pytest.approx(curve().training[64])
     record = json.loads(Path("run/run.json").read_bytes())
     assert (record["env"], record["steps"], record["normalize"]) == ("CartPole-v1", 320, True)
     assert record["versions"][0].keys() >= {"ray", "torch", "rllib-zoo"}
@@ -206,6 +208,13 @@ def test_a_run_with_only_its_best_is_not_said_to_resume(tmp_path, capsys):
     (tmp_path / "best").mkdir()
     assert main([*CARTPOLE, "--steps", "64", "--out", str(tmp_path)]) == 2
     assert f"--weights {tmp_path / 'best'}" in capsys.readouterr().err
+
+
+def test_a_point_of_the_curve_stands_for_ten_episodes_or_more():
+    resumed = Curve({100: 900.0})
+    for steps, mean, episodes in [(200, 0.0, 1), (300, 500.0, 2), (400, 7.0, 30)]:
+        resumed.add(steps, mean, episodes)
+    assert resumed.training == {100: 900, 200: 810, 300: 730, 400: 7}
 
 
 def test_the_old_stack_resumes(zoo_here):
