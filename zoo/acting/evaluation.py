@@ -87,7 +87,8 @@ class Evaluation:
 
     def __str__(self) -> str:
         count, steps = len(self.returns), statistics.fmean(self.lengths)
-        episodes = f"{count} episode{'s' * (count > 1)} of {steps:,.0f} steps on average"
+        length = f"{steps:,.0f} step{'s' * (round(steps) != 1)}"
+        episodes = f"{count} episode{'s' * (count > 1)} of {length} on average"
         cuts = f"; the step limit cut {sum(self.was_cut)}" if any(self.was_cut) else ""
         lines = [f"{self._score()}, over {episodes}{cuts}", *self._details()]
         for agent, result in self.by_agent.items():
@@ -101,7 +102,7 @@ class Evaluation:
         return details
 
     def _score(self) -> str:
-        margin = f" ± {self._margin:.3g}" if math.isfinite(self._margin) else ""
+        margin = f" ± {float(f'{self._margin:.3g}'):g}" if math.isfinite(self._margin) else ""
         return f"{self.mean:.5g}{margin}"
 
 

@@ -74,7 +74,7 @@ def make_parser() -> ArgumentParser:
     add("--env", **_ENV)
     add("--env-config", **_ENV_CONFIG)
     add("--model", metavar="NAME", help=f"{_MODEL} (default: zoo_auto)")
-    add("--steps", metavar="N", type=whole_number(1), help="environment steps, as 1e5 or 100k")
+    add("--steps", metavar="N", type=whole_number(1), help="environment steps (default: 100k)")
     add("-o", "--option", **_OPTION)
     add("--set", **_PAIRS, help="a setting of RLlib's config, such as lr=0.001")
     add(

@@ -16,6 +16,7 @@ from .errors import UsageError
 _DEPRECATED = -1  # RLlib's default for a setting that it no longer reads.
 _RENAMED = {
     "sgd_minibatch_size": "--set minibatch_size",
+    "learning_rate": "--set lr",
     "num_sgd_iter": "--set num_epochs",
     "num_workers": "--env-runners",
     "num_rollout_workers": "--env-runners",

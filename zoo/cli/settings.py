@@ -34,10 +34,9 @@ from .setting_checks import checked
 
 def apply_recipe(arguments: Namespace) -> None:
     """Fill in the environment, the model, the algorithm and the steps that were left out."""
-    if arguments.recipe is None:
-        if missing := [f"--{x}" for x in ("env", "steps") if getattr(arguments, x) is None]:
-            raise UsageError(f"Give {', '.join(missing)}, or a --recipe from `zoo list`.")
-    elif arguments.stack == "old" or is_tensorflow(arguments.model):
+    if not (arguments.recipe or arguments.env):
+        raise UsageError("Give --env, or a --recipe from `zoo list`.")
+    if arguments.recipe and (arguments.stack == "old" or is_tensorflow(arguments.model)):
         raise UsageError("A recipe is for the default stack: drop --stack and _tf.")
     flags = ("env", "model", "algo", "steps")
     given = (getattr(arguments, x) for x in (*flags, "recipe", "weights", "source_id", "trust"))

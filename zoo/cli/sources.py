@@ -47,7 +47,10 @@ def make_environment(arguments: Namespace) -> tuple[Any, str, dict[str, Any]]:
         RECIPES[arguments.source].require_packages()
     name = importing.absolute(arguments.env) if arguments.env else trained_env
     if name is None:
-        raise UsageError(f"{arguments.source} does not name its environment. Give --env.")
+        raise UsageError(
+            f"{arguments.source} does not name its environment. Give --env, and any --env-config "
+            "that it was trained with."
+        )
     if not (arguments.env or arguments.trust):
         _require_known_environment(name)
     settings = (settings if name == trained_env else {}) | dict(arguments.env_config)

@@ -114,8 +114,9 @@ def make_with_maker(name: Any, settings: Mapping[str, Any]) -> tuple[Any, Any]:
         return gymnasium.make(member, **settings), gymnasium.make
     except gymnasium.error.NameNotFound as error:
         raise gymnasium.error.NameNotFound(
-            f"{error} For one of your own, or a name from tune.register_env in another process, "
-            "give its class or its function, on the command line as --env FILE.py:NAME."
+            f"{error} If a package registers it, put that first, as in highway_env:parking-v0. For "
+            "one of your own, or a name from tune.register_env in another process, give its class "
+            "or its function, on the command line as --env FILE.py:NAME."
         ) from None
 
 

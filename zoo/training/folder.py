@@ -66,7 +66,7 @@ def claimed(folder: Path, out_name: str = "--out") -> Iterator[None]:
 def require_unused(folder: Path, out_name: str = "--out") -> None:
     """Refuse a folder in which a new run would overwrite something."""
     for name, advice in [
-        (CHECKPOINT, f", or go on with it by --resume {folder}"),
+        (CHECKPOINT, f", or go on with it by zoo train --resume {folder}"),
         (BEST, f", and to start from it, --weights {folder / BEST}"),
     ]:
         if whole(folder / name).exists():

@@ -53,6 +53,7 @@ def replacing_file(file: Path) -> Iterator[Path]:
     target = file.resolve()  # A link stays a link.
     if target.exists() and not target.is_file():
         raise FileExistsError(f"{file} exists, and is not a regular file.")
+    target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".zoo-", dir=target.parent) as scratch:
         partial = Path(scratch, file.name)
         yield partial

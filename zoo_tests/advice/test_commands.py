@@ -70,8 +70,9 @@ def test_commands(mistake, words, fix, capsys):
 @pytest.mark.parametrize(
     ("mistake", "words", "fix"),
     [
-        (f"train {ENV}", "Give --steps", TRAIN),
-        (f"train {ENV}", "a --recipe", f"{RECIPE} taxi {ENV} --model zoo_fc"),
+        ("train", "Give --env", TRAIN),
+        ("train", "a --recipe", f"{RECIPE} taxi {ENV} --model zoo_fc"),
+        (f"{TRAIN} --set learning_rate=0.1", "Use --set lr", f"{TRAIN} --set lr=0.1"),
         (f"{RECIPE} taxy", "Did you mean 'taxi'", f"{RECIPE} taxi"),
         (f"{RECIPE} taxi --model zoo_fc_tf", "_tf", f"{RECIPE} taxi --model zoo_fc"),
         (f"{TRAIN} --set gama=0.9", "Did you mean 'gamma'", f"{TRAIN} --set gamma=0.9"),

@@ -17,7 +17,7 @@ def test_the_score_stands_beside_random_plays(capsys):
     assert main(["eval", "taxi", "--episodes", "3"]) == 0
     shown = capsys.readouterr()
     assert "policy:" in shown.err
-    assert [line.split()[0] for line in shown.out.splitlines()] == ["Mean", "Random"]
+    assert [line.split()[0] for line in shown.out.splitlines()] == ["Mean", "Random", "The"]
     found = as_json(capsys, "taxi", "--episodes", 3, "--seed", 4)
     assert found["returns"] == zoo.evaluate("taxi", found["env"], 3, seed=4).returns
     assert found["random"]["returns"] == zoo.evaluate("random", found["env"], 3, seed=4).returns
@@ -50,7 +50,7 @@ def test_a_missing_renderer_names_its_extra(tmp_path, capsys, monkeypatch):
 
 
 def test_a_policy_file_needs_its_environment(tmp_path, capsys):
-    zoo.load("taxi").save(file := tmp_path / "copy.safetensors")
+    zoo.load("taxi").save(file := tmp_path / "new/copy.safetensors")
     assert main(["eval", str(file)]) == 2
     assert "Give --env" in capsys.readouterr().err
     assert as_json(capsys, file, "--env", "zoo.tasks:MaskedTaxi-v0", "--episodes", 2)["mean"] > 0

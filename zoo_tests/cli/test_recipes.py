@@ -119,9 +119,13 @@ def test_a_file_of_bare_weights_is_a_source(build_algo, tmp_path):
     np.testing.assert_array_equal(loaded["policy_head.weight"], weights["policy_head.weight"])
 
 
+def test_the_budget_has_the_default_of_make_config():
+    assert config_of("--env", "CartPole-v1").lr == zoo.make_config("CartPole-v1").lr
+
+
 def test_what_is_missing_is_named(capsys, monkeypatch):
-    assert main(["train", "--env", "CartPole-v1"]) == 2
-    assert "Give --steps, or a --recipe" in capsys.readouterr().err
+    assert main(["train", "--steps", "100"]) == 2
+    assert "Give --env, or a --recipe" in capsys.readouterr().err
     monkeypatch.setattr(recipes, "find_spec", lambda name: None)
     assert main(["train", "--recipe", "lava-gap"]) == 2
     assert "pip install minigrid" in capsys.readouterr().err

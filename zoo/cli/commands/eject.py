@@ -21,7 +21,6 @@ def run(arguments: Namespace) -> int:
         source = ejected_source(lookup(arguments.model), arguments.model, name)
         if file.exists() and not arguments.force:
             raise UsageError(f"{file} exists. Give another name, or --force.")
-        file.parent.mkdir(parents=True, exist_ok=True)
         with replacing_file(file) as partial:
             partial.write_text(source, encoding="utf-8")
     print(f"Wrote {file}, which registers {name!r}. After a change, run: zoo check {file} --env ID")

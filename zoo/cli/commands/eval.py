@@ -54,6 +54,8 @@ def run(arguments: Namespace) -> int:
         print(json.dumps({"env": name, **described}, default=str))
     else:
         print(f"Mean return:  {results['policy']}\nRandom play:  {results['random']}")
+        if not (arguments.explore or is_random(arguments.source)):
+            print("The policy took its likeliest actions. To sample them, give --explore.")
     return 0
 
 
@@ -100,7 +102,6 @@ def _record(name: str, settings: dict[str, Any], source: Any, arguments: Namespa
             f"gives an image. ({error!r})"
         ) from error
     rate = getattr(env, "metadata", {}).get("render_fps") or _FRAMES_A_SECOND
-    arguments.gif.parent.mkdir(parents=True, exist_ok=True)
     # Browsers slow down any frame that is shorter than 20 ms.
     details = {"duration": max(1000 / rate, 20), "loop": 0, "comment": _GIF_COMMENT}
     with replacing_file(arguments.gif) as partial:

@@ -26,7 +26,6 @@ def run(arguments: Namespace) -> int:
         actor = open_actor(
             arguments.checkpoint, arguments.module_id, arguments.agent_id, arguments.trust
         )
-        out.parent.mkdir(parents=True, exist_ok=True)
         if out.suffix == SUFFIX:
             save_actor(actor, out)
             print(f"Wrote {out}")

@@ -31,7 +31,7 @@ class OffPolicy(QNetAPI):
         if not self.serves(ActionLayout(self.action_space)):
             raise ValueError(
                 f"{self.algorithm} needs {self.action_kinds}, not {self.action_space}. PPO, APPO "
-                "and IMPALA work with that."
+                "and IMPALA take any actions, and SAC a bounded Box."
             )
         super().setup()
 
