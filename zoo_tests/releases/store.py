@@ -19,7 +19,7 @@ from .archives import play
 from .writing import expect, new_archive, observations_for
 
 OBSERVATIONS = Dict(
-    {"action_mask": flags(3), "image": pixels(4, 5, 3), "phase": Discrete(3), "x": floats(2)}
+    {"action_mask": flags(3), "image": pixels(5, 6, 3), "phase": Discrete(3), "x": floats(2)}
 )
 # The continuous part shows any drift in the numbers.
 ACTIONS = Tuple([Discrete(3), floats(2)])
@@ -31,7 +31,7 @@ SPACES = {
     "zoo_auto": (
         Dict(
             board=floats(2, 2, 1),
-            camera=pixels(4, 5, 3),
+            camera=pixels(5, 6, 3),
             graph=edge_list(2, 3),
             item=Discrete(70),
             jobs=PADDED,
@@ -56,13 +56,13 @@ OPTIONS = {
     "zoo_gru": _RECURRENT | {"lstm_cell_size": 2},
     "zoo_attention": _RECURRENT | {"attention_dim": 4, "attention_window": 3},
     "zoo_set": _TINY | _TOKENS | {"points_to": {0: "jobs"}, "depends_on": {1: 0}},
-    "zoo_graph": _TINY | _TOKENS | {"points_to": {0: "nodes"}},
-    "zoo_board": _TINY | _TOKENS | {"points_to": {0: "board"}},
+    "zoo_graph": _TINY | _TOKENS | {"points_to": {0: "nodes"}, "action_per": None},
+    "zoo_board": _TINY | _TOKENS | {"points_to": {0: "board"}, "layout": "channels_last"},
     "zoo_auto": _TINY
-    | {"memory": "gru", "lstm_cell_size": 2, "points_to": {0: "jobs"}}
+    | {"memory": "gru", "lstm_cell_size": 2, "points_to": {0: "jobs"}, "action_per": None}
     | {
         "encoders": {
-            "board": {"kind": "board", **_TOKENS},
+            "board": {"kind": "board", "layout": "channels_last", **_TOKENS},
             "camera": {"kind": "cnn", "conv_filters": [[2, 3, 2]]},
             "graph": {"kind": "graph", **_TOKENS},
             "item": {"kind": "embedding", "size": 2},

@@ -1,4 +1,4 @@
-"""Writes the list of paths that this version's checkpoints can hold. Run it after both archives."""
+"""Writes the list of paths that this version's checkpoints can hold. Run it after the archives."""
 
 import inspect
 import pickletools

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from contextlib import nullcontext
 from importlib import import_module
 from importlib.metadata import version
 
@@ -12,6 +14,8 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.appo import APPO
 
 import zoo
+from zoo.cli import main
+from zoo.training.resuming import progress_in
 from zoo_tests.helpers import ROUTES, run_python, weights_of
 from zoo_tests.older_ray.installed import opens_the_archives
 
@@ -68,7 +72,7 @@ def test_this_version_has_stored_every_model_on_every_interface():
             assert {*(f"{name}-{route}" for route in ROUTES), f"files/{name}-new"} <= labels
 
 
-@pytest.mark.parametrize("name", ["0.2.0-scripts/ejected-new"])
+@pytest.mark.parametrize("name", stored("ejected-new")[1:])
 def test_every_ejected_file_imports_and_registers_its_model(folder):
     files = [file.stem for file in folder.parent.glob("ejected_*.py")]
     for file in files:
@@ -80,6 +84,21 @@ def test_every_ejected_file_imports_and_registers_its_model(folder):
 @pytest.mark.parametrize("name", stored("files/"))
 def test_a_policy_file_acts_as_it_did(folder):
     assert_plays(folder / "policy.safetensors", expected_of(folder))
+
+
+@pytest.mark.parametrize("name", stored("runs/"))
+def test_a_run_folder_acts_as_it_did(folder):
+    assert_plays(folder, expected_of(folder))
+
+
+@pytest.mark.one_in(2)
+@pytest.mark.parametrize("name", stored("runs/"))
+@opens_the_archives
+def test_a_run_folder_resumes(ray_cluster, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.cli.runs.ray_for", lambda *_: nullcontext())
+    run, steps = shutil.copytree(folder, tmp_path / "run"), 2 * expected_of(folder)["steps"]
+    assert main(["train", "--resume", str(run), "--steps", str(steps)]) == 0
+    assert progress_in(run / "checkpoint")[0] >= steps
 
 
 @pytest.mark.parametrize("name", [name for name in CHECKPOINTS if name not in HOOKED])

@@ -1,4 +1,4 @@
-"""What the writers of the two archives share."""
+"""What the writers of the archives share."""
 
 import pickle
 import random
