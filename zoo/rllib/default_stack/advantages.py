@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import tree
 import wrapt
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.learner import AddOneTsToEpisodesAndTruncate, GeneralAdvantageEstimation
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
@@ -35,8 +36,24 @@ def wrap_advantage_estimation(
     for index, connector in enumerate(pipeline.connectors):
         if isinstance(connector, GeneralAdvantageEstimation):
             pipeline.connectors[index] = _Estimation(connector, minibatch_size, after)
-    if pipeline[AddOneTsToEpisodesAndTruncate] and not bootstraps_cut_episodes():
-        pipeline.insert_after(AddOneTsToEpisodesAndTruncate, FlagCutEpisodes())
+    if pipeline[AddOneTsToEpisodesAndTruncate]:
+        pipeline.insert_before(AddOneTsToEpisodesAndTruncate, DropWaitingAgents())
+        if not bootstraps_cut_episodes():
+            pipeline.insert_after(AddOneTsToEpisodesAndTruncate, FlagCutEpisodes())
+
+
+class DropWaitingAgents(ConnectorV2):
+    """Leaves out each agent that has no step in a chunk of a game, which RLlib would fail on.
+
+    Such chunks come about where RLlib splits an episode between learners.
+    """
+
+    def __call__(self, *, batch: dict[str, Any], episodes: list[Any], **kwargs: Any) -> Any:
+        for episode in episodes:
+            agents = getattr(episode, "agent_episodes", {})
+            for agent in [agent for agent, steps in agents.items() if not len(steps)]:
+                del agents[agent]
+        return batch
 
 
 def in_minibatches(

@@ -5,8 +5,10 @@ import pytest
 import torch
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.connectors import learner as connectors
+from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
 from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.utils.minibatch_utils import ShardEpisodesIterator
 
 import zoo
 from zoo.rllib.common.versions import set_learner
@@ -135,3 +137,22 @@ def test_a_gate_discounts_as_the_users_own_estimator_does():
     targets = real(batch_of(learner, episodes_of(config, learner, 40)), "value_targets")
     assert len(targets) < 40
     np.testing.assert_allclose(targets, 10, rtol=1e-5)
+
+
+def test_an_agent_with_no_step_in_a_learners_share_is_left_out():
+    def turn(agent):
+        return {agent: np.zeros(3, np.float32)}
+
+    game = MultiAgentEpisode(agent_to_module_mapping_fn=lambda *_: MODULE)
+    game.add_env_reset(observations=turn("a"))
+    for mover, waiting in ("ab", "ba", "ab", "ba"):
+        game.add_env_step(turn(waiting), actions={mover: 0}, rewards={mover: 1.0})
+    share, _ = ShardEpisodesIterator([game.to_numpy()], 2)
+    assert [len(steps) for steps in share[0].agent_episodes.values()] == [1, 0]
+
+    learner = learner_of(configured(steady(), "plain"))
+    pipeline, batch = learner._learner_connector.connectors, {}
+    last = [type(x) for x in pipeline].index(connectors.AddOneTsToEpisodesAndTruncate)
+    for connector in pipeline[: last + 1]:
+        batch = connector(rl_module=learner.module, batch=batch, episodes=share, shared_data={})
+    assert [*batch["loss_mask"].values()] == [[True, False]]
