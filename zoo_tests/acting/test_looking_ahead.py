@@ -11,6 +11,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 import zoo
 from zoo_tests.cases import Case
 from zoo_tests.helpers import module_of, noise_config
+from zoo_tests.older_ray.installed import new_gymnasium
 
 VECTOR = Box(-1, 1, (3,))
 X = np.float32([0.5, -0.2, 0.9])
@@ -50,6 +51,7 @@ def test_a_choice_that_depends_on_another_has_its_marginal():
     np.testing.assert_allclose(agent.probabilities(X), frequencies(agent, X, 3), atol=0.03)
 
 
+@new_gymnasium
 def test_several_parts_have_the_form_that_gymnasium_samples_from():
     choices = Dict(a=Discrete(3, start=5), b=MultiDiscrete([[2, 4]]), c=MultiBinary([2, 2]))
     agent = agent_for(Dict({**choices, "d": Box(-1, 1, (2,))}))

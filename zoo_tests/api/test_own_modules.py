@@ -14,6 +14,7 @@ from torch import nn
 
 import zoo
 from zoo_tests.helpers import base_config, patient, trained_model_of
+from zoo_tests.older_ray.installed import IS_OLDER
 from zoo_tests.runs import two_players
 
 
@@ -49,6 +50,7 @@ def moved_by_training(algorithm):
     return {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])}
 
 
+@pytest.mark.skipif(IS_OLDER, reason="Stock RLlib 2.44 samples with a batch norm in training mode.")
 def test_it_starts_from_a_checkpoint_and_keeps_its_frozen_layers(build_algo, tmp_path):
     spec = RLModuleSpec(Mine, model_config={"width": 5})
     source = build_algo(base_config("new").rl_module(rl_module_spec=spec))

@@ -61,7 +61,7 @@ def test_a_policy_file_needs_its_environment(tmp_path, capsys):
     ("arguments", "words"),
     [
         (["taxy"], "none of the trained policies: cartpole-memory"),
-        (["taxi", "--env", "CliffWalking-v1"], "the environment that it was trained on"),
+        (["taxi", "--env", "FrozenLake-v1"], "the environment that it was trained on"),
         (["cartpole-memory", "--env", "CartPole-v1"], "the environment that it was trained on"),
         (["random", "--env", "zoo_tests.envs:Aim", "--gif", "x.gif"], "has to take render_mode"),
         (["taxi", "--env-config", "colour=red"], "colour"),

@@ -16,6 +16,7 @@ from zoo.cli.errors import UsageError
 from zoo.cli.parser import make_parser
 from zoo.cli.settings import apply_recipe, make_config
 from zoo.training.environments import of_config
+from zoo_tests.older_ray.installed import new_gymnasium
 
 CARTPOLE = "--env CartPole-v1 --model zoo_fc --steps 9000"
 
@@ -79,7 +80,9 @@ def test_constants_in_any_letter_case(text, value):
         ("FrozenLake-v1", "is_slippery=no", "takes true or false"),
         ("FrozenLake-v1", "is_slippery=Flase", "takes true or false"),
         ("FrozenLake-v1", "is_slippery=", "takes true or false"),
-        ("zoo.tasks:MaskedTaxi-v0", "is_rainy=nope", "takes true or false"),
+        pytest.param(
+            "zoo.tasks:MaskedTaxi-v0", "is_rainy=nope", "takes true or false", marks=new_gymnasium
+        ),
         (f"{__name__}:Lamp", "lit=off", "takes true or false"),
         (f"{__name__}:Lamp", "dimmed=never", "takes true or false"),
         (f"{__name__}:Lamp", "unknown=OFF", "is ambiguous"),
@@ -154,7 +157,8 @@ def test_sizes_that_the_user_set_stay_even_if_they_clash():
     [*product(["PPO", "APPO", "IMPALA"], ["new", "old"]), ("DQN", "new"), ("SAC", "new")],
 )
 def test_a_batch_may_take_a_day_to_sample(algorithm, stack):
-    config = make_config(parsed(f"{CARTPOLE} --algo {algorithm} --stack {stack}"))
+    env = "Pendulum-v1" if algorithm == "SAC" else "CartPole-v1"
+    config = make_config(parsed(f"{CARTPOLE} --env {env} --algo {algorithm} --stack {stack}"))
     assert min(config.sample_timeout_s, config.evaluation_sample_timeout_s) > 24 * 3600
 
 

@@ -19,3 +19,4 @@ def since(version, lack):
 
 
 opens_the_archives = since("2.61", "RLlib cannot resume or unpickle what a newer Ray wrote.")
+new_gymnasium = pytest.mark.skipif(IS_OLDER, reason="An older Ray brings an older gymnasium.")

@@ -118,5 +118,5 @@ def test_a_mask_under_another_key(api, caplog, size, warns):
 def test_a_mask_by_name_for_components_that_have_none(api, caplog, is_dict):
     mask = Dict(verb=flags(3), item=flags(3)) if is_dict else Tuple([flags(3), flags(3)])
     space = Dict(action_mask=mask, x=floats(2))
-    zoo.build("zoo_masked", space, spaces.MultiDiscrete([3, 3]), api=api)
+    zoo.build("zoo_masked", space, spaces.MultiDiscrete([3, 3]), api=api, sort_masks=True)
     assert ("['action_mask/item', 'action_mask/verb']" in caplog.text) == is_dict

@@ -158,6 +158,11 @@ def reload_optimizers(learner: Any, state: dict[str, Any]) -> None:
             optimizers[name].load_state_dict(saved["state"] | {"state": moments})
 
 
+def as_plain_metrics(metrics: dict[str, Any]) -> dict[str, Any]:
+    """Unwrap the n-step that a uniform buffer logs as a tuple before Ray 2.47, and fails on."""
+    return tree.traverse(lambda x: x[0] if isinstance(x, tuple) else None, metrics)
+
+
 @cache
 def bootstraps_cut_episodes() -> bool:
     """Return whether PPO's value target for a cut episode's last step counts the next value."""

@@ -56,6 +56,8 @@ def _raise_errors(results: list[Any]) -> list[Any]:
 
 def _returning_errors(func: Any) -> Any:
     """Wrap a function, a method's name or a list of those, so that it returns its error."""
+    if func == "set_state":  # It takes no step, and Ray 2.44 gives keywords only to a name.
+        return func
     if isinstance(func, list):
         return [partial(_call, each) for each in func]
     return partial(_call, func)

@@ -5,6 +5,8 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
 
+from ..common.versions import as_plain_metrics
+
 
 class UniformReplay(EpisodeReplayBuffer):
     """Gives a window that its episode cuts short the episode's end, and its true length.
@@ -23,6 +25,9 @@ class UniformReplay(EpisodeReplayBuffer):
                     lengths[-1] = left
                     draw.is_terminated, draw.is_truncated = whole.is_terminated, whole.is_truncated
         return draws
+
+    def _update_sample_metrics(self, **metrics: Any) -> None:
+        super()._update_sample_metrics(**as_plain_metrics(metrics))
 
 
 def mend_replay(algorithm: Algorithm) -> None:

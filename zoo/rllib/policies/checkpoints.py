@@ -209,7 +209,7 @@ def _subfolders(folder: Path) -> list[Path]:
 
 def _advice(path: Path) -> str:
     if path.is_file():
-        return "Give a .safetensors policy file, or a folder from RLlib or from a run."
+        return "Give a .safetensors policy file, or a folder from Algorithm.save, Tune or a run."
     below = sorted(
         {file.parent for depth in ("*", "*/*") for file in path.glob(f"{depth}/algorithm_state.*")}
     )

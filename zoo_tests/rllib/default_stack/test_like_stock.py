@@ -6,12 +6,14 @@ import torch
 
 import zoo
 from zoo_tests.helpers import weights_of
+from zoo_tests.older_ray.installed import since
 from zoo_tests.runs import VECTOR, config_for, stock
 
 
 @pytest.mark.parametrize(
     ("name", "options"), [("zoo_fc", {}), ("zoo_lstm", {"lstm_cell_size": 8, "max_seq_len": 5})]
 )
+@since("2.56", "RLlib counts a cut episode as ended, and the zoo does not.")
 def test_one_iteration_gives_stocks_weights(build_algo, name, options):
     options = options | {"fcnet_hiddens": [8], "vf_share_layers": False}
     theirs = build_algo(stock("new", use_lstm=name == "zoo_lstm", **options))

@@ -12,6 +12,7 @@ from ray.rllib.core.rl_module import RLModuleSpec
 
 import zoo
 from zoo.core.value_normalizer import ValueNormalizer
+from zoo.rllib.common.versions import set_learner
 from zoo_tests.helpers import base_config, module_of, outputs_of, weights_of
 
 from .learners import MODULE, Steady, batch_of, episodes_of, learner_of, steady, update
@@ -29,9 +30,8 @@ class UsersLearner(PPOTorchLearner):
 
 
 def trained(scale=1.0, learner_class=PPOTorchLearner, updates=3, **options):
-    config = (
-        steady(ends=True, scale=scale).environment(Scaled).learners(learner_class=learner_class)
-    )
+    config = steady(ends=True, scale=scale).environment(Scaled)
+    set_learner(config, learner_class=learner_class)
     config.training(train_batch_size=60, minibatch_size=30, lr=0.01, grad_clip=0.5)
     zoo.configure(config, "zoo_fc", fcnet_hiddens=[8], **options)
     torch.manual_seed(0)
