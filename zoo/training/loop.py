@@ -110,9 +110,8 @@ class Run:
     def _note(self, result: dict[str, Any], events: SummaryWriter) -> None:
         if not math.isnan(mean := _mean_return(result)):
             self.curve.add(self.steps, mean, int(result["env_runners"].get("num_episodes", 0)))
-        if _evaluated(result) and not math.isnan(
-            mean := _mean_return(result.get("evaluation", {}))
-        ):
+        evaluation = result.get("evaluation", {}) if _evaluated(result) else {}
+        if not math.isnan(mean := _mean_return(evaluation)):
             self.curve.evaluation[self.steps] = mean
         for name, value in _numbers(result):
             events.add_scalar(f"ray/tune/{name}", value, self.steps)  # Under Tune's own tags.

@@ -105,7 +105,9 @@ class Saved:
             policy = self.build().zoo_policy
             spec, network = policy.spec, policy.network
             weights = {name: self.weights[name] for name in network.state_dict()}
-            name, options = architecture_of(spec.network_class), dict(vars(spec.options))
+            name = architecture_of(spec.network_class)
+            # Options that were stored with their class, by 0.1.0 or 0.2.0, lack the field.
+            options = {"normalize_raw_images": False} | vars(spec.options)
             if "layout" in options:
                 options["layout"] = _stated_layouts(unusual_images(network.modules()))
             return Snapshot(name, weights, options, list(network.inputs), *rest)
