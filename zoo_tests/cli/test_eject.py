@@ -50,6 +50,9 @@ def test_the_file_is_sound_short_and_the_same_network(name, capsys):
     torch.testing.assert_close(outputs_of(copy), outputs_of(original), rtol=0, atol=0)
 
 
+TO_HEADS = '''
+        """The transformer's width."""
+        attention_num_heads: PositiveInt = '''
 EDITS = {
     "zoo_fc": ("(256, 256)", "(11,)"),
     "zoo_gated": ("(256, 256)", "(11,)"),
@@ -59,10 +62,7 @@ EDITS = {
     "zoo_cnn": ("512", "11"),
     "zoo_simba": ("actor_width: PositiveInt = 128", "actor_width: PositiveInt = 11"),
     "zoo_gru": ("self.options.lstm_cell_size", "11"),
-    "zoo_attention": (
-        "64\n        attention_num_heads: PositiveInt = 4",
-        "11\n        attention_num_heads: int = 1",
-    ),
+    "zoo_attention": (f"64{TO_HEADS}4", f"11{TO_HEADS}1"),
     **{f"zoo_{kind}": ("(128,)", "(11,)") for kind in ("set", "graph", "board")},
     "zoo_auto": ("self.fcnet_hiddens", "[11]"),
 }
@@ -95,6 +95,12 @@ for stack in ("new", "old"):
         print("features", before[name]["policy_head.weight"].shape[1])
     algorithm.stop()
 """
+
+
+@pytest.mark.parametrize("name", torch_models())
+def test_each_edit_finds_its_place(name):
+    main(["eject", name, "mine.py"])
+    assert EDITS[name][0] in Path("mine.py").read_text()
 
 
 @pytest.mark.one_in(8)

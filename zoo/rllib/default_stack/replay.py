@@ -1,7 +1,8 @@
-"""Mends the n-step returns of RLlib's uniform replay buffer at an episode's end."""
+"""Seeds RLlib's replay buffers, and mends the uniform one's n-step returns at an episode's end."""
 
 from typing import Any
 
+import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
 
@@ -32,5 +33,8 @@ class UniformReplay(EpisodeReplayBuffer):
 
 def mend_replay(algorithm: Algorithm) -> None:
     """Mend a built algorithm's buffer. No setting can name ours, since SAC would refuse it."""
-    if type(algorithm.local_replay_buffer) is EpisodeReplayBuffer:
-        algorithm.local_replay_buffer.__class__ = UniformReplay
+    buffer = algorithm.local_replay_buffer
+    if type(buffer) is EpisodeReplayBuffer:
+        buffer.__class__ = UniformReplay
+    if isinstance(buffer, EpisodeReplayBuffer):  # RLlib leaves it unseeded.
+        buffer.rng = np.random.default_rng(algorithm.config.seed)

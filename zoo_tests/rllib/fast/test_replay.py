@@ -17,6 +17,7 @@ from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
 
 import zoo
 from zoo.rllib.common.versions import set_learner
+from zoo.rllib.default_stack.replay import UniformReplay
 from zoo.rllib.fast import gate
 from zoo.rllib.fast.replay import FlatReplay, PrioritizedFlatReplay
 from zoo.training.rewards import scale_rewards
@@ -198,6 +199,16 @@ def test_a_seed_repeats_a_prioritized_run_with_a_filter(build_algo):
         weights.append(weights_of(algorithm))
     priorities = algorithm.local_replay_buffer._priorities
     assert len(np.unique(priorities)) > 5  # The TD errors have reached it.
+    tree.map_structure(np.testing.assert_array_equal, *weights)
+
+
+def test_a_seed_repeats_a_run_with_rllibs_own_buffer(build_algo):
+    weights = []
+    for _ in range(2):
+        algorithm = build_algo(config_for().training(store_buffer_in_checkpoints=True))
+        algorithm.train()
+        weights.append(weights_of(algorithm))
+    assert type(algorithm.local_replay_buffer) is UniformReplay
     tree.map_structure(np.testing.assert_array_equal, *weights)
 
 
